@@ -91,6 +91,7 @@ class Box:
             "HISTORY_MCP_INDEX": str(self.index),
             "HISTORY_MCP_SEMANTIC": "off",
             "PYTHONPATH": str(REPOSITORY),
+            "HISTORY_MCP_SOURCE": str(REPOSITORY),
         }
         self.command = [sys.executable, "-m", "history_mcp"]
         self.opened = []

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from history_mcp.core.model import DEFAULT_SOURCE, Entry, Outcome, Title
+from history_mcp.core.model import DEFAULT_SOURCE, Entry, Outcome, Title, Usage
 from history_mcp.core.results import Problem
 
 
@@ -49,6 +49,7 @@ class Batch:
     position: Position
     conversation: str
     entries: list[Entry] = field(default_factory=list)
+    usage: list[Usage] = field(default_factory=list)
     titles: list[Title] = field(default_factory=list)
     records: list[str] = field(default_factory=list)  # uuids of the chain's records, which summaries point to
     parent: str = ""  # parentUuid of the first of them

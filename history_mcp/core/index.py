@@ -16,7 +16,7 @@ from history_mcp.core.model import Role
 ROLE_CODES = {role: code for code, role in enumerate(Role, start=1)}
 
 
-class Passages(NamedTuple):
+class MessageTable(NamedTuple):
     """Parallel columns, one row a live passage, in no stated order."""
 
     message: NDArray[np.int64]  # the message's id in the library
@@ -25,12 +25,12 @@ class Passages(NamedTuple):
     role: NDArray[np.uint8]  # from ROLE_CODES
     subagent: NDArray[np.bool_]
     length: NDArray[np.uint32]  # in terms
-    digest: NDArray[np.int64]  # of the text; vectors are kept by it
+    text_hash: NDArray[np.int64]  # of the text; vectors are kept by it
     identity: NDArray[np.int64]  # equal for a message and its copies in resumed conversations
 
 
 class Postings(NamedTuple):
-    """Where a term occurs: distinct rows of `Passages`, in no stated order, and how often in each."""
+    """Where a term occurs: distinct rows of `MessageTable`, in no stated order, and how often in each."""
 
     rows: NDArray[np.intp]
     counts: NDArray[np.float32]
@@ -40,7 +40,7 @@ class Snapshot(Protocol):
     """An index at one commit. It never changes, and is safe to share between threads."""
 
     @property
-    def passages(self) -> Passages: ...
+    def passages(self) -> MessageTable: ...
 
     def postings(self, term: str) -> Postings: ...
 

@@ -8,10 +8,11 @@ from hashlib import blake2b
 from typing import Literal, NamedTuple, get_args
 
 from history_mcp.core.errors import InputError
+from history_mcp.core.parts import NO_PARTS, Parts
 
 TitleKind = Literal["custom", "ai", "summary"]
 # What a tool does, whatever its agent calls it. Empty on a message that has nothing to do with a call.
-ToolSort = Literal["", "command", "edit", "read", "plan", "question", "agent", "other"]
+Action = Literal["", "command", "edit", "read", "plan", "question", "agent", "other"]
 # How a call ended; empty while that is not known. A plan is approved or rejected; the person declines any other call.
 Outcome = Literal["", "ok", "failed", "declined", "approved", "rejected"]
 SourceName = Literal["claude-code", "codex", "gemini", "copilot", "opencode", "claude-ai", "chatgpt"]
@@ -57,10 +58,31 @@ class Entry:
     branch: str = ""
     tool: str = ""  # the tool's name, on calls and their output
     files: tuple[FileUse, ...] = ()
-    sort: ToolSort = ""
+    action: Action = ""
     call: str = ""  # the same on a call or a plan and on its result: output, an error, or the person's answer
     outcome: Outcome = ""
     undone: bool = False
+    parts: Parts = NO_PARTS
+    compacted: bool = False  # its thread was compacted just before it
+
+
+class Tokens(NamedTuple):
+    """What a model read and wrote. `input` leaves out what was written to the cache or read from it."""
+
+    input: int = 0
+    output: int = 0
+    cache_write: int = 0
+    cache_read: int = 0
+
+
+class Usage(NamedTuple):
+    """The tokens of one reply, as one of its records gives them."""
+
+    reply: str  # the same in every record of the reply, and in every copy of its conversation
+    model: str
+    time: int  # milliseconds since the epoch
+    branch: str
+    tokens: Tokens
 
 
 class Title(NamedTuple):
@@ -83,10 +105,12 @@ class Message:
     time: datetime
     text: str
     tool: str = ""
-    sort: ToolSort = ""  # on a call or a plan, and on its result
+    action: Action = ""  # on a call or a plan, and on its result
     call: str = ""  # the link between those two; it means nothing outside their thread
     outcome: Outcome = ""
     undone: bool = False  # its turn was rewound or edited away
+    parts: Parts = NO_PARTS  # of a call or its result
+    compacted: bool = False  # its thread was compacted just before it
 
 
 class Commit(NamedTuple):
@@ -153,6 +177,6 @@ def nothing_from(source: str) -> str:
     return f"Nothing from {source} is read: name an agent in the `sources` setting, or `import` an export."
 
 
-def digest(text: str) -> int:
+def stable_hash(text: str) -> int:
     """A stable, signed 64-bit hash, as SQLite and numpy can both hold it."""
     return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), "big", signed=True)

@@ -13,7 +13,7 @@ from starlette.requests import Request
 
 from history_mcp.http.grants import READ_SCOPE, WRITE_SCOPE, clean_name
 from history_mcp.http.settings import LOOPBACK_NAMES
-from history_mcp.http.state import State, digest
+from history_mcp.http.state import State, hash_of_secret
 
 MAX_UNAPPROVED_CLIENTS = 1000
 MAX_REDIRECT_URIS = 10
@@ -80,7 +80,7 @@ class Clients:
         asked.scope = " ".join(_known_scopes(asked.scope))
         asked.grant_types = [kind for kind in GRANT_TYPES if kind in asked.grant_types]
         record = asked.model_dump_json(include={"client_id", "client_name", "redirect_uris", "scope", "grant_types"})
-        secret_hash = digest(asked.client_secret) if asked.client_secret else None
+        secret_hash = hash_of_secret(asked.client_secret) if asked.client_secret else None
         with self._state.writing() as database:
             database.execute("INSERT INTO clients VALUES (?, ?, ?, NULL)", (asked.client_id, record, secret_hash))
             # Refusing when full would let a stranger close the door for good, so the oldest strangers make room.
@@ -107,6 +107,6 @@ class HashedSecretAuthenticator(ClientAuthenticator):
             except ValueError as error:
                 raise AuthenticationError("The Basic credentials cannot be read") from error
         client = self._clients.get(client_id)
-        if not client or (client.secret_hash and not hmac.compare_digest(client.secret_hash, digest(secret))):
+        if not client or (client.secret_hash and not hmac.compare_digest(client.secret_hash, hash_of_secret(secret))):
             raise AuthenticationError("Unknown client or wrong secret; register again")
         return client

@@ -22,7 +22,7 @@ from history_mcp.http.grants import READ_SCOPE, WRITE_SCOPE
 from history_mcp.http.passphrase import Passphrase, ThrottledError
 from history_mcp.http.provider import CONSENT_PATH, Provider
 from history_mcp.http.settings import LOOPBACK_NAMES, RemoteSettings
-from history_mcp.http.state import digest
+from history_mcp.http.state import hash_of_secret
 
 _STYLE = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -136,7 +136,7 @@ class Consent:
         browser = request.cookies.get(self._cookie) or secrets.token_urlsafe(32)
         form = ConsentForm(
             ticket=ticket,
-            csrf=digest(f"{browser} {ticket}"),
+            csrf=hash_of_secret(f"{browser} {ticket}"),
             client_name=client.client_name or "(no name)",
             redirect_uri=params.redirect_uri,
             offers_writing=WRITE_SCOPE in self._scopes and WRITE_SCOPE in (params.scopes or ()),
@@ -154,7 +154,7 @@ class Consent:
     async def _decide(
         self, client: Client, params: AuthorizationParams, form: ConsentForm, answers: FormData
     ) -> Response:
-        if not hmac.compare_digest(digest(form.csrf), digest(str(answers.get("csrf", "")))):
+        if not hmac.compare_digest(hash_of_secret(form.csrf), hash_of_secret(str(answers.get("csrf", "")))):
             return refusal_page("The form did not come from this browser. Allow cookies and connect again.", 403)
         if answers.get("decision") != "allow":
             return self._leave(params, error="access_denied")

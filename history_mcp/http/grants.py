@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from history_mcp.core.errors import InputError, NotFoundError, StoreError
-from history_mcp.http.state import State, digest
+from history_mcp.http.state import State, hash_of_secret
 
 READ_SCOPE = "history:read"
 WRITE_SCOPE = "memory:write"
@@ -76,11 +76,11 @@ class Grants:
         return self._live("id = ?", grant_id)
 
     def by_token(self, token: str) -> Grant | None:
-        return self._live("secret_hash = ? AND client IS NULL", digest(token))
+        return self._live("secret_hash = ? AND client IS NULL", hash_of_secret(token))
 
     def by_refresh_token(self, token: str) -> Grant | None:
         """Finds the grant of a spent refresh token too, so that `rotate` can notice the reuse."""
-        return self._live("secret_hash = ? AND client IS NOT NULL", digest(token.partition(".")[0]))
+        return self._live("secret_hash = ? AND client IS NOT NULL", hash_of_secret(token.partition(".")[0]))
 
     def named(self, reference: str) -> Grant:
         """The one grant with this id or name. Raises NotFoundError."""
@@ -101,7 +101,7 @@ class Grants:
             raise InputError(f"A token's name is at most {MAX_NAME_CHARS} printable characters; choose another.")
         token = TOKEN_PREFIX + secrets.token_hex(32)
         with self._state.writing() as database:
-            return _insert(database, name, None, scopes, tenants, seconds, digest(token), may_chat), token
+            return _insert(database, name, None, scopes, tenants, seconds, hash_of_secret(token), may_chat), token
 
     def approve(
         self, client: str, name: str, scopes: Iterable[str], tenants: Iterable[str], request: str, *, may_chat: bool
@@ -115,7 +115,7 @@ class Grants:
             database.execute("UPDATE clients SET approved = ? WHERE id = ?", (now, client))
             grant = _insert(database, name, client, scopes, tenants, CODE_SECONDS, None, may_chat)
             database.execute(
-                "INSERT INTO codes VALUES (?, ?, ?, ?, 0)", (digest(code), grant.id, request, grant.expires)
+                "INSERT INTO codes VALUES (?, ?, ?, ?, 0)", (hash_of_secret(code), grant.id, request, grant.expires)
             )
         return grant, code
 
@@ -125,13 +125,15 @@ class Grants:
             f"SELECT g.*, request, codes.expires AS until FROM codes JOIN ({_GRANTS}) g ON id = grant_id WHERE hash = ?"
         )
         with self._state.reading() as database:
-            row = database.execute(query, (digest(code),)).fetchone()
+            row = database.execute(query, (hash_of_secret(code),)).fetchone()
         return Code(_grant(row), row["request"], row["until"]) if row else None
 
     def redeem(self, grant: Grant, code: str) -> str | None:
         """The first refresh token; or None, and the end of the grant, if the code was spent."""
         with self._state.writing() as database:
-            if database.execute("UPDATE codes SET used = 1 WHERE hash = ? AND NOT used", (digest(code),)).rowcount:
+            if database.execute(
+                "UPDATE codes SET used = 1 WHERE hash = ? AND NOT used", (hash_of_secret(code),)
+            ).rowcount:
                 return _renew(database, grant, family=secrets.token_urlsafe(32))
             _end_after_reuse(database, grant, "authorization code")
         return None
@@ -146,11 +148,11 @@ class Grants:
             self._rotations = {spent: each for spent, each in self._rotations.items() if now < each.grace_ends}
             row = database.execute("SELECT refresh_hash FROM grants WHERE id = ?", (grant.id,)).fetchone()
             current = row and row["refresh_hash"]
-            if current == digest(token):
+            if current == hash_of_secret(token):
                 successor = _renew(database, grant, family=token.partition(".")[0])
                 self._rotations[current] = _Rotation(successor, now + REFRESH_GRACE_SECONDS)
                 return successor
-            if (last := self._rotations.get(digest(token))) and current == digest(last.successor):
+            if (last := self._rotations.get(hash_of_secret(token))) and current == hash_of_secret(last.successor):
                 return last.successor
             _end_after_reuse(database, grant, "refresh token")
         return None
@@ -203,7 +205,7 @@ def _renew(database: sqlite3.Connection, grant: Grant, family: str) -> str:
     token = f"{family}.{secrets.token_urlsafe(32)}"
     database.execute(
         "UPDATE grants SET secret_hash = ?, refresh_hash = ?, expires = ? WHERE id = ?",
-        (digest(family), digest(token), int(time.time()) + REFRESH_SECONDS, grant.id),
+        (hash_of_secret(family), hash_of_secret(token), int(time.time()) + REFRESH_SECONDS, grant.id),
     )
     return token
 

@@ -37,7 +37,7 @@ _WITHOUT_CHAT = (
 )
 
 
-def digest(secret: str) -> str:
+def hash_of_secret(secret: str) -> str:
     """For secrets that we drew at random: they are too long to guess, so a fast hash is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from history_mcp.core.batch import Position, Transcript
 from history_mcp.core.errors import HistoryError, describe_bug
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Problem
 from history_mcp.indexer.repositories import repository_of
 from history_mcp.masking import Redactor
@@ -113,7 +113,7 @@ def read_prompt_log(
 ) -> None:
     policy = _policy_for(reader, policy)
     # Prompts of a project that is no longer excluded must be looked at again.
-    versions = Versions(policy.versions.parser, digest(f"{policy.versions.redactor} {policy.excluded!r}"))
+    versions = Versions(policy.versions.parser, stable_hash(f"{policy.versions.redactor} {policy.excluded!r}"))
     with database.connection() as sql:
         file = tracking.find(sql, str(path))
     start = Position()

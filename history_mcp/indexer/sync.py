@@ -11,7 +11,7 @@ from pathlib import Path
 from history_mcp import sources
 from history_mcp.core.batch import Transcript
 from history_mcp.core.exclusion import is_excluded
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Problem, Progress
 from history_mcp.core.settings import Settings, load_settings
 from history_mcp.indexer.source import OwnWordsStored
@@ -48,7 +48,7 @@ class TranscriptSource:
         return list(self._roots)
 
     def fingerprint(self) -> str:
-        return str(digest(ascii(([(root, each.version) for root, each in self._roots.items()], self._policy))))
+        return str(stable_hash(ascii(([(root, each.version) for root, each in self._roots.items()], self._policy))))
 
     def due(self) -> Collection[str] | None:
         if stamp_at(self._settings.config_path) != self._config_stamp:

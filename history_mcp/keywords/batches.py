@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from history_mcp.core.index import ROLE_CODES, Passages
+from history_mcp.core.index import ROLE_CODES, MessageTable
 from history_mcp.keywords.analysis import MAX_COUNT
 from history_mcp.keywords.budget import indexed_text, pieces
 from history_mcp.keywords.commit import BATCH_PREFIX, Batch, Commit, damaged, fingerprint, segment_name, sweep
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 BATCH_CHARS = 10_000_000
 MESSAGE_CHARS = 150  # what a message costs to index beside its text, in characters
 
-# The table is stored column after column, in the order of the fields of Passages.
+# The table is stored column after column, in the order of the fields of MessageTable.
 _COLUMN_TYPES = tuple(map(np.dtype, ("<i8", "<i4", "<u4", "u1", "?", "<u4", "<i8", "<i8")))
 _LAST_SECOND = 2**32 - 1
 
-NO_PASSAGES = Passages._make(np.empty(0, kind) for kind in _COLUMN_TYPES)
+NO_MESSAGES = MessageTable._make(np.empty(0, kind) for kind in _COLUMN_TYPES)
 
 
 def write_batch(folder: Path, passages: Iterable[StoredMessage]) -> Batch | None:
@@ -40,7 +40,7 @@ def write_batch(folder: Path, passages: Iterable[StoredMessage]) -> Batch | None
         raise
 
 
-def read_table(folder: Path, batch: Batch) -> Passages:
+def read_table(folder: Path, batch: Batch) -> MessageTable:
     """All of a batch's rows, the deleted ones too."""
     try:
         data = (folder / batch.table_name).read_bytes()
@@ -49,7 +49,7 @@ def read_table(folder: Path, batch: Batch) -> Passages:
     if (len(data), zlib.crc32(data)) != tuple(batch.files[batch.table_name]):
         raise damaged(folder, f"{batch.table_name} has changed")
     starts = accumulate((kind.itemsize * batch.rows for kind in _COLUMN_TYPES), initial=0)
-    return Passages._make(np.frombuffer(data, kind, batch.rows, at) for kind, at in zip(_COLUMN_TYPES, starts))  # noqa: B905
+    return MessageTable._make(np.frombuffer(data, kind, batch.rows, at) for kind, at in zip(_COLUMN_TYPES, starts))  # noqa: B905
 
 
 def live_rows(batch: Batch) -> NDArray[np.bool_]:
@@ -144,13 +144,13 @@ def _write_batch(segments: _Segments, folder: Path, name: str, passages: Iterabl
     rows: list[tuple[int, ...]] = []
     splits = []
     size = 0
-    for message, conversation, agent, _, role, time, digest, identity, tool, text in passages:
+    for message, conversation, agent, _, role, time, text_hash, identity, tool, text in passages:
         text = indexed_text(role, tool, text)
         lengths = [segments.add(message, piece) for piece in pieces(text)]
         if len(lengths) > 1:
             splits.append((len(rows), len(lengths)))
         seconds = min(max(time // 1000, 0), _LAST_SECOND)
-        rows.append((message, conversation, seconds, ROLE_CODES[role], bool(agent), sum(lengths), digest, identity))
+        rows.append((message, conversation, seconds, ROLE_CODES[role], bool(agent), sum(lengths), text_hash, identity))
         size += len(text) + MESSAGE_CHARS
     if not rows:
         return None

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from history_mcp.core.errors import DamagedIndexError
-from history_mcp.core.index import Passages, Postings, Snapshot
-from history_mcp.keywords.batches import NO_PASSAGES, BatchReader, live_rows, read_table
+from history_mcp.core.index import MessageTable, Postings, Snapshot
+from history_mcp.keywords.batches import NO_MESSAGES, BatchReader, live_rows, read_table
 from history_mcp.keywords.commit import ROLE_GROUPS, Commit, check_files, decode_commit, read_commit
 from history_mcp.store.feed import Feed
 
@@ -29,7 +29,7 @@ class _Placed(NamedTuple):
 
 
 class LocalSnapshot:
-    def __init__(self, passages: Passages, placed: list[_Placed]) -> None:
+    def __init__(self, passages: MessageTable, placed: list[_Placed]) -> None:
         self.passages = passages
         self.placed = placed
 
@@ -52,7 +52,7 @@ class LocalIndex:
         self._folder = folder
         self._lock = threading.Lock()
         self._stored: bytes | None = None
-        self._snapshot = LocalSnapshot(NO_PASSAGES, [])
+        self._snapshot = LocalSnapshot(NO_MESSAGES, [])
 
     def snapshot(self) -> Snapshot:
         with self._lock:
@@ -85,21 +85,21 @@ class LocalIndex:
         _allow_open_files(sum(len(batch.segments) for batch in commit.batches))
         known = {at.reader.batch.name: at for at in self._snapshot.placed}
         placed: list[_Placed] = []
-        tables = [NO_PASSAGES]
+        tables = [NO_MESSAGES]
         for batch in commit.batches:
             if (old := known.get(batch.name)) and old.reader.batch == batch:
                 reader = old.reader
-                table = Passages._make(column[old.start : old.end] for column in self._snapshot.passages)
+                table = MessageTable._make(column[old.start : old.end] for column in self._snapshot.passages)
             else:
                 check_files(self._folder, batch, thorough=False)
                 reader, table = BatchReader(self._folder, batch), read_table(self._folder, batch)
                 if batch.deleted:
                     live = live_rows(batch)
-                    table = Passages._make(column[live] for column in table)
+                    table = MessageTable._make(column[live] for column in table)
             start = placed[-1].end if placed else 0
             placed.append(_Placed(reader, start, start + len(table.message)))
             tables.append(table)
-        passages = Passages._make(map(np.concatenate, zip(*tables, strict=True)))
+        passages = MessageTable._make(map(np.concatenate, zip(*tables, strict=True)))
         for column in passages:
             column.flags.writeable = False
         return LocalSnapshot(passages, placed)

@@ -20,7 +20,7 @@ from history_mcp.search.ids import find_conversation
 from history_mcp.search.projects import in_project
 from history_mcp.store import Store, backups, erasure
 from history_mcp.store.connection import checked_version, connect, explained
-from history_mcp.store.reads import StoreLibrary
+from history_mcp.store.reads import LocalStorage
 from history_mcp.store.rescue import set_aside_files
 from history_mcp.store.schema import migrate
 
@@ -62,7 +62,7 @@ def plan(pipeline: Pipeline, choice: Choice) -> Plan:
     for name in ("project", "since", "until", "before"):
         if (value := getattr(choice, name)) is not None and not value.strip():  # as an unset shell variable gives
             raise InputError(f"--{name} is empty; give it a value or leave it out.")
-    stored = StoreLibrary(pipeline.store.database, ()).conversations()  # excluded projects too
+    stored = LocalStorage(pipeline.store.database, ()).conversations()  # excluded projects too
     chosen, again = set() if choice.ids else set(stored), []
     for prefix in choice.ids:
         try:
@@ -139,7 +139,7 @@ def undo(pipeline: Pipeline, ids: Collection[str]) -> int:
         erasure.readmit(sql, ids)
         erasure.save_forgotten_list(sql, store.path)
     waiting.refresh(pipeline.indexer, rebuild=False, timeout=None, on_progress=None)
-    return len({each.id for each in store.library.conversations().values()}.intersection(ids))
+    return len({each.id for each in store.storage.conversations().values()}.intersection(ids))
 
 
 def _delete_rebuilt(pipeline: Pipeline, ids: Collection[str]) -> list[str]:

@@ -41,7 +41,7 @@ class LocalHistory(Reader):
 
     def __init__(self, pipeline: "Pipeline", extensions: Sequence[Extension]) -> None:
         self._pipeline, self._extensions = pipeline, extensions
-        super().__init__(pipeline.store.library, pipeline, pipeline, pipeline.settings, self._gather_notices)
+        super().__init__(pipeline.store.storage, pipeline, pipeline, pipeline.settings, self._gather_notices)
 
     def refresh(
         self,
@@ -105,7 +105,7 @@ class ManagedHistory(LocalHistory):
         self._pipeline.await_index(patience, on_progress)
 
     def conversation_ids(self) -> set[str]:
-        return {each.id for each in self._library.conversations().values()}
+        return {each.id for each in self._storage.conversations().values()}
 
     def import_export(self, paths: Sequence[Path], on_progress: Callable[[Progress], None]) -> "Imported":
         """Store and index what is new in a claude.ai or ChatGPT export."""

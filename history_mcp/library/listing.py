@@ -10,7 +10,7 @@ from history_mcp.core.model import Conversation, Message, Role
 from history_mcp.core.results import Digest, Project
 from history_mcp.core.text import one_line
 from history_mcp.search.memo import Latest
-from history_mcp.store.library import Library
+from history_mcp.store.storage import Storage
 
 _PROMPT_CHARS = 200
 
@@ -30,16 +30,16 @@ def latest_first(conversations: Mapping[int, Conversation]) -> list[Conversation
     return sorted(conversations.values(), key=lambda each: (each.ended, each.id), reverse=True)
 
 
-def was_active(library: Library, conversation: Conversation, period: Period) -> bool:
+def was_active(storage: Storage, conversation: Conversation, period: Period) -> bool:
     if period.holds(conversation.ended) or period.holds(conversation.started):
         return True
     spans = bool(period.first and conversation.started < period.first < conversation.ended)
-    return spans and any(any(_said(library, conversation, period, role)) for role in (Role.USER, Role.ASSISTANT))
+    return spans and any(any(_said(storage, conversation, period, role)) for role in (Role.USER, Role.ASSISTANT))
 
 
-def digest_of(library: Library, conversation: Conversation, period: Period) -> Digest:
-    prompts = [each for each in _said(library, conversation, period, Role.USER) if each.sort != "question"][::-1]
-    reply = next(_said(library, conversation, period, Role.ASSISTANT), None)
+def digest_of(storage: Storage, conversation: Conversation, period: Period) -> Digest:
+    prompts = [each for each in _said(storage, conversation, period, Role.USER) if each.action != "question"][::-1]
+    reply = next(_said(storage, conversation, period, Role.ASSISTANT), None)
     # Where it ran on past the period's start or end, the nearest thing said stands for that edge.
     times = [each.time for each in (*prompts, reply) if each]
     times += filter(period.holds, (conversation.started, conversation.ended))
@@ -47,7 +47,7 @@ def digest_of(library: Library, conversation: Conversation, period: Period) -> D
         asked=tuple(one_line(each.text, _PROMPT_CHARS) for each in prompts),
         commits=tuple(each for each in conversation.commits if period.holds(each.time)),
         pull_requests=tuple(each for each in conversation.pull_requests if period.holds(each.time)),
-        files_edited=most_edited(path for path, time in library.edits(conversation.key) if period.holds(time)),
+        files_edited=most_edited(path for path, time in storage.edits(conversation.key) if period.holds(time)),
         last_words=reply.text if reply else "",
         unanswered=bool(prompts) and prompts[-1].number > (reply.number if reply else 0),
         started=min(times, default=conversation.started),
@@ -59,9 +59,9 @@ def most_edited(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(path for path, _ in Counter(paths).most_common())
 
 
-def _said(library: Library, conversation: Conversation, period: Period, role: Role) -> Iterator[Message]:
+def _said(storage: Storage, conversation: Conversation, period: Period, role: Role) -> Iterator[Message]:
     """One speaker's messages of the period that still stand, the latest first."""
-    messages = library.walk(conversation.key, "", conversation.message_count, backwards=True, roles=[role])
+    messages = storage.walk(conversation.key, "", conversation.message_count, backwards=True, roles=[role])
     late_enough = takewhile(lambda each: not period.first or each.time >= period.first, messages)
     return (each for each in late_enough if period.holds(each.time) and not each.undone)
 

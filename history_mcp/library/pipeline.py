@@ -190,10 +190,10 @@ class _GuardedSnapshot:
 
 
 def _no_index() -> "Snapshot":
-    from history_mcp.keywords.batches import NO_PASSAGES
+    from history_mcp.keywords.batches import NO_MESSAGES
     from history_mcp.keywords.local import LocalSnapshot
 
-    return LocalSnapshot(NO_PASSAGES, [])
+    return LocalSnapshot(NO_MESSAGES, [])
 
 
 def _describe(progress: Progress) -> str:

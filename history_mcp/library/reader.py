@@ -1,4 +1,4 @@
-"""The four questions that can be asked of a history, over any library and index."""
+"""The four questions that can be asked of a history, over any storage and index."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from history_mcp.library.pages.page import Page
     from history_mcp.search.results import SearchResult
     from history_mcp.search.searcher import Searcher
-    from history_mcp.store.library import Library
+    from history_mcp.store.storage import Storage
 
 
 class Reader:
@@ -31,13 +31,13 @@ class Reader:
 
     def __init__(
         self,
-        library: "Library",
+        storage: "Storage",
         index: "Index",
         meaning: "Meaning | None",
         settings: Settings,
         notices: Callable[[], tuple[str, ...]],
     ) -> None:
-        self._library = library
+        self._storage = storage
         self._index = index
         self._meaning = meaning
         self._settings = settings
@@ -128,7 +128,7 @@ class Reader:
         check_numbers(0, max_chars=0 if max_chars is None else max_chars)
         request = ReadRequest(around, (query or "").strip(), outline, include_tools, agent or "", cursor, max_chars)
         conversation = self.conversation(session_id)
-        view = ThreadView(self._library, conversation, self._library.threads(conversation.key), None, self.notices())
+        view = ThreadView(self._storage, conversation, self._storage.threads(conversation.key), None, self.notices())
         return read_page(view, request, lambda: self._searcher)
 
     def recent(
@@ -162,8 +162,8 @@ class Reader:
         limit = (100 if detail and any(period) else 10) if limit is None else limit
         check_numbers(1, limit=limit)
         check_numbers(0, offset=offset)
-        notices, library = self.notices(), self._library
-        conversations = library.conversations()
+        notices, storage = self.notices(), self._storage
+        conversations = storage.conversations()
         found = latest_first(conversations)
         if project and project.strip():
             with self._explaining():
@@ -175,11 +175,11 @@ class Reader:
                 notices += (nothing_from(source),)
         if any(period):
             found = [
-                each for each in found if period.holds(each.ended) or (detail and was_active(library, each, period))
+                each for each in found if period.holds(each.ended) or (detail and was_active(storage, each, period))
             ]
         kept = found if automated else [each for each in found if not each.automated] or found
         listed = [
-            Listed(short_id(conversations, each.id), each, digest_of(library, each, period) if detail else None)
+            Listed(short_id(conversations, each.id), each, digest_of(storage, each, period) if detail else None)
             for each in kept[offset : offset + limit]
         ]
         return Recent(listed, len(kept), offset, len(conversations), notices, len(found) - len(kept))
@@ -188,17 +188,17 @@ class Reader:
         """Every project, latest first, with its git worktrees grouped under it."""
         from history_mcp.library.listing import group_projects
 
-        return group_projects(self._library.conversations())
+        return group_projects(self._storage.conversations())
 
     def conversation(self, session_id: str) -> Conversation:
         """A conversation's title, project, dates and state."""
         check_texts(session_id=session_id)
         with self._explaining():
-            return find_conversation(self._library.conversations(), session_id or "")
+            return find_conversation(self._storage.conversations(), session_id or "")
 
     def threads(self, session_id: str) -> list[Thread]:
         """A conversation's subagents, oldest first."""
-        return self._library.threads(self.conversation(session_id).key)
+        return self._storage.threads(self.conversation(session_id).key)
 
     def messages(
         self,
@@ -215,15 +215,15 @@ class Reader:
         check_texts(agent=agent)
         check_numbers(0, start=start)
         key = self.conversation(session_id).key
-        if agent and not next(self._library.walk(key, agent), None):  # listing all threads for each would be quadratic
-            agent = find_thread(self._library.threads(key), agent).agent
-        return self._library.walk(key, agent, start, backwards=backwards, roles=roles)
+        if agent and not next(self._storage.walk(key, agent), None):  # listing all threads for each would be quadratic
+            agent = find_thread(self._storage.threads(key), agent).agent
+        return self._storage.walk(key, agent, start, backwards=backwards, roles=roles)
 
     def files_edited(self, session_id: str) -> list[str]:
         """The files that a conversation or its subagents changed, the most often edited first."""
         from history_mcp.library.listing import most_edited
 
-        return list(most_edited(path for path, _ in self._library.edits(self.conversation(session_id).key)))
+        return list(most_edited(path for path, _ in self._storage.edits(self.conversation(session_id).key)))
 
     def notices(self) -> tuple[str, ...]:
         """What a user should know before trusting an answer, such as that the index is still being built."""
@@ -233,7 +233,7 @@ class Reader:
     def _searcher(self) -> "Searcher":
         from history_mcp.search.searcher import Searcher  # it brings numpy, which reading and listing do without
 
-        return Searcher(self._library, self._index, self._meaning, self._settings)
+        return Searcher(self._storage, self._index, self._meaning, self._settings)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -42,7 +42,7 @@ class Finding:
 @again_if_damaged
 def gather_status(pipeline: Pipeline) -> Status:
     store, settings, folder = pipeline.store, pipeline.settings, pipeline.indexer.folder
-    conversations = store.library.conversations().values()
+    conversations = store.storage.conversations().values()
     counts = store.counts()
     archived = sum(each.archived and not each.prompts_only for each in conversations)
     holder, progress, error = pipeline.state()

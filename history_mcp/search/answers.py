@@ -120,6 +120,6 @@ def _quotes(ranking: Ranking, corpus: Corpus, readings: dict[int, Reading]) -> l
 def _penalty(reading: Reading) -> float:
     """What was undone, turned down or failed is seldom what is wanted. A title is already in the hit's heading."""
     message = reading.message
-    is_attempt = message.role is Role.CALL or (message.sort == "plan" and message.role is Role.RECAP)
+    is_attempt = message.role is Role.CALL or (message.action == "plan" and message.role is Role.RECAP)
     outcome = {"failed": 0.5, "declined": 0.5, "rejected": 1.0}.get(message.outcome, 0) if is_attempt else 0
     return outcome + message.undone + 10 * (message.role is Role.TITLE) - reading.exactness

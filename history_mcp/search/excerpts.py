@@ -9,7 +9,7 @@ from history_mcp.core.text import flattened, main_command
 from history_mcp.search.locate import Folded, Mark
 from history_mcp.search.matching import Match
 from history_mcp.search.results import Excerpt
-from history_mcp.store.library import Library
+from history_mcp.store.storage import Storage
 
 _SENTENCE_END = re.compile(r"[.!?]\s+|[。！？]|\n\s*")
 _SPACE, _PUNCTUATION = re.compile(r"\s"), re.compile(r"\W")
@@ -40,7 +40,7 @@ def marks_in(text: str, start: int, end: int, matches: Sequence[Match], words: i
 
 
 def excerpt(message: Message, text: str, start: int, end: int, marks: list[Mark]) -> Excerpt:
-    if not start and message.role is Role.CALL and message.sort == "command":
+    if not start and message.role is Role.CALL and message.action == "command":
         start = min([command, *(mark.start for mark in marks)]) if (command := _command_start(text)) < end else 0
     pieces, at = [], start
     for mark in marks:
@@ -61,14 +61,14 @@ def excerpt(message: Message, text: str, start: int, end: int, marks: list[Mark]
         shown += piece.replace(_CLOSE, "")
     return Excerpt(
         message.number, message.agent, message.role, message.time, shown, tuple(highlights), message.tool,
-        sort=message.sort, outcome=message.outcome, undone=message.undone,
+        action=message.action, outcome=message.outcome, undone=message.undone,
     )  # fmt: skip
 
 
 def opening(message: Message, width: int, start: int = 0) -> Excerpt:
     """A message that has no keyword to show, from its start or from a place in it."""
     text = message.text
-    if message.role is Role.CALL and message.sort == "command" and not start:
+    if message.role is Role.CALL and message.action == "command" and not start:
         start = _command_start(text)
     return excerpt(message, text, *narrowed(text, start, len(text), [], (), width), [])
 
@@ -104,16 +104,16 @@ def is_failure(excerpt: Excerpt) -> bool:
     """Many failures are not flagged: a test run that reports them, or an error that the person pasted."""
     if excerpt.role is Role.ERROR:
         return True
-    is_report = excerpt.role is Role.USER or (excerpt.role is Role.OUTPUT and excerpt.sort != "read")
+    is_report = excerpt.role is Role.USER or (excerpt.role is Role.OUTPUT and excerpt.action != "read")
     return is_report and any(
         _FAILURE.search(excerpt.text, max(start - 12, 0), end + 12) for start, end in excerpt.highlights
     )
 
 
-def what_came_next(library: Library, failure: Message, roles: frozenset[Role]) -> Message | None:
+def what_came_next(storage: Storage, failure: Message, roles: frozenset[Role]) -> Message | None:
     """Claude's next words after an error, or failing that its next action, before the person speaks again."""
     fallback = None
-    for message in islice(library.walk(failure.conversation, failure.agent, failure.number + 1), _FOLLOW_UP_REACH):
+    for message in islice(storage.walk(failure.conversation, failure.agent, failure.number + 1), _FOLLOW_UP_REACH):
         if message.role is Role.USER:
             return fallback or message
         if message.role is Role.ASSISTANT and message.role in roles:

@@ -15,7 +15,7 @@ from history_mcp.search.locate import Folded, needle
 from history_mcp.search.query import Keyword, Kind, Query
 from history_mcp.search.spelling import completions, distance, guesses, is_slip
 from history_mcp.search.stopwords import VERB_FORMS
-from history_mcp.store.library import Library
+from history_mcp.store.storage import Storage
 
 MAX_KEYWORDS = 48  # of a longer query, the rarest
 _MAX_WITH_GUESSES = 64  # a bit each
@@ -69,9 +69,9 @@ class Match:
 class Matcher:
     """Looks up keywords in one corpus, reading messages where the index cannot tell."""
 
-    def __init__(self, corpus: Corpus, library: Library) -> None:
+    def __init__(self, corpus: Corpus, storage: Storage) -> None:
         self._corpus = corpus
-        self._library = library
+        self._storage = storage
         self._identifier_checks = _MAX_IDENTIFIER_CHECKS
         self._verdicts: dict[tuple[Keyword, int], bool] = {}
         self._postings: dict[str, Postings] = {}
@@ -288,7 +288,7 @@ class Matcher:
         return Postings(rows, np.ones(len(rows), np.float32))
 
     def _have_phrase(self, keyword: Keyword, rows: Rows) -> Mask:
-        keys = [(keyword, digest) for digest in self._corpus.table.digest.take(rows).tolist()]
+        keys = [(keyword, text_hash) for text_hash in self._corpus.table.text_hash.take(rows).tolist()]
         unread = {row: key for row, key in zip(rows.tolist(), keys, strict=True) if key not in self._verdicts}
         distinct = np.fromiter({key: row for row, key in unread.items()}.values(), np.intp)
         for row, text in self._texts(distinct):
@@ -299,7 +299,7 @@ class Matcher:
         for start in range(0, len(rows), _BATCH):
             batch = rows[start : start + _BATCH]
             row_of = dict(zip(self._corpus.table.message.take(batch).tolist(), batch.tolist(), strict=True))
-            for id, text in self._library.texts(row_of.keys()).items():
+            for id, text in self._storage.texts(row_of.keys()).items():
                 yield row_of[id], Folded(unicodedata.normalize("NFC", text))
 
     def _starting_with(self, typed: str) -> Postings:

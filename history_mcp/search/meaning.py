@@ -24,7 +24,7 @@ class Nearest:
 
 
 def nearest(corpus: Corpus, similar: Similarities | None, showable: Mask) -> Nearest:
-    """Passages that are not `showable` may speak for a hit, but make none."""
+    """MessageTable that are not `showable` may speak for a hit, but make none."""
     if not similar or not len(similar.rows):
         return Nearest(np.zeros(corpus.key_count))
     rows = np.concatenate((similar.rows, similar.far))

@@ -18,7 +18,7 @@ from history_mcp.search.rank import Ranking
 from history_mcp.search.request import MAX_LIMIT, SearchRequest
 from history_mcp.search.results import Excerpt, Hit, Score
 from history_mcp.search.select import Selection
-from history_mcp.store.library import Library
+from history_mcp.store.storage import Storage
 
 LEADING_HITS = 3  # on a page, these share the room below, by how near each is to the first
 SHARED_CHARS = 2100
@@ -77,14 +77,14 @@ def page(
 
 
 def quote_matches(
-    request: SearchRequest, standing: Standing, ranking: Ranking, nearest: Nearest, corpus: Corpus, library: Library
+    request: SearchRequest, standing: Standing, ranking: Ranking, nearest: Nearest, corpus: Corpus, storage: Storage
 ) -> Excerpts:
     """The excerpts of a page's conversations. All their messages are read at once."""
     keys = page_keys(request, standing)
     rooms = dict(zip(keys, _rooms(request, standing, keys), strict=True))
     wanted = _to_read(request, standing, ranking, corpus, rooms)
     unread = {row: words for some in wanted.values() for row, words in some.items() if row not in ranking.readings}
-    readings = ranking.readings | read(corpus, library, ranking.weighted, unread)
+    readings = ranking.readings | read(corpus, storage, ranking.weighted, unread)
 
     found: Excerpts = {}
     for key, room in rooms.items():
@@ -97,21 +97,21 @@ def quote_matches(
         chosen = choose(request, ranking, corpus, some, room) if some else []
         shown = list(_excerpts(chosen, some, ranking, room)) if chosen else []
         if room > _BRIEF_WIDTH and shown and is_failure(shown[0]):
-            shown = _with_follow_up(request, library, some[chosen[0].row].message, shown)
+            shown = _with_follow_up(request, storage, some[chosen[0].row].message, shown)
         if room and key in nearest.passages and not standing.matching[key] and (not shown or room > _BRIEF_WIDTH):
             row, offset = nearest.passages[key]
             if row not in some:
-                shown += [opening(each, _BRIEF_WIDTH, offset) for each in _messages(corpus, library, [row])]
+                shown += [opening(each, _BRIEF_WIDTH, offset) for each in _messages(corpus, storage, [row])]
         if room and request.detail == "full" and not any(each.number for each in shown):
             # A title is no place to read from, so the conversation's opening goes with it.
-            first = next(library.walk(key, roles=[Role.USER]), None)
+            first = next(storage.walk(key, roles=[Role.USER]), None)
             shown += [opening(first, WIDTH)] if first else []
         found[key] = tuple(shown)
     return found
 
 
 def quote_browsed(
-    request: SearchRequest, standing: Standing, rows: Rows, selection: Selection, corpus: Corpus, library: Library
+    request: SearchRequest, standing: Standing, rows: Rows, selection: Selection, corpus: Corpus, storage: Storage
 ) -> Excerpts:
     """The last messages of the kind asked for, or the last edit of the file, or else the first prompt."""
     is_listing = bool(selection.kind or selection.touches)
@@ -127,7 +127,7 @@ def quote_browsed(
         mine = mine.take(np.lexsort((-ids.take(mine) if is_listing else ids.take(mine), ~is_telling.take(mine))))
         count = 0 if request.detail == "bare" else _BROWSED if selection.kind and place < LEADING_HITS else 1
         wanted[key] = ids.take(mine[:count]).tolist()
-    messages = library.messages([id for some in wanted.values() for id in some])
+    messages = storage.messages([id for some in wanted.values() for id in some])
     return {
         key: tuple(
             opening(messages[id], _BRIEF_WIDTH if place < LEADING_HITS else WIDTH) for id in some if id in messages
@@ -184,7 +184,7 @@ def _to_read(
 
 
 def _excerpts(chosen: list[Quote], readings: dict[int, Reading], ranking: Ranking, room: int) -> Iterator[Excerpt]:
-    """Passages that adjoin become one excerpt. The best one's comes first."""
+    """MessageTable that adjoin become one excerpt. The best one's comes first."""
     runs: list[Quote] = []
     for quote in sorted(chosen, key=lambda each: (readings[each.row].message.id, each.start)):
         if runs and (runs[-1].row, runs[-1].end) == (quote.row, quote.start):
@@ -201,16 +201,16 @@ def _excerpts(chosen: list[Quote], readings: dict[int, Reading], ranking: Rankin
         yield excerpt(reading.message, reading.text, *span, marks)
 
 
-def _with_follow_up(request: SearchRequest, library: Library, failure: Message, shown: list[Excerpt]) -> list[Excerpt]:
+def _with_follow_up(request: SearchRequest, storage: Storage, failure: Message, shown: list[Excerpt]) -> list[Excerpt]:
     roles = frozenset(Role).difference(
         CLAUDES_WORDS if request.include_assistant is False else (), TOOL_TEXT if request.include_tools is False else ()
     )
-    if not (after := what_came_next(library, failure, roles)):
+    if not (after := what_came_next(storage, failure, roles)):
         return shown
     quoted = next((each for each in shown[1:] if (each.agent, each.number) == (after.agent, after.number)), None)
     follow_up = replace(quoted or opening(after, WIDTH + 40), follow_up=True)
     return [shown[0], follow_up, *(each for each in shown[1:] if each is not quoted)]
 
 
-def _messages(corpus: Corpus, library: Library, rows: list[int]) -> list[Message]:
-    return list(library.messages(corpus.table.message.take(rows).tolist()).values())
+def _messages(corpus: Corpus, storage: Storage, rows: list[int]) -> list[Message]:
+    return list(storage.messages(corpus.table.message.take(rows).tolist()).values())

@@ -21,7 +21,7 @@ from history_mcp.search.corpus import Bits, Corpus, Floats, Mask, damping
 from history_mcp.search.locate import Folded
 from history_mcp.search.matching import Match
 from history_mcp.search.query import Kind, Query
-from history_mcp.store.library import Library
+from history_mcp.store.storage import Storage
 
 AS_TYPED, WITH_SYMBOLS = 1, 2  # a text has the query's words in a row, or even with the same punctuation
 PASSAGE_CHARS = 420
@@ -87,10 +87,10 @@ class Reading(NamedTuple):
     exactness: int  # AS_TYPED, WITH_SYMBOLS or 0
 
 
-def read(corpus: Corpus, library: Library, weighted: Weighted, words: Mapping[int, int]) -> dict[int, Reading]:
+def read(corpus: Corpus, storage: Storage, weighted: Weighted, words: Mapping[int, int]) -> dict[int, Reading]:
     """By row, given each row's keywords as bits. A message that has left the store is left out."""
     ids = dict(zip(words, corpus.table.message.take(list(words)).tolist(), strict=True))
-    messages = library.messages(ids.values()) if ids else {}
+    messages = storage.messages(ids.values()) if ids else {}
     rows, everything = [row for row, id in ids.items() if id in messages], int(weighted.all_own)
     if not rows:
         return {}
@@ -120,7 +120,7 @@ def read(corpus: Corpus, library: Library, weighted: Weighted, words: Mapping[in
     for row, text, (start, end) in zip(rows, texts, pairwise(edges), strict=True):
         is_complete = words[row] & everything == everything and any(complete[start:end])
         exact = exactness(text, weighted.query) if is_complete else 0
-        if exact == AS_TYPED and messages[ids[row]].sort == "read":
+        if exact == AS_TYPED and messages[ids[row]].action == "read":
             exact = 0  # a file has any words in a row somewhere
         readings[row] = Reading(messages[ids[row]], text.text, passages[start:end], is_complete, exact)
     return readings

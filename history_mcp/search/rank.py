@@ -16,7 +16,7 @@ from history_mcp.search.passages import AS_TYPED, WITH_SYMBOLS, Reading, Weighte
 from history_mcp.search.query import Query
 from history_mcp.search.request import SearchRequest
 from history_mcp.search.select import Selection, asked_rows
-from history_mcp.store.library import Library
+from history_mcp.store.storage import Storage
 
 # A conversation's score is the sum of these BM25 scores, so weighted.
 SIGNALS = {"passage": 1.4, "passages": 0.5, "window": 1.0, "exchange": 0.8, "prompts": 0.4, "tools": 1.2}
@@ -64,9 +64,9 @@ class _Found(NamedTuple):
     is_prompted: bool
 
 
-def rank(request: SearchRequest, query: Query, selection: Selection, corpus: Corpus, library: Library) -> Ranking:
-    matcher = Matcher(corpus, library)
-    weighted, joins, rows, scopes, asked, is_prompted = _look_up(request, query, selection, corpus, library, matcher)
+def rank(request: SearchRequest, query: Query, selection: Selection, corpus: Corpus, storage: Storage) -> Ranking:
+    matcher = Matcher(corpus, storage)
+    weighted, joins, rows, scopes, asked, is_prompted = _look_up(request, query, selection, corpus, storage, matcher)
     scores = bm25.score(corpus, weighted, joins, rows, asked, selection.copies)
     evidence, exchange = scores.evidence, corpus.highest(corpus.exchanges.keys, scores.exchanges)
 
@@ -74,7 +74,7 @@ def rank(request: SearchRequest, query: Query, selection: Selection, corpus: Cor
     together = corpus.among(evidence.keys[has_all & (corpus.short.take(evidence.rows) | (weighted.own == 1))])
     slots, unread = _worth_reading(corpus, evidence, has_all, together, exchange, query)
     words = dict(zip(evidence.rows.take(slots).tolist(), evidence.words.take(slots).tolist(), strict=True))
-    readings = read(corpus, library, weighted, words)
+    readings = read(corpus, storage, weighted, words)
     confirmed = [row for row, each in readings.items() if each.is_complete]
     together[corpus.table.conversation.take(confirmed)] = True
     together[evidence.keys.take(unread)] |= bool(confirmed)  # if reading bears the index out, the rest is believed
@@ -111,7 +111,7 @@ def rank(request: SearchRequest, query: Query, selection: Selection, corpus: Cor
 
 
 def _look_up(
-    request: SearchRequest, query: Query, selection: Selection, corpus: Corpus, library: Library, matcher: Matcher
+    request: SearchRequest, query: Query, selection: Selection, corpus: Corpus, storage: Storage, matcher: Matcher
 ) -> _Found:
     widest = selection.rows if selection.wider is None else selection.rows | selection.wider
     matches = matcher.match_query(query, widest)
@@ -121,7 +121,7 @@ def _look_up(
         matcher.correct(own, corpus.visible & ~asked, widest & ~asked)
     rows, scopes = selection.rows, selection.scopes
     matcher.verify_all(own, rows & ~asked)
-    is_prompted, is_settled = _settles(corpus, library, query, own, rows & ~asked)
+    is_prompted, is_settled = _settles(corpus, storage, query, own, rows & ~asked)
     if selection.wider is not None and not is_settled:
         rows, scopes = selection.wider, scopes | TOOLS
         matcher.verify_all(own, rows & ~asked, sparing=True)
@@ -130,7 +130,7 @@ def _look_up(
     return _Found(bm25.weigh(query, matches, corpus, asked), matcher.joins, rows, scopes, asked, is_prompted)
 
 
-def _settles(corpus: Corpus, library: Library, query: Query, own: list[Match], allowed: Mask) -> tuple[bool, bool]:
+def _settles(corpus: Corpus, storage: Storage, query: Query, own: list[Match], allowed: Mask) -> tuple[bool, bool]:
     """Whether a prompt has all the keywords together, and whether any message makes tool text needless.
 
     Claude retells errors and output in its own words, so beyond a word or two its text must be the query's.
@@ -145,7 +145,7 @@ def _settles(corpus: Corpus, library: Library, query: Query, own: list[Match], a
         return is_prompted, True
     chosen = np.lexsort((corpus.table.length.take(rows), ~is_persons))[:_READ_TO_SETTLE]
     ids = corpus.table.message.take(rows.take(chosen)).tolist()
-    exact = {id: exactness(Folded(each.text), query) for id, each in library.messages(ids).items()} if ids else {}
+    exact = {id: exactness(Folded(each.text), query) for id, each in storage.messages(ids).items()} if ids else {}
     is_prompted = is_prompted or any(exact.get(id) for id, at in zip(ids, chosen, strict=True) if is_persons[at])
     if query.has_symbols:
         return is_prompted, WITH_SYMBOLS in exact.values()

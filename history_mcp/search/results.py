@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from history_mcp.core.model import Conversation, Outcome, Role, ToolSort
+from history_mcp.core.model import Action, Conversation, Outcome, Role
 from history_mcp.search.request import SearchRequest
 
 Strength = Literal["strong", "weak", "none"]
@@ -23,7 +23,7 @@ class Excerpt:
     highlights: tuple[tuple[int, int], ...] = ()  # (start, end) in `text`, in order and apart
     tool: str = ""
     follow_up: bool = False  # not a match, but what was done after the error in the excerpt before it
-    sort: ToolSort = ""
+    action: Action = ""
     outcome: Outcome = ""
     undone: bool = False
 

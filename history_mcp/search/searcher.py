@@ -1,4 +1,4 @@
-"""Search over any library and index, in four steps: select, rank, fuse, page."""
+"""Search over any storage and index, in four steps: select, rank, fuse, page."""
 
 import threading
 from dataclasses import replace
@@ -23,7 +23,7 @@ from history_mcp.search.rank import Ranking, rank
 from history_mcp.search.request import SearchRequest
 from history_mcp.search.results import Scope, SearchResult
 from history_mcp.search.select import Selection, browsed, select
-from history_mcp.store.library import Library
+from history_mcp.store.storage import Storage
 
 _ATTEMPTS = 3
 _SCOPE_NAMES: dict[int, Scope] = {ASSISTANT: "assistant", TOOLS: "tools"}
@@ -34,8 +34,8 @@ _PARAGRAPH = 600  # characters
 class Searcher:
     """Safe to share between threads."""
 
-    def __init__(self, library: Library, index: Index, meaning: Meaning | None, settings: Settings) -> None:
-        self._library, self._index, self._meaning, self._settings = library, index, meaning, settings
+    def __init__(self, storage: Storage, index: Index, meaning: Meaning | None, settings: Settings) -> None:
+        self._storage, self._index, self._meaning, self._settings = storage, index, meaning, settings
         self._latest: Corpus | None = None
         self._loading = threading.Lock()
 
@@ -52,7 +52,7 @@ class Searcher:
         # The index trails the store. A hit whose messages have gone is dropped, and so must its counts and dates be.
         gone: set[int] = set()
         for _ in range(_ATTEMPTS):
-            selection = select(request, corpus, self._library, self._settings, now, gone)
+            selection = select(request, corpus, self._storage, self._settings, now, gone)
             result, excerpts = self._answer(request, query, selection, corpus, now)
             if None not in excerpts.values():
                 break
@@ -72,9 +72,9 @@ class Searcher:
         if agent is not None:
             allowed &= corpus.table.subagent == bool(agent)
         if agent:
-            allowed &= corpus.mask(corpus.find([message.id for message in self._library.walk(conversation, agent)]))
+            allowed &= corpus.mask(corpus.find([message.id for message in self._storage.walk(conversation, agent)]))
         selection = Selection(allowed, allowed, None, OWN, corpus.mask(), set(), [], "", {}, ())
-        ranking = rank(SearchRequest(query, detail="brief"), parsed, selection, corpus, self._library)
+        ranking = rank(SearchRequest(query, detail="brief"), parsed, selection, corpus, self._storage)
         if not ranking.has_phrases[conversation]:
             return []
         ids: list[int] = np.sort(corpus.table.message.take(ranking.mentions)).tolist()
@@ -83,7 +83,7 @@ class Searcher:
     def locate(self, query: str, text: str) -> int:
         """Where a text has most of a query's words close together; 0 if it has none."""
         corpus = self._corpus()
-        matcher = Matcher(corpus, self._library)
+        matcher = Matcher(corpus, self._storage)
         matches = matcher.match_query(parse_query(query, literal=True), corpus.mask())
         matcher.correct(matches, corpus.visible, corpus.visible)
         marks = marks_in(text, 0, len(text), matches, (1 << len(matches)) - 1)
@@ -92,13 +92,13 @@ class Searcher:
     def _answer(
         self, request: SearchRequest, query: Query, selection: Selection, corpus: Corpus, now: datetime
     ) -> tuple[SearchResult, Excerpts]:
-        library, settings = self._library, self._settings
-        ranking = rank(request, query, selection, corpus, library) if query.keywords else None
+        storage, settings = self._storage, self._settings
+        ranking = rank(request, query, selection, corpus, storage) if query.keywords else None
         # A bare "last week" names a time, unless the person has used those very words.
         if ranking is None or (query.text == query.period_text and not ranking.is_prompted):
             listed = browsed(selection, corpus)
             standing = browse(request, query, listed, selection, corpus, settings, now)
-            excerpts = quote_browsed(request, standing, listed, selection, corpus, library)
+            excerpts = quote_browsed(request, standing, listed, selection, corpus, storage)
             return _result(request, query, standing, excerpts, None, selection, corpus), excerpts
         if ranking.missing and request.detail == "bare":
             return SearchResult(request), {}
@@ -108,7 +108,7 @@ class Searcher:
             similar = self._meaning.similar(". ".join([query.topic, *request.also]), corpus.snapshot, allowed)
         near = nearest(corpus, similar, allowed & ~selection.copies)
         standing = fuse(request, ranking, near, selection, corpus, settings, now)
-        excerpts = quote_matches(request, standing, ranking, near, corpus, library)
+        excerpts = quote_matches(request, standing, ranking, near, corpus, storage)
         result = _result(request, query, standing, excerpts, ranking, selection, corpus)
         return replace(
             result, notices=(*result.notices, similar.notice)
@@ -116,7 +116,7 @@ class Searcher:
 
     def _corpus(self) -> Corpus:
         with self._loading:  # searches that arrive together share one load
-            snapshot, conversations = self._index.snapshot(), self._library.conversations()
+            snapshot, conversations = self._index.snapshot(), self._storage.conversations()
             corpus = self._latest
             if corpus is None or corpus.snapshot is not snapshot or corpus.conversations is not conversations:
                 self._latest = corpus = Corpus(snapshot, conversations)

@@ -16,7 +16,7 @@ from history_mcp.search.matching import Matcher
 from history_mcp.search.projects import in_project
 from history_mcp.search.query import parse_exclusions
 from history_mcp.search.request import SearchRequest
-from history_mcp.store.library import FileTouch, Library
+from history_mcp.store.storage import FileTouch, Storage
 
 _CALLS_BEFORE_WORK = 3  # Claude loads our tools and notes its plan with calls; after more than these, work has begun
 _ROLE_OF_KIND = {"prompt": Role.USER, "reply": Role.ASSISTANT, "error": Role.ERROR}
@@ -39,7 +39,7 @@ class Selection:
 
 
 def select(
-    request: SearchRequest, corpus: Corpus, library: Library, settings: Settings, now: datetime, without: set[int]
+    request: SearchRequest, corpus: Corpus, storage: Storage, settings: Settings, now: datetime, without: set[int]
 ) -> Selection:
     filters, table = request.filters, corpus.table
     notices: list[str] = []
@@ -51,8 +51,8 @@ def select(
         notices += [] if keys or source in settings.sources else [nothing_from(source)]
         chosen &= corpus.among(keys)
     if "branch" in filters:
-        chosen &= corpus.among(_on_branch(filters["branch"], corpus, library, notices))
-    touches = _touches(filters["file"], corpus, library) if "file" in filters else []
+        chosen &= corpus.among(_on_branch(filters["branch"], corpus, storage, notices))
+    touches = _touches(filters["file"], corpus, storage) if "file" in filters else []
     if "file" in filters:
         chosen &= corpus.among(touch.conversation for touch in touches)
     filtered = corpus.visible.copy() if chosen.all() else corpus.visible & corpus.rows_of(chosen)
@@ -67,8 +67,8 @@ def select(
     if kind in _ROLE_OF_KIND:
         filtered &= corpus.has_role(_ROLE_OF_KIND[kind])
     elif kind:
-        filtered &= corpus.mask(corpus.find(outcomes := library.of_kind(kind)))
-    matcher = Matcher(corpus, library)
+        filtered &= corpus.mask(corpus.find(outcomes := storage.of_kind(kind)))
+    matcher = Matcher(corpus, storage)
     exclusions = [matcher.match(word, filtered) for word in parse_exclusions(request.exclude or "")]
 
     def searched(scopes: int) -> Mask:
@@ -89,7 +89,7 @@ def select(
         searched(scopes | TOOLS) if request.include_tools is None and not kind else None,
         OWN | ASSISTANT | TOOLS if kind else scopes,
         corpus.copies(filtered),
-        library.questions(calling_session.get() or settings.current_session),
+        storage.questions(calling_session.get() or settings.current_session),
         touches,
         kind,
         outcomes,
@@ -137,9 +137,9 @@ def asked_rows(corpus: Corpus, questions: set[int], matched: list[Rows]) -> Mask
     return asked
 
 
-def _on_branch(name: str, corpus: Corpus, library: Library, notices: list[str]) -> set[int]:
+def _on_branch(name: str, corpus: Corpus, storage: Storage, notices: list[str]) -> set[int]:
     branches = {
-        branch: keys for branch, keys in library.branches().items() if any(key in corpus.conversations for key in keys)
+        branch: keys for branch, keys in storage.branches().items() if any(key in corpus.conversations for key in keys)
     }
     bare = name.removeprefix("refs/heads/").casefold()
     meant = [name] if name in branches else [branch for branch in branches if branch.casefold() == bare]
@@ -152,7 +152,7 @@ def _on_branch(name: str, corpus: Corpus, library: Library, notices: list[str]) 
     return {key for branch in meant for key in branches[branch]}
 
 
-def _touches(name: str, corpus: Corpus, library: Library) -> list[FileTouch]:
+def _touches(name: str, corpus: Corpus, storage: Storage) -> list[FileTouch]:
     name = name.strip("\"'`").removeprefix("@").removeprefix("~")
     wanted, is_folder = _components(name), name.endswith(("/", "\\"))
     if not wanted:
@@ -167,7 +167,7 @@ def _touches(name: str, corpus: Corpus, library: Library) -> list[FileTouch]:
         return any(parts[max(end - len(folded), 0) : end] == folded for end in ends)
 
     folded = [component.casefold() for component in wanted]
-    touches = library.folder_touches(wanted[-1]) if is_folder else library.file_touches(wanted[-1])
+    touches = storage.folder_touches(wanted[-1]) if is_folder else storage.file_touches(wanted[-1])
     return [touch for touch in touches if touch.conversation in corpus.conversations and matches(touch)]
 
 

@@ -1,13 +1,18 @@
 """The one way in which a format's text becomes messages. Nothing passes through it unmasked."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from history_mcp.core.batch import Batch
-from history_mcp.core.model import Entry, FileUse, Outcome, Role, Title, TitleKind, ToolSort
+from history_mcp.core.model import Action, Entry, FileUse, Outcome, Role, Title, TitleKind, Tokens, Usage
+from history_mcp.core.parts import NO_PARTS, Edit, Parts
 from history_mcp.sources.jsontext import LongText, identifier
-from history_mcp.sources.text import Redact, label, long_prose, prose, streamed_tool_text, tool_text
+from history_mcp.sources.text import Redact, file_text, label, long_prose, prose, streamed_tool_text, tool_text
 
 Tidy = Callable[[str], str]
+
+MAX_FILE_CHARS = 1_000_000  # of one file or edit that is kept whole
+_MAX_TOKENS = 1 << 40  # a larger count is damage, and sums of such counts would overflow
 
 
 class Masked(str):
@@ -26,6 +31,7 @@ class Builder:
         self.origin = ""
         self.branch = ""  # as the record has it
         self.undone = False
+        self.compacted: list[str] = []  # threads that were compacted since their last message
         self._names: dict[str, str] = {}
 
     def mask(self, text: str) -> Masked:
@@ -63,9 +69,10 @@ class Builder:
         origin: str = "",
         tool: str = "",
         files: Sequence[FileUse] = (),
-        sort: ToolSort = "",
+        action: Action = "",
         call: str = "",
         outcome: Outcome = "",
+        parts: Parts = NO_PARTS,
     ) -> None:
         """Add one message, unless it is empty."""
         text = str(text) if type(text) is Masked else prose(text, self._redact)
@@ -76,26 +83,54 @@ class Builder:
             masked = (FileUse(str(self.mask(use.path)), use.edited) for use in files)
             files = [use for use in masked if use.path and use.path in text]
         origin, branch, tool = origin or self.origin, self.name(self.branch), tool and self.name(tool)
-        self.batch.entries.append(
-            Entry(
-                role, text, self.time, origin, self.agent, branch, tool, tuple(files), sort, call, outcome, self.undone
-            )
+        if compacted := self.agent in self.compacted:
+            self.compacted.remove(self.agent)
+        entry = Entry(role, text, self.time, origin, self.agent, branch, tool, tuple(files), action, call, outcome)
+        entry.undone, entry.compacted = self.undone, compacted
+        entry.parts = parts if parts is NO_PARTS else self._mask_parts(parts, text)
+        self.batch.entries.append(entry)
+
+    def _mask_parts(self, parts: Parts, text: str) -> Parts:
+        """A part that stands unchanged in the message's masked text needs no masking of its own."""
+        return replace(parts, edits=tuple(map(_within_limit, parts.edits))).masked(
+            lambda part: part.strip() if part.strip() in text else str(self.mask_tool_text([part])),
+            lambda part: part if part.strip(" \t\n") in text else file_text(part, self._redact),
         )
 
-    def say(self, role: Role, *texts: str, sort: ToolSort = "", call: str = "", outcome: Outcome = "") -> None:
+    def note_compaction(self) -> None:
+        """The current thread was compacted here. Its next message will say so."""
+        if self.agent not in self.compacted:
+            self.compacted.append(self.agent)
+
+    def count_tokens(self, reply: str, model: object, *counts: object) -> None:
+        """Note a reply's input, output, cache writes and cache reads, in that order."""
+        tokens = Tokens(*(count if type(count) is int and 0 <= count < _MAX_TOKENS else 0 for count in counts))
+        if reply and any(tokens):
+            self.batch.usage.append(Usage(reply, self.name(model), self.time, self.name(self.branch), tokens))
+
+    def say(self, role: Role, *texts: str, action: Action = "", call: str = "", outcome: Outcome = "") -> None:
         """Add prose, given as paragraphs: one message, or several if it is huge."""
         parts = self.mask_long(texts) if LongText in map(type, texts) else ["\n\n".join(filter(None, texts))]
         for number, part in enumerate(parts):
             origin = f"{self.origin}+{number}" if number else ""
-            self.add(role, part, origin=origin, sort=sort, call=call, outcome=outcome)
+            self.add(role, part, origin=origin, action=action, call=call, outcome=outcome)
 
-    def call(self, call: str, tool: str, sort: ToolSort, lines: list[str], files: Sequence[FileUse] = ()) -> None:
-        self.add(Role.CALL, self.mask_tool_text(lines) or tool, tool=tool, files=files, sort=sort, call=call)
+    def call(
+        self,
+        call: str,
+        tool: str,
+        action: Action,
+        lines: list[str],
+        files: Sequence[FileUse] = (),
+        parts: Parts = NO_PARTS,
+    ) -> None:
+        text = self.mask_tool_text(lines) or tool
+        self.add(Role.CALL, text, tool=tool, files=files, action=action, call=call, parts=parts)
 
-    def result(self, call: str, tool: str, sort: ToolSort, texts: list[str], outcome: Outcome) -> None:
+    def result(self, call: str, tool: str, action: Action, texts: list[str], outcome: Outcome) -> None:
         """Add what a call gave, and settle the call even if that is nothing."""
         role = Role.ERROR if outcome in ("failed", "declined") else Role.OUTPUT
-        self.add(role, self.mask_tool_text(texts), tool=tool, sort=sort, call=call, outcome=outcome)
+        self.add(role, self.mask_tool_text(texts), tool=tool, action=action, call=call, outcome=outcome)
         self.settle(call, outcome)
 
     def settle(self, call: str, outcome: Outcome) -> None:
@@ -111,3 +146,9 @@ class Builder:
         """Say what a subagent is for."""
         if agent and (text := self.label(text)):
             self.batch.agents[agent] = text
+
+
+def _within_limit(edit: Edit) -> Edit:
+    if any(isinstance(text, LongText) or len(text) > MAX_FILE_CHARS for text in (edit.old, edit.new)):
+        return replace(edit, old="", new="", too_large=True)
+    return edit

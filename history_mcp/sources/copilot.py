@@ -10,10 +10,10 @@ import orjson
 
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.encoding import decode_text
-from history_mcp.core.model import Role, digest
+from history_mcp.core.model import Role, stable_hash
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
-from history_mcp.sources.dialogue import Dialogue, State, arguments_of, id_of, parsed, remember
+from history_mcp.sources.dialogue import Dialogue, DialogueState, arguments_of, id_of, parsed, remember
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
 from history_mcp.sources.jsontext import Record, identifier, mapping, string, texts_in
@@ -52,7 +52,7 @@ class Copilot(Format):
             case [name] if name.endswith(".jsonl") and (session := session_id(name.removesuffix(".jsonl"))):
                 return describe_file(path, self.name, session)
             case [folder, name] if name in (_EVENTS, _WORKSPACE) and session_id(folder):
-                about = str(digest(stamp_at(root / folder / _WORKSPACE)))
+                about = str(stable_hash(stamp_at(root / folder / _WORKSPACE)))
                 return describe_file(str(root / folder / _EVENTS), self.name, folder, extra=about)
         return None
 
@@ -62,7 +62,7 @@ class Copilot(Format):
 
 
 @dataclass
-class _State(State):
+class _State(DialogueState):
     # A role -> the digest of its latest text in this turn, which another kind of event may repeat.
     latest: dict[str, int] = field(default_factory=dict)
     # A shell, or a call that reads it -> the call that started it.
@@ -71,7 +71,7 @@ class _State(State):
 
 class _Events(Dialogue):
     state: _State
-    sorts = {  # noqa: RUF012
+    actions = {  # noqa: RUF012
         **dict.fromkeys(("bash", "powershell", "shell", "local_shell"), "command"),
         **dict.fromkeys(("edit", "create", "apply_patch", "str_replace", "insert", "str_replace_editor"), "edit"),
         **dict.fromkeys(("view", "show_file", "grep", "rg", "glob"), "read"),
@@ -130,7 +130,7 @@ class _Events(Dialogue):
             self.say(Role.RECAP, text)
 
     def _once(self, role: Role, text: str) -> None:
-        if text.strip() and (said := digest(f"{self.agent} {text}")) != self.state.latest.get(role.value):
+        if text.strip() and (said := stable_hash(f"{self.agent} {text}")) != self.state.latest.get(role.value):
             self.state.latest[role.value] = said
             self.say(role, text)
 
@@ -150,20 +150,20 @@ class _Events(Dialogue):
 
     def _result(self, call: str, data: Record) -> None:
         call = self.state.running.pop(call, call)
-        error, sort = mapping(data.get("error")), self.awaited(call)[1]
+        error, action = mapping(data.get("error")), self.awaited(call)[1]
         text = string(mapping(data.get("result")).get("content") or error.get("message") or data.get("error"))
         failed = data.get("success") is False
-        if sort == "plan" and "approved" in text[:40].lower() and "not approved" not in text[:40].lower():
+        if action == "plan" and "approved" in text[:40].lower() and "not approved" not in text[:40].lower():
             self.answer(call, outcome="approved")
-        elif (failed and (text.startswith(_REFUSAL) or error.get("code") == "rejected")) or sort == "plan":
+        elif (failed and (text.startswith(_REFUSAL) or error.get("code") == "rejected")) or action == "plan":
             reason = _FEEDBACK.search(text[:20_000])
             self.answer(call, reason[1] if reason else "", outcome="declined")
-        elif sort == "question" and (lead := _ANSWER.match(text)):
+        elif action == "question" and (lead := _ANSWER.match(text)):
             self.answer(call, text[lead.end() :])
-        elif sort == "command" and (ended := _EXIT_CODE.search(text, max(0, len(text) - 200))):
+        elif action == "command" and (ended := _EXIT_CODE.search(text, max(0, len(text) - 200))):
             self.state.running = {key: started for key, started in self.state.running.items() if started != call}
             self.finish(call, [text[: ended.start()]], "failed" if int(ended[1]) else "ok")
-        elif sort == "command" and (shell := _STILL_RUNNING.search(text[-500:])):
+        elif action == "command" and (shell := _STILL_RUNNING.search(text[-500:])):
             remember(self.state.running, shell[1], call)
             self.finish(call, [text], "")
         else:

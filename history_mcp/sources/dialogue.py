@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import orjson
 
 from history_mcp.core.batch import Batch, Position, Transcript
-from history_mcp.core.model import FileUse, Outcome, Role, ToolSort, digest
+from history_mcp.core.model import Action, FileUse, Outcome, Role, stable_hash
 from history_mcp.sources.builder import Builder
 from history_mcp.sources.calls import OWN_TOOL_NAMES, files_in_command, flatten, is_file_name, is_own_tool
 from history_mcp.sources.jsontext import Record, identifier, mapping, string, texts_in
@@ -43,22 +43,22 @@ _MECHANICS = frozenset(
 
 
 @dataclass
-class State:
+class DialogueState:
     """What must outlast a batch. It is stored with the file's position, so it is bounded and holds no unmasked text."""
 
     time: int = 0
     cwd: str = ""
     branch: str = ""
-    calls: dict[str, tuple[str, ToolSort]] = field(default_factory=dict)  # awaited call -> its tool, or "" to skip
+    calls: dict[str, tuple[str, Action]] = field(default_factory=dict)  # awaited call -> its tool, or "" to skip
     prompts: dict[str, str] = field(default_factory=dict)  # thread -> origin of its latest prompt
 
 
 class Dialogue(Builder):
     """Links results to their calls, and leaves out our own. An agent's reader subclasses it."""
 
-    sorts: Mapping[str, ToolSort] = {}  # the agent's tools
+    actions: Mapping[str, Action] = {}  # the agent's tools
 
-    def __init__(self, transcript: Transcript, redact: Redact, state: State) -> None:
+    def __init__(self, transcript: Transcript, redact: Redact, state: DialogueState) -> None:
         super().__init__(Batch(Position(), transcript.conversation, source=transcript.source), redact)
         self.transcript, self.state = transcript, state
         self.agent, self.branch, self.time = transcript.agent, state.branch, state.time
@@ -117,7 +117,7 @@ class Dialogue(Builder):
             remember(self.state.prompts, self.agent, self.origin)
             self.say(Role.TASK if self.agent else Role.USER, *texts)
 
-    def use(self, call: str, tool: object, arguments: object, sort: ToolSort = "") -> None:
+    def use(self, call: str, tool: object, arguments: object, action: Action = "") -> None:
         """A call, whose arguments are an object, its JSON, or bare text."""
         name, given = self.name(tool) or "tool", arguments_of(arguments)
         if is_ours(name, given):
@@ -125,11 +125,11 @@ class Dialogue(Builder):
             if prompt := self.state.prompts.get(self.agent):
                 self.batch.questions.append(prompt)
             return
-        sort, lines, files = describe(sort or self.sorts.get(name, "other"), given)
-        if sort == "edit" and "content" in given and "plan" in lines[0].lower() and lines[0].endswith(".md"):
+        action, lines, files = describe(action or self.actions.get(name, "other"), given)
+        if action == "edit" and "content" in given and "plan" in lines[0].lower() and lines[0].endswith(".md"):
             self._draft = string(given["content"])
-        remember(self.state.calls, call, (name, sort))
-        self.call(call, name, sort, lines, files)
+        remember(self.state.calls, call, (name, action))
+        self.call(call, name, action, lines, files)
 
     def pass_over(self, call: str) -> None:
         """Have a call's result left out."""
@@ -138,29 +138,29 @@ class Dialogue(Builder):
     def plan(self, call: str, tool: str, text: str = "", outcome: Outcome = "") -> None:
         """A plan that is put to the person. Without a text, it is the one that was last written to a file."""
         remember(self.state.calls, call, (tool or "plan", "plan"))
-        self.say(Role.RECAP, text or self._draft, sort="plan", call=call, outcome=outcome)
+        self.say(Role.RECAP, text or self._draft, action="plan", call=call, outcome=outcome)
 
-    def awaited(self, call: str) -> tuple[str, ToolSort]:
+    def awaited(self, call: str) -> tuple[str, Action]:
         return self.state.calls.get(call, ("tool", "other"))
 
     def finish(self, call: str, texts: list[str], outcome: Outcome) -> None:
         """What a call gave. With no outcome, more may follow."""
-        tool, sort = self.awaited(call)
+        tool, action = self.awaited(call)
         if outcome:
             self.state.calls.pop(call, None)
         if tool:
-            self.result(call, tool, sort, texts, outcome)
+            self.result(call, tool, action, texts, outcome)
 
     def answer(self, call: str, *texts: str, outcome: Outcome = "ok") -> None:
         """The person ended a call: answered its question, or judged it, perhaps with a reason."""
-        tool, sort = self.awaited(call)
+        tool, action = self.awaited(call)
         self.state.calls.pop(call, None)
-        if outcome == "declined" and sort == "plan":
+        if outcome == "declined" and action == "plan":
             outcome = "rejected"
         if text := "\n".join(text for text in texts if text.strip()):
-            self.add(Role.USER, text, sort=sort, call=call, outcome="ok" if outcome == "ok" else "declined")
+            self.add(Role.USER, text, action=action, call=call, outcome="ok" if outcome == "ok" else "declined")
         elif tool and outcome == "declined":
-            self.add(Role.ERROR, "(declined)", tool=tool, sort=sort, call=call, outcome=outcome)
+            self.add(Role.ERROR, "(declined)", tool=tool, action=action, call=call, outcome=outcome)
         self.settle(call, outcome)
 
 
@@ -176,28 +176,28 @@ def arguments_of(value: object) -> Record:
     return {_SYNONYMS.get(key, key): item for key, item in mapping(given).items() if key not in _MECHANICS}
 
 
-def describe(sort: ToolSort, arguments: Record) -> tuple[ToolSort, list[str], list[FileUse]]:
-    """A call's true sort, its lines with the gist first, and the files that it names."""
+def describe(action: Action, arguments: Record) -> tuple[Action, list[str], list[FileUse]]:
+    """A call's true action, its lines with the gist first, and the files that it names."""
     rest = dict(arguments)
-    if sort in ("command", "edit"):
+    if action in ("command", "edit"):
         key = next((key for key in ("patch", "input", "command") if rest.get(key)), "")
         text = command_line(rest.get(key))
-        is_patch = "*** Begin Patch" in text and (sort == "edit" or "apply_patch" in text[:300])
+        is_patch = "*** Begin Patch" in text and (action == "edit" or "apply_patch" in text[:300])
         if is_patch and (paths := [path.strip() for path in _PATCHED_FILE.findall(text)]):
             if type(text) is str:  # a huge one is only its own beginning
                 text = text[text.index("*** Begin Patch") :]
             return "edit", [" ".join(dict.fromkeys(paths)), text], [FileUse(path, True) for path in paths]
-        if sort == "command" and text:
+        if action == "command" and text:
             del rest[key]
-            return sort, [text, *flatten(rest)], files_in_command(text)
-    if sort in ("edit", "read") and "path" in rest and "pattern" not in rest:
+            return action, [text, *flatten(rest)], files_in_command(text)
+    if action in ("edit", "read") and "path" in rest and "pattern" not in rest:
         rest.setdefault("file_path", rest.pop("path"))
     path = string(rest.get("file_path") or rest.get("path"))
-    is_file = sort == "edit" or is_file_name(path.replace("\\", "/")) or "file_path" in arguments
-    files = [FileUse(path, sort == "edit")] if is_file and 0 < len(path) <= _MAX_PATH_CHARS else []
+    is_file = action == "edit" or is_file_name(path.replace("\\", "/")) or "file_path" in arguments
+    files = [FileUse(path, action == "edit")] if is_file and 0 < len(path) <= _MAX_PATH_CHARS else []
     gist = next((rest.pop(key) for key in _GIST_KEYS if string(rest.get(key)).strip()), "")
     change = {key: rest.pop(key) for key in ("old_string", "new_string", "content") if key in rest}
-    return sort, [*filter(None, [gist]), *flatten(rest), *flatten(change)], files
+    return action, [*filter(None, [gist]), *flatten(rest), *flatten(change)], files
 
 
 def command_line(command: object) -> str:
@@ -221,7 +221,7 @@ def parsed(value: object) -> Any:
 def id_of(record: Record, *keys: str) -> str:
     """The first of these fields that holds an id; else a name made from the record itself."""
     found = next(filter(None, (identifier(record.get(key)) for key in keys)), "")
-    return found or str(digest(ascii(record)))
+    return found or str(stable_hash(ascii(record)))
 
 
 def remember(recent: dict[str, _Value], key: str, value: _Value) -> None:

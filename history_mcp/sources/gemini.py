@@ -14,11 +14,11 @@ from pathlib import Path
 
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.encoding import decode_text
-from history_mcp.core.model import Role, digest
+from history_mcp.core.model import Role, stable_hash
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
 from history_mcp.sources.calls import flatten
-from history_mcp.sources.dialogue import Dialogue, State, id_of, parsed
+from history_mcp.sources.dialogue import Dialogue, DialogueState, id_of, parsed
 from history_mcp.sources.files import open_regular, read_sidecar
 from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
 from history_mcp.sources.jsontext import LongText, Record, identifier, load, mapping, objects_in, string, texts_in
@@ -92,7 +92,7 @@ class Gemini(Format):
         return False
 
     def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
-        session, reader = _Session(), _Messages(transcript, redact, State())
+        session, reader = _Session(), _Messages(transcript, redact, DialogueState())
         for chunk in _chunks(transcript.path):
             for record in chunk.records:
                 session.apply(record)
@@ -101,7 +101,7 @@ class Gemini(Format):
         # A file whose header is damaged still has a name.
         batch.conversation = batch.conversation or session_id(header.get("sessionId")) or Path(transcript.path).stem
         if header.get("kind") == "subagent" and not reader.agent:  # once kept beside its parent, under the same id
-            reader.agent = f"{digest(Path(transcript.path).stem) % (1 << 32):08x}"
+            reader.agent = f"{stable_hash(Path(transcript.path).stem) % (1 << 32):08x}"
         reader.at("", header.get("startTime"))
         for name, message in session.messages.items():
             reader.undone = name in session.undone
@@ -164,7 +164,7 @@ class _Session:
 
 
 class _Messages(Dialogue):
-    sorts = {  # noqa: RUF012
+    actions = {  # noqa: RUF012
         **dict.fromkeys(("write_file", "replace", "edit"), "edit"),
         **dict.fromkeys(("read_file", "read_many_files", "list_directory", "glob"), "read"),
         **dict.fromkeys(("grep_search", "search_file_content"), "read"),
@@ -216,17 +216,21 @@ class _Messages(Dialogue):
         else:
             self.use(call, tool, arguments, "agent" if "agentId" in record else "")
         self.describe(self.name(record.get("agentId")), string(arguments.get("agent_name")) or tool)
-        sort = self.awaited(call)[1]
-        if sort == "plan" and text.startswith("Plan approved"):
+        action = self.awaited(call)[1]
+        if action == "plan" and text.startswith("Plan approved"):
             self.answer(call, outcome="approved")
-        elif text.startswith("Plan rejected") if sort == "plan" else status != "success" and _REFUSAL.search(text[:99]):
+        elif (
+            text.startswith("Plan rejected") if action == "plan" else status != "success" and _REFUSAL.search(text[:99])
+        ):
             reason = _FEEDBACK.search(text)
             self.answer(call, reason[1] if reason else "", outcome="declined")
-        elif sort == "question" and (answers := mapping(mapping(parsed(text)).get("answers"))):
+        elif action == "question" and (answers := mapping(mapping(parsed(text)).get("answers"))):
             self.answer(call, *texts_in(list(answers.values())))
         elif status in ("success", "error", "cancelled"):
-            failed = status != "success" or (sort == "command" and _SHELL_FAILURE.search(text[-300:]))
-            self.finish(call, [_SHELL_NOISE.sub("", text) if sort == "command" else text], "failed" if failed else "ok")
+            failed = status != "success" or (action == "command" and _SHELL_FAILURE.search(text[-300:]))
+            self.finish(
+                call, [_SHELL_NOISE.sub("", text) if action == "command" else text], "failed" if failed else "ok"
+            )
 
 
 def _texts(message: Record) -> list[str]:

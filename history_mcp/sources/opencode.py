@@ -12,10 +12,10 @@ from typing import NamedTuple
 import orjson
 
 from history_mcp.core.batch import Batch, Position, Transcript
-from history_mcp.core.model import FileUse, Role, digest
+from history_mcp.core.model import FileUse, Role, stable_hash
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
-from history_mcp.sources.dialogue import Dialogue, State
+from history_mcp.sources.dialogue import Dialogue, DialogueState
 from history_mcp.sources.files import open_database
 from history_mcp.sources.format import Format, home_of, problem_with, session_id, stamp_at
 from history_mcp.sources.jsontext import Record, identifier, load, mapping, objects_in, string, texts_in
@@ -91,7 +91,11 @@ class OpenCode(Format):
             top = name
             for _ in range(_MAX_NESTING):
                 top = (sessions[top].parent if top in sessions else "") or top
-            size, nanoseconds, stamp = summary.rows * _BYTES_A_ROW, summary.time * 1_000_000, digest(ascii(summary))
+            size, nanoseconds, stamp = (
+                summary.rows * _BYTES_A_ROW,
+                summary.time * 1_000_000,
+                stable_hash(ascii(summary)),
+            )
             place = str(root / name), top, "" if top == name else name, ""
             found.append(Transcript(*place, size, nanoseconds, nanoseconds, f"{size} {stamp}", False, self.name))
         return found
@@ -100,7 +104,7 @@ class OpenCode(Format):
         return False
 
     def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
-        path, reader = Path(transcript.path), _Session(transcript, redact, State())
+        path, reader = Path(transcript.path), _Session(transcript, redact, DialogueState())
         session: Record = {}
         with _snapshot(path.parent) as sql:
             sql.row_factory = sqlite3.Row
@@ -201,7 +205,7 @@ def _plain(path: str) -> str:
 
 
 class _Session(Dialogue):
-    sorts = {  # noqa: RUF012
+    actions = {  # noqa: RUF012
         **dict.fromkeys(("bash", "shell"), "command"),
         **dict.fromkeys(("edit", "multiedit", "write", "patch", "apply_patch"), "edit"),
         **dict.fromkeys(("read", "list", "glob", "grep"), "read"),
@@ -269,7 +273,7 @@ class _Session(Dialogue):
         step = self.batch.entries[self._step_start :]
         named = tuple("/" + _plain(use.path) for entry in step for use in entry.files if use.edited)
         paths = [path for path in paths if not f"/{_plain(path)}".endswith(named)][:_MAX_FILES_A_STEP]
-        if paths and any(entry.sort == "command" for entry in step):
+        if paths and any(entry.action == "command" for entry in step):
             self.call(self.origin, "patch", "edit", [" ".join(paths)], [FileUse(path, True) for path in paths])
             self.settle(self.origin, "ok")
 
@@ -278,7 +282,7 @@ class _Session(Dialogue):
             self.plan(call, tool)
         else:
             self.use(call, tool, state.get("input"))
-        sort, details = self.awaited(call)[1], mapping(state.get("metadata"))
+        action, details = self.awaited(call)[1], mapping(state.get("metadata"))
         error = string(mapping(state.get("error")).get("message") or state.get("error"))
         texts = texts_in(state.get("output") or state.get("content"))
         if _REFUSAL.match(error):
@@ -287,14 +291,14 @@ class _Session(Dialogue):
             self.finish(call, [error], "failed")
         elif state.get("status") != "completed":
             return
-        elif sort == "plan":
+        elif action == "plan":
             self.answer(call, outcome="approved")
-        elif sort == "question" and isinstance(answers := details.get("answers"), list):
+        elif action == "question" and isinstance(answers := details.get("answers"), list):
             self.answer(call, *(", ".join(texts_in(answer)) for answer in answers))
-        elif sort == "command":
+        elif action == "command":
             self.finish(call, texts, "failed" if details.get("exit", 0) != 0 else "ok")
         elif tool in ("todowrite", "skill"):  # they give back their own input, or instructions
             self.finish(call, [], "ok")
         else:
-            texts = [_WRAPPER.sub("", text) for text in texts] if sort in ("read", "agent") else texts
+            texts = [_WRAPPER.sub("", text) for text in texts] if action in ("read", "agent") else texts
             self.finish(call, [_GUTTER.sub("", text) for text in texts] if tool == "read" else texts, "ok")

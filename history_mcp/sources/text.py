@@ -37,6 +37,13 @@ def prose(text: str, redact: Redact) -> str:
     return redact(text) if text else ""
 
 
+def file_text(text: str, redact: Redact) -> str:
+    """A file's content, masked, with its whitespace and control codes, unless those hide a secret from the masking."""
+    masked = redact(text)
+    cleaned = clean(masked)
+    return masked if cleaned == masked or (again := redact(cleaned)) == cleaned else again
+
+
 def label(text: str, redact: Redact) -> str:
     """A title or a name: one short line."""
     return " ".join(prose(text, redact)[: 4 * _MAX_LABEL_CHARS].split())[:_MAX_LABEL_CHARS].rstrip()

@@ -15,12 +15,12 @@ from history_mcp.store import conversations, titles
 from history_mcp.store.connection import explained
 from history_mcp.store.database import Database
 from history_mcp.store.feed import Feed
-from history_mcp.store.library import Library
 from history_mcp.store.messages import Appender, Versions, pack
-from history_mcp.store.reads import StoreFeed, StoreLibrary
+from history_mcp.store.reads import LocalStorage, StoreFeed
 from history_mcp.store.requests import Requests
 from history_mcp.store.rescue import set_aside_files
 from history_mcp.store.schema import read_meta, write_meta
+from history_mcp.store.storage import Storage
 
 
 class Store:
@@ -29,8 +29,8 @@ class Store:
     def __init__(self, path: Path, hidden_projects: Sequence[str] = ()) -> None:
         self.path = path
         self.database = Database(path)
-        self._library = StoreLibrary(self.database, hidden_projects)
-        self.library: Library = self._library
+        self._storage = LocalStorage(self.database, hidden_projects)
+        self.storage: Storage = self._storage
         self.feed: Feed = StoreFeed(self.database)
         self.requests = Requests(self.database)
 
@@ -40,8 +40,8 @@ class Store:
         return self.database.id
 
     def hide_projects(self, patterns: Sequence[str], sources: Sequence[str] = ()) -> None:
-        """Keep these projects, and these agents' conversations, out of the library."""
-        self._library.hide(patterns, sources)
+        """Keep these projects, and these agents' conversations, out of the storage."""
+        self._storage.hide(patterns, sources)
 
     def check_integrity(self, *, set_aside: bool = False) -> list[str]:
         """What SQLite finds wrong with the file. With `set_aside`, a faulty one is replaced by what can be rescued."""

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from history_mcp.core.batch import Batch
-from history_mcp.core.model import Entry, Role, digest
+from history_mcp.core.model import Entry, Role, stable_hash
 from history_mcp.core.text import one_line
 from history_mcp.store import headings, produced
 from history_mcp.store.messages import Appender, Packed, Versions, pack
+from history_mcp.store.usage import add_usage
 
 LIKENESS = f"substr(heading, 1, {headings.ALIKE_CHARACTERS}) COLLATE NOCASE"
 PROMPT_CHARACTERS = 200
@@ -47,6 +48,7 @@ def note_facts(sql: sqlite3.Connection, key: int, batch: Batch) -> None:
         "continues = coalesce(nullif(nullif(?, ''), id), continues) WHERE key = ?",
         (batch.source, batch.automated, batch.misplaced, batch.continues, key),
     )
+    add_usage(sql, key, batch.usage)
     if batch.continued_in not in ("", batch.conversation):
         later = find_or_add(sql, batch.continued_in)
         if not later.forgotten:
@@ -107,7 +109,7 @@ def _show_titles(sql: sqlite3.Connection, key: int, started: int | None) -> tupl
         )
     )
     (name,) = sql.execute("SELECT id FROM conversations WHERE key = ?", (key,)).fetchone()
-    origins = {own[kind]: digest(name) for kind in ("custom", "ai", "summary") if own.get(kind)}
+    origins = {own[kind]: stable_hash(name) for kind in ("custom", "ai", "summary") if own.get(kind)}
     for leaf, text in reversed(summaries.items()):
         origins.setdefault(text, leaf)
 
@@ -126,6 +128,6 @@ def _show_titles(sql: sqlite3.Connection, key: int, started: int | None) -> tupl
 
 def clear(sql: sqlite3.Connection, key: int) -> None:
     """Delete a conversation's messages and own titles. The caller summarizes it afterwards."""
-    for table in ("messages", "threads", "pull_requests"):
+    for table in ("messages", "threads", "pull_requests", "usage"):
         sql.execute(f"DELETE FROM {table} WHERE conversation = ?", (key,))
     sql.execute("DELETE FROM titles WHERE holder = ? AND leaf = 0", (key,))

@@ -26,7 +26,7 @@ class StoredMessage(NamedTuple):
     number: int
     role: Role
     time: int  # milliseconds since the epoch
-    digest: int
+    text_hash: int
     identity: int
     tool: str
     text: str

@@ -110,7 +110,7 @@ def _requests(sql: sqlite3.Connection, key: int) -> Iterator[str]:
 def _plans(sql: sqlite3.Connection, key: int, through: int) -> Iterator[str]:
     plans = sql.execute(
         "SELECT substr(body, 1, 1000) FROM messages INDEXED BY messages_in_order WHERE conversation = ? AND agent = '' "
-        "AND number <= ? AND role = 'recap' AND sort = 'plan' AND NOT undone ORDER BY outcome != 'approved', number",
+        "AND number <= ? AND role = 'recap' AND action = 'plan' AND NOT undone ORDER BY outcome != 'approved', number",
         (key, through),
     )
     for (plan,) in plans.fetchall():

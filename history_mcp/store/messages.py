@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from history_mcp.core.model import TOOL_TEXT, Entry, FileUse, Outcome, Role, digest
+from history_mcp.core.model import TOOL_TEXT, Entry, FileUse, Outcome, Role, stable_hash
+from history_mcp.store.parts import pack_parts, unpack_parts
 from history_mcp.store.schema import read_meta, write_meta
 
 _WORTH_COMPRESSING = 200
@@ -28,17 +29,19 @@ class Packed(NamedTuple):
     role: str
     time: int
     origin: int
-    digest: int
+    text_hash: int
     identity: int
     branch: str
     tool: str
     size: int
     body: str | bytes
     agent: str
-    sort: str
+    action: str
     call: str
     outcome: str
     undone: bool
+    parts: bytes | None
+    compacted: bool
     files: tuple[FileUse, ...]
 
 
@@ -47,23 +50,24 @@ _INSERT = f"INSERT OR IGNORE INTO messages ({', '.join(_COLUMNS)}) VALUES ({','.
 
 
 def pack(entry: Entry, origin: int | None = None) -> Packed:
-    origin = digest(entry.origin) if origin is None else origin
-    text_digest = digest(entry.text)
-    identity = digest(f"{origin} {entry.role} {text_digest}")
+    origin = stable_hash(entry.origin) if origin is None else origin
+    text_hash = stable_hash(entry.text)
+    identity = stable_hash(f"{origin} {entry.role} {text_hash}")
     compress = entry.role in TOOL_TEXT and len(entry.text) > _WORTH_COMPRESSING
     body = zlib.compress(entry.text.encode(), 1) if compress else entry.text
     files = entry.files
-    if _changed_nothing(entry.sort, entry.outcome):
+    if _changed_nothing(entry.action, entry.outcome):
         files = tuple(FileUse(use.path, False) for use in files)
     return Packed(
-        entry.role.value, min(max(entry.time, 0), LATEST_TIME), origin, text_digest, identity, entry.branch, entry.tool,
-        len(entry.text), body, entry.agent, entry.sort, entry.call, entry.outcome, entry.undone, files,
+        entry.role.value, min(max(entry.time, 0), LATEST_TIME), origin, text_hash, identity, entry.branch, entry.tool,
+        len(entry.text), body, entry.agent, entry.action, entry.call, entry.outcome, entry.undone,
+        pack_parts(entry.parts, entry.text), entry.compacted, files,
     )  # fmt: skip
 
 
-def _changed_nothing(sort: str, outcome: str) -> bool:
+def _changed_nothing(action: str, outcome: str) -> bool:
     """A command that fails may have written its files all the same."""
-    return outcome == "declined" or (outcome == "failed" and sort != "command")
+    return outcome == "declined" or (outcome == "failed" and action != "command")
 
 
 def unpack(body: str | bytes) -> str:
@@ -94,7 +98,7 @@ def give_outcomes(
     calls = {
         (entry.agent, entry.call): entry
         for entry in entries
-        if entry.role is Role.CALL or (entry.role is Role.RECAP and entry.sort == "plan")
+        if entry.role is Role.CALL or (entry.role is Role.RECAP and entry.action == "plan")
     }
     left = []
     for agent, call, outcome in outcomes:
@@ -139,7 +143,7 @@ class Appender:
     def set_outcome(self, agent: str, call: str, outcome: Outcome) -> None:
         found = self._sql.execute(
             "SELECT id, undone FROM messages WHERE conversation = ? AND +agent = ? AND +role IN ('call', 'recap') "
-            "AND call = ? AND (role = 'call' OR sort = 'plan') ORDER BY number DESC LIMIT 1",
+            "AND call = ? AND (role = 'call' OR action = 'plan') ORDER BY number DESC LIMIT 1",
             (self._conversation, agent, call),
         ).fetchone()
         if found and call:
@@ -148,8 +152,8 @@ class Appender:
     def rewind(self, first: str, replacement: str) -> None:
         """Mark as undone from one origin up to another, or to the thread's end if there is no replacement."""
         place = "SELECT agent, number FROM messages WHERE conversation = ? AND origin = ? AND number ORDER BY 1, 2"
-        start = self._sql.execute(place, (self._conversation, digest(first))).fetchone()
-        end = self._sql.execute(place, (self._conversation, digest(replacement))).fetchone()
+        start = self._sql.execute(place, (self._conversation, stable_hash(first))).fetchone()
+        end = self._sql.execute(place, (self._conversation, stable_hash(replacement))).fetchone()
         if start and (end or not replacement):
             marked = self._sql.execute(
                 "UPDATE messages SET undone = 1, amended = 1 WHERE conversation = ? AND agent = ? AND number >= ? "
@@ -165,7 +169,7 @@ class Appender:
     def _amend(self, message: int, outcome: str, undone: bool) -> None:
         changed = self._sql.execute(
             "UPDATE messages SET outcome = ?1, undone = ?2, amended = 1 WHERE id = ?3 "
-            "AND (outcome, undone) != (?1, ?2) RETURNING sort",
+            "AND (outcome, undone) != (?1, ?2) RETURNING action",
             (outcome, undone, message),
         ).fetchall()
         self.amended |= bool(changed)
@@ -188,17 +192,20 @@ class Appender:
 def load_entry(sql: sqlite3.Connection, message: int) -> Entry | None:
     """A stored message as an entry, whose origin is the stored hash of the real one."""
     row = sql.execute(
-        "SELECT role, body, time, origin, agent, branch, tool, sort, call, outcome, undone FROM messages WHERE id = ?",
+        "SELECT role, body, time, origin, agent, branch, tool, action, call, outcome, undone, parts, compacted "
+        "FROM messages WHERE id = ?",
         (message,),
     ).fetchone()
     if row is None:
         return None
-    role, body, when, origin, agent, branch, tool, sort, call, outcome, undone = row
+    role, body, when, origin, agent, branch, tool, action, call, outcome, undone, parts, compacted = row
     uses = sql.execute("SELECT path, edited FROM file_uses WHERE message = ?", (message,))
     files = tuple(FileUse(path, bool(edited)) for path, edited in uses)
+    text = unpack(body)
     return Entry(
-        Role(role), unpack(body), when, str(origin), agent, branch, tool, files, sort, call, outcome, bool(undone)
-    )
+        Role(role), text, when, str(origin), agent, branch, tool, files, action, call, outcome, bool(undone),
+        unpack_parts(parts, text), bool(compacted),
+    )  # fmt: skip
 
 
 def replace(sql: sqlite3.Connection, message: int, entry: Entry) -> int:

@@ -31,7 +31,7 @@ class _Row(NamedTuple):
     call: str
     role: str
     tool: str
-    sort: str
+    action: str
     identity: int
     time: int
     body: str | bytes
@@ -39,7 +39,7 @@ class _Row(NamedTuple):
 
 _ALL_ROWS = (
     f"SELECT {', '.join(_Row._fields)} FROM messages INDEXED BY messages_in_order WHERE conversation = ? "
-    "AND role IN ('call', 'output', 'error') AND sort IN ('command', 'other') ORDER BY agent, number"
+    "AND role IN ('call', 'output', 'error') AND action IN ('command', 'other') ORDER BY agent, number"
 )
 _OF_RESULT = "SELECT conversation, id, time, ?, ? FROM messages WHERE conversation = ? AND agent = ? AND identity = ?"
 
@@ -49,15 +49,15 @@ def derive(sql: sqlite3.Connection, key: int, appended: Sequence[Packed] | None)
     rows: Iterable[_Row | Packed] = map(_Row._make, sql.execute(_ALL_ROWS, (key,))) if appended is None else appended
     commands: dict[tuple[str, str], str] = {}
     for row in rows:
-        if row.role == "call" and row.sort == "command":
+        if row.role == "call" and row.action == "command":
             commands[row.agent, row.call] = unpack(row.body)
-        elif row.role in ("output", "error") and row.sort == "command" and row.call:
+        elif row.role in ("output", "error") and row.action == "command" and row.call:
             command = commands.pop((row.agent, row.call), "") or _command_of(sql, key, row)
             if ("commit" in command or "git" in command or "gt " in command) and _COMMITTING.search(command):
                 _add_commits(sql, key, row, command)
             if row.role == "output" and _OPENING.search(command):
                 _add_pull_requests(sql, key, row, _PULL_REQUEST.finditer(unpack(row.body)))
-        elif row.role == "output" and row.sort == "other" and _OPENING_TOOL.search(row.tool):
+        elif row.role == "output" and row.action == "other" and _OPENING_TOOL.search(row.tool):
             _add_pull_requests(sql, key, row, islice(_PULL_REQUEST.finditer(unpack(row.body)), 1))
 
 

@@ -33,7 +33,7 @@ def add_prompts(
         held = {origin for (origin,) in sql.execute("SELECT origin FROM messages WHERE conversation = ?", (known.key,))}
         appender = Appender(sql, known.key, None, policy.versions)
         for message in (pack(prompt.entry) for prompt in group):
-            if message.origin not in held and message.digest not in elsewhere:
+            if message.origin not in held and message.text_hash not in elsewhere:
                 appender.append(message)
         if appender.added:
             place = {} if known.project else {"project": project, "repository": repository}
@@ -51,7 +51,7 @@ def _said_in_transcripts(sql: sqlite3.Connection, project: str, prompts: Sequenc
     """Digests of the project's prompts from the same time. Without a session, only its text tells that we have one."""
     times = [prompt.entry.time for prompt in prompts]
     rows = sql.execute(
-        "SELECT digest FROM conversations CROSS JOIN messages INDEXED BY messages_spoken ON conversation = key "
+        "SELECT text_hash FROM conversations CROSS JOIN messages INDEXED BY messages_spoken ON conversation = key "
         "WHERE project = ? AND NOT prompts_only AND ended >= ? AND started <= ? AND agent = '' "
         f"AND role IN {SPOKEN_ROLES} AND role = 'user'",
         (project, min(times) - SAME_PROMPT_MILLISECONDS, max(times) + SAME_PROMPT_MILLISECONDS),

@@ -14,15 +14,19 @@ from history_mcp.core.exclusion import is_excluded
 from history_mcp.core.model import Commit, Conversation, Message, Outcome, PullRequest, Role, Thread
 from history_mcp.store.database import Database
 from history_mcp.store.feed import Head, StoredMessage
-from history_mcp.store.library import KINDS, Edit, FileTouch, link
 from history_mcp.store.messages import file_name, moment, unpack
+from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import SPOKEN_ROLES
+from history_mcp.store.storage import KINDS, EditedFile, FileTouch, link
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _ROLES = {role.value: role for role in Role}
-_MESSAGE = "SELECT id, conversation, agent, number, role, time, body, tool, sort, call, outcome, undone FROM messages"
+_MESSAGE = (
+    "SELECT id, conversation, agent, number, role, time, body, tool, action, call, outcome, undone, parts, compacted "
+    "FROM messages"
+)
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _FIRST_FETCH, _LARGEST_FETCH = 8, 64
 
@@ -32,10 +36,11 @@ def _json(values: Collection[int] | Collection[Role]) -> str:
 
 
 def _message(row: tuple[Any, ...]) -> Message:
-    message, conversation, agent, number, role, time, body, tool, sort, call, outcome, undone = row
+    message, conversation, agent, number, role, time, body, tool, action, call, outcome, undone, parts, compacted = row
+    text = unpack(body)
     return Message(
-        message, conversation, agent, number, _ROLES[role], moment(time), unpack(body), tool, sort, call, outcome,
-        bool(undone),
+        message, conversation, agent, number, _ROLES[role], moment(time), text, tool, action, call, outcome,
+        bool(undone), unpack_parts(parts, text), bool(compacted),
     )  # fmt: skip
 
 
@@ -82,8 +87,8 @@ def again_if_damaged(read: Callable[Arguments, Result]) -> Callable[Arguments, R
     return reading
 
 
-class StoreLibrary:
-    """Implements Library."""
+class LocalStorage:
+    """Implements Storage."""
 
     def __init__(self, database: Database, hidden_projects: Sequence[str]) -> None:
         self._database = database
@@ -194,14 +199,14 @@ class StoreLibrary:
             return dict(sql.execute(f"SELECT id, outcome FROM messages WHERE {KINDS[kind]}"))
 
     @again_if_damaged
-    def edits(self, conversation: int) -> list[Edit]:
+    def edits(self, conversation: int) -> list[EditedFile]:
         with self._database.connection() as sql:
             rows = sql.execute(
                 "SELECT path, time FROM file_uses JOIN messages ON id = message "
                 "WHERE file_uses.conversation = ? AND edited ORDER BY time, agent, number, path",
                 (conversation,),
             )
-            return [Edit(path, moment(time)) for path, time in rows]
+            return [EditedFile(path, moment(time)) for path, time in rows]
 
     @again_if_damaged
     def branches(self) -> Mapping[str, Collection[int]]:
@@ -248,7 +253,7 @@ class StoreFeed:
 
     def messages(self, ids: Collection[int]) -> list[StoredMessage]:
         query = (
-            "SELECT id, conversation, agent, number, role, time, digest, identity, tool, body FROM messages "
+            "SELECT id, conversation, agent, number, role, time, text_hash, identity, tool, body FROM messages "
             f"WHERE id {_IN_LIST} ORDER BY id"
         )
         with self._database.connection() as sql:

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Sequence
 from itertools import combinations
 
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.store import conversations, headings, titles
 from history_mcp.store.schema import read_meta, write_meta
 
@@ -67,15 +67,16 @@ def _link_parents(sql: sqlite3.Connection, parents: dict[int, int]) -> None:
 def _link_plans(sql: sqlite3.Connection) -> None:
     """A plan that was handed to a fresh conversation was approved, though it reads as rejected where it was made."""
     handed = sql.execute(
-        "SELECT conversation, number, digest, time, continues FROM messages JOIN conversations ON key = conversation "
-        "WHERE sort = 'plan' AND role = 'recap' AND outcome = 'approved' AND call = '' AND agent = ''"
+        "SELECT conversation, number, text_hash, time, continues "
+        "FROM messages JOIN conversations ON key = conversation "
+        "WHERE action = 'plan' AND role = 'recap' AND outcome = 'approved' AND call = '' AND agent = ''"
     ).fetchall()
     made = (
-        "SELECT conversation, call, outcome FROM messages WHERE sort = 'plan' AND +role = 'recap' AND call != '' "
+        "SELECT conversation, call, outcome FROM messages WHERE action = 'plan' AND +role = 'recap' AND call != '' "
         "AND agent = '' AND time <= ? AND {} ORDER BY time DESC, number DESC LIMIT 1"
     )
     for key, number, text, time, earlier in handed:
-        plan = sql.execute(made.format("digest = ?"), (time, text)).fetchone()
+        plan = sql.execute(made.format("text_hash = ?"), (time, text)).fetchone()
         if not plan and number == 1:  # the person edited it
             of_earlier = "conversation = (SELECT key FROM conversations WHERE id = ?)"
             plan = sql.execute(made.format(of_earlier), (time, earlier)).fetchone()
@@ -85,7 +86,7 @@ def _link_plans(sql: sqlite3.Connection) -> None:
         if plan and plan[2] != "approved":
             sql.execute(
                 "UPDATE messages SET outcome = 'approved', amended = 1 WHERE conversation = ? AND +agent = '' "
-                "AND (role = 'call' OR sort = 'plan') AND role != 'user' AND call = ?",
+                "AND (role = 'call' OR action = 'plan') AND role != 'user' AND call = ?",
                 plan[:2],
             )
             conversations.summarize(sql, plan[0], appended=())
@@ -98,7 +99,7 @@ def _link_copies(sql: sqlite3.Connection, first_records: set[int]) -> None:
     groups = sql.execute(
         "SELECT first_record, group_concat(DISTINCT conversation) FROM sources WHERE agent = '' AND first_record "
         "!= ? GROUP BY first_record HAVING count(DISTINCT conversation) BETWEEN 2 AND ?",
-        (digest(""), _MAX_COPIES),
+        (stable_hash(""), _MAX_COPIES),
     ).fetchall()
     for first, members in groups:
         if first not in first_records:

@@ -37,7 +37,7 @@ def remask(database: Database, redact: Callable[[str], str], redactor: int) -> I
             changed = defaultdict[int, list[Packed]](list)
             for message, text in masked.items():
                 if text != texts[message] and (entry := load_entry(sql, message)):
-                    entry.text = text
+                    entry.text, entry.parts = text, entry.parts.masked(redact)
                     entry.files = tuple(FileUse(redact(use.path), use.edited) for use in entry.files)
                     (key,) = sql.execute(_MARK_MASKED, (redactor, replace(sql, message, entry))).fetchone()
                     changed[key].append(pack(entry, int(entry.origin)))

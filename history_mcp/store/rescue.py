@@ -17,7 +17,7 @@ from history_mcp.store.schema import migrate, write_meta
 
 # The others are derived from these.
 _NUMBERED_TABLES = ("conversations", "sources", "messages", "chains", "titles")
-_KEYED_TABLES = ("file_uses", "threads", "pull_requests", "indexes", "backups")
+_KEYED_TABLES = ("file_uses", "threads", "pull_requests", "indexes", "backups", "usage")
 _TYPES = {"INTEGER": int, "TEXT": str, "BLOB": bytes, "": str | bytes}
 
 
@@ -122,7 +122,7 @@ def _mend(sql: sqlite3.Connection) -> None:
         "INSERT INTO sources (id, conversation) SELECT source, min(conversation) FROM messages "
         "WHERE source NOT IN (SELECT id FROM sources) GROUP BY source"
     )
-    for table in ("chains", "titles", "threads", "pull_requests"):
+    for table in ("chains", "titles", "threads", "pull_requests", "usage"):
         column = "holder" if table == "titles" else "conversation"
         sql.execute(f"DELETE FROM {table} WHERE {column} NOT IN (SELECT key FROM conversations)")
     for table in ("file_uses", "pull_requests"):

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"Hmcp")
 # SQLite uses the index of spoken messages only for a query that repeats its condition.
 SPOKEN_ROLES = ("user", "task", "assistant")

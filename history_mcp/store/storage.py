@@ -10,9 +10,9 @@ from history_mcp.core.model import Conversation, Message, Outcome, Role, Thread
 
 # The messages of each kind, as a condition that both SQLite and PostgreSQL take, and have an index for.
 KINDS = {
-    "command": "role = 'call' AND sort = 'command'",
-    "edit": "role = 'call' AND sort = 'edit'",
-    "plan": "sort = 'plan' AND role IN ('call', 'recap')",
+    "command": "role = 'call' AND action = 'command'",
+    "edit": "role = 'call' AND action = 'edit'",
+    "plan": "action = 'plan' AND role IN ('call', 'recap')",
     "declined": "outcome != '' AND outcome IN ('declined', 'rejected') AND role IN ('user', 'call', 'recap')",
 }
 
@@ -26,14 +26,14 @@ class FileTouch(NamedTuple):
     edited: bool
 
 
-class Edit(NamedTuple):
+class EditedFile(NamedTuple):
     """One call's change to a file."""
 
     path: str
     time: datetime
 
 
-class Library(Protocol):
+class Storage(Protocol):
     """Implemented by the local store and by the pool. Safe to share between threads."""
 
     def conversations(self) -> Mapping[int, Conversation]:
@@ -76,7 +76,7 @@ class Library(Protocol):
         """The outcome of each message of one of the KINDS, by id, visible or not."""
         ...
 
-    def edits(self, conversation: int) -> list[Edit]:
+    def edits(self, conversation: int) -> list[EditedFile]:
         """The edits that did not fail, subagents' too, oldest first."""
         ...
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 
-from history_mcp.core.model import Title, digest
+from history_mcp.core.model import Title, stable_hash
 from history_mcp.store.conversations import summarize
 from history_mcp.store.requests import ask_all_to_purge
 from history_mcp.store.schema import read_meta, write_meta
@@ -18,7 +18,7 @@ SELECT (SELECT max(id) FROM chains) > coalesce((SELECT value FROM meta WHERE key
 
 
 def pack_records(uuids: Iterable[str]) -> bytes:
-    return b"".join(struct.pack("<q", digest(uuid)) for uuid in uuids)
+    return b"".join(struct.pack("<q", stable_hash(uuid)) for uuid in uuids)
 
 
 def add_records(sql: sqlite3.Connection, conversation: int, source: int, records: bytes) -> None:
@@ -35,7 +35,7 @@ def holds_record(sql: sqlite3.Connection, conversation: int, uuid: str) -> bool:
 
 def add_titles(sql: sqlite3.Connection, holder: int, source: int, titles: Iterable[Title]) -> None:
     """A title with no leaf is about its holder."""
-    latest = {(title.kind, digest(title.leaf) if title.leaf else 0): title.text for title in titles}
+    latest = {(title.kind, stable_hash(title.leaf) if title.leaf else 0): title.text for title in titles}
     forgotten = _forgotten_records(sql) if any(leaf for _, leaf in latest) else b""
     for (kind, leaf), text in latest.items():
         sql.execute(

@@ -14,7 +14,7 @@ from operator import attrgetter
 
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.exclusion import is_excluded, may_be_excluded
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.store import conversations, titles, tracking
 from history_mcp.store.conversations import Known
 from history_mcp.store.database import Database
@@ -162,12 +162,12 @@ class _Step:
         """The first record tells a rewritten file from one that carries on where a lost one stopped."""
         if self.file.first_record is not None:
             return
-        first, replaces = digest(first_uuid), self.file.replaces
+        first, replaces = stable_hash(first_uuid), self.file.replaces
         if replaces and parent and self._policy.archive and titles.holds_record(self._sql, self._known.key, parent):
             (before,) = self._sql.execute("SELECT first_record FROM sources WHERE id = ?", (replaces,)).fetchone()
             replaces = replaces if before == first else None
         self._change(first_record=first, replaces=replaces)
-        tracking.change(self._sql, self.file.id, parent=digest(parent) if parent else 0)
+        tracking.change(self._sql, self.file.id, parent=stable_hash(parent) if parent else 0)
 
     def take_over_outdated(self, size: int) -> None:
         """Replace what an older parser or other masking made of this same file elsewhere, or before it came back.
@@ -210,7 +210,7 @@ class _Step:
         for rewind in batch.rewinds:
             self._appender.rewind(*rewind)
         for origin in set(batch.questions):
-            _mark_asked(sql, key, self.file.agent, digest(origin))
+            _mark_asked(sql, key, self.file.agent, stable_hash(origin))
 
     def close(self, *, at_end: bool) -> None:
         # A file that has no record yet is as good as empty: it may still turn out to carry on.
@@ -244,7 +244,7 @@ class _Step:
         return False
 
     def _is_unchanged(self, stored: int, message: Packed) -> bool:
-        columns = ("time", "branch", "tool", "sort", "call")
+        columns = ("time", "branch", "tool", "action", "call", "parts", "compacted")
         details = self._sql.execute(f"SELECT {', '.join(columns)} FROM messages WHERE id = ?", (stored,)).fetchone()
         files = {path for (path,) in self._sql.execute("SELECT path FROM file_uses WHERE message = ?", (stored,))}
         return details == attrgetter(*columns)(message) and files == {use.path for use in message.files}

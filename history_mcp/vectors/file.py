@@ -1,6 +1,6 @@
 """One model's vectors for one store's texts: a disposable SQLite file that any number of processes may use.
 
-A row is a text's digest and its chunks, packed as `chunk_type` records. Rows never change and their ids only
+A row is a text's hash and its chunks, packed as `chunk_type` records. Rows never change and their ids only
 grow, so a reader's whole position is the last id that it saw and the file's epoch, which changes when rows go.
 """
 
@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.core.settings import make_private_folder
 from history_mcp.store.connection import checkpoint_if_due
 from history_mcp.vectors.embedder import MeaningError
@@ -78,7 +78,7 @@ def pack(offsets: Sequence[int], vectors: NDArray[np.float32]) -> NDArray[np.voi
 
 
 def file_name(model: str) -> str:
-    return f"{re.sub(r'[^A-Za-z0-9]+', '-', model)[:48].strip('-')}-{digest(model) % 2**48:012x}{SUFFIX}"
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', model)[:48].strip('-')}-{stable_hash(model) % 2**48:012x}{SUFFIX}"
 
 
 def delete(path: Path) -> None:
@@ -103,20 +103,20 @@ class VectorFile:
         with self._opened() as db:
             return int(db.execute("SELECT count(*) FROM texts").fetchone()[0]) if db and _state(db).epoch else 0
 
-    def digests(self, after: int, through: int) -> NDArray[np.int64]:
+    def text_hashes(self, after: int, through: int) -> NDArray[np.int64]:
         """The texts in a range of ids."""
         with self._opened() as db:
             rows = db.execute("SELECT digest FROM texts WHERE id > ? AND id <= ?", (after, through)) if db else ()
             return np.fromiter((row[0] for row in rows), np.int64)
 
     def read(self, after: int, state: State, limit: int) -> list[tuple[int, int, bytes]]:
-        """(id, digest, packed chunks) of the first texts after an id, as far as the file had come in `state`."""
+        """(id, text hash, packed chunks) of the first texts after an id, as far as the file had come in `state`."""
         return self._select("id > ? AND id <= ? ORDER BY id LIMIT ?", (after, state.last_id, limit), state)
 
-    def get(self, digests: Collection[int]) -> dict[int, NDArray[np.void]]:
+    def get(self, text_hashes: Collection[int]) -> dict[int, NDArray[np.void]]:
         """The chunks of those texts that have been embedded."""
         state = self.state()
-        rows = self._select("digest IN (SELECT value FROM json_each(?))", (str([*map(int, digests)]),), state)
+        rows = self._select("digest IN (SELECT value FROM json_each(?))", (str([*map(int, text_hashes)]),), state)
         return {key: np.frombuffer(packed, chunk_type(state.dimensions)) for _, key, packed in rows}
 
     def add(self, texts: Mapping[int, bytes], dimensions: int, still_stored: Callable[[], Collection[int]]) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from history_mcp.core.index import ROLE_CODES, Passages, Similarities
+from history_mcp.core.index import ROLE_CODES, MessageTable, Similarities
 from history_mcp.vectors.chunks import EMBEDDED_ROLES
 from history_mcp.vectors.file import State, VectorFile, chunk_type
 
@@ -13,7 +13,7 @@ _BLOCK_NUMBERS = 128 * 1024
 _MISSING, _NOT_PROSE = -1, -2
 
 
-def prose_rows(passages: Passages) -> NDArray[np.intp]:
+def prose_rows(passages: MessageTable) -> NDArray[np.intp]:
     is_prose = np.zeros(256, np.bool_)
     is_prose[[ROLE_CODES[role] for role in EMBEDDED_ROLES]] = True
     return np.flatnonzero(is_prose[passages.role])
@@ -33,14 +33,14 @@ class Table:
     def _clear(self, state: State) -> None:
         self.state = state._replace(last_id=0)
         # A row a text.
-        self._digests = np.empty(0, np.int64)
+        self._text_hashes = np.empty(0, np.int64)
         self._counts = np.empty(0, np.intp)
         # A row a chunk, in the order of their texts.
         self._offsets = np.empty(0, np.int32)
         self._scales = np.empty(0, np.float32)
         self._vectors = np.empty((0, state.dimensions), np.int8)
         # For each row of `_passages`, its text's row here.
-        self._passages: Passages | None = None
+        self._passages: MessageTable | None = None
         self._texts = np.empty(0, np.int32)
 
     def refresh(self) -> None:
@@ -50,21 +50,21 @@ class Table:
             self._clear(state)
         shape = chunk_type(state.dimensions)
         while self.state != state and (rows := self.file.read(self.state.last_id, state, _TEXTS_A_READ)):
-            ids, digests, packed = zip(*rows, strict=True)
+            ids, text_hashes, packed = zip(*rows, strict=True)
             chunks = np.frombuffer(b"".join(packed), shape)
-            _extend(self._digests, np.array(digests))
+            _extend(self._text_hashes, np.array(text_hashes))
             _extend(self._counts, np.array([*map(len, packed)]) // shape.itemsize)
             _extend(self._offsets, chunks["offset"])
             _extend(self._scales, np.nan_to_num(chunks["scale"]).clip(0, 1))
             _extend(self._vectors, chunks["vector"])
             self.state, self._passages = state._replace(last_id=ids[-1]), None
 
-    def coverage(self, passages: Passages, allowed: NDArray[np.bool_]) -> tuple[int, int]:
+    def coverage(self, passages: MessageTable, allowed: NDArray[np.bool_]) -> tuple[int, int]:
         """How many of the allowed passages have been embedded, and how many should be."""
         texts = self._texts_of(passages)
         return int(np.count_nonzero(allowed & (texts >= 0))), int(np.count_nonzero(allowed & (texts != _NOT_PROSE)))
 
-    def score(self, query: NDArray[np.float32], passages: Passages, allowed: NDArray[np.bool_]) -> Similarities:
+    def score(self, query: NDArray[np.float32], passages: MessageTable, allowed: NDArray[np.bool_]) -> Similarities:
         """Only allowed passages are scored, and each distinct text once."""
         texts = self._texts_of(passages)
         rows = np.flatnonzero(allowed & (texts >= 0))
@@ -89,15 +89,15 @@ class Table:
             np.dot(block.astype(np.float32), query, out=cosines[start : start + step])
         return cosines * self._scales[chunks]
 
-    def _texts_of(self, passages: Passages) -> NDArray[np.int32]:
+    def _texts_of(self, passages: MessageTable) -> NDArray[np.int32]:
         if passages is not self._passages:
             rows = prose_rows(passages)
             texts = np.full(len(passages.role), _NOT_PROSE, np.int32)
             texts[rows] = _MISSING
-            if len(self._digests):
-                order, wanted = np.argsort(self._digests), passages.digest[rows]
-                nearest = order[np.searchsorted(self._digests[order], wanted).clip(max=len(order) - 1)]
-                texts[rows] = np.where(self._digests[nearest] == wanted, nearest, _MISSING)
+            if len(self._text_hashes):
+                order, wanted = np.argsort(self._text_hashes), passages.text_hash[rows]
+                nearest = order[np.searchsorted(self._text_hashes[order], wanted).clip(max=len(order) - 1)]
+                texts[rows] = np.where(self._text_hashes[nearest] == wanted, nearest, _MISSING)
             self._passages, self._texts = passages, texts
         return self._texts
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from history_mcp.core.errors import HistoryError
-from history_mcp.core.index import Passages, Similarities, Snapshot
-from history_mcp.core.model import digest
+from history_mcp.core.index import MessageTable, Similarities, Snapshot
+from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Progress
 from history_mcp.core.settings import Settings
 from history_mcp.store import Store
@@ -97,7 +97,7 @@ class Vectors:
         for path in self._folder.glob("*.sqlite3"):
             if path.name.endswith(SUFFIX):
                 with closing(VectorFile(path)) as file, suppress(DamagedVectorsError):
-                    file.keep_only(self._stored_digests)
+                    file.keep_only(self._stored_text_hashes)
             else:
                 delete(path)  # of another version, so it cannot be sifted
 
@@ -118,10 +118,10 @@ class Vectors:
         parts = self._parts()
         return parts.embedder.name if parts else None
 
-    def stored(self, digests: Collection[int]) -> dict[int, NDArray[np.void]]:
+    def stored(self, text_hashes: Collection[int]) -> dict[int, NDArray[np.void]]:
         """The chunks (`file.chunk_type`) of those texts that have been embedded. Raises MeaningError."""
         parts = self._parts()
-        return parts.table.file.get(digests) if parts else {}
+        return parts.table.file.get(text_hashes) if parts else {}
 
     def close(self) -> None:
         if parts := self._opened:
@@ -144,7 +144,7 @@ class Vectors:
                 )
             return self._opened
 
-    def _similar(self, parts: _Parts, query: str, passages: Passages, allowed: NDArray[np.bool_]) -> Similarities:
+    def _similar(self, parts: _Parts, query: str, passages: MessageTable, allowed: NDArray[np.bool_]) -> Similarities:
         with self._lock:
             parts.table.refresh()
             embedded, total = parts.table.coverage(passages, allowed)
@@ -173,7 +173,7 @@ class Vectors:
             last = self._last_query = (query, vector / (np.linalg.norm(vector) or np.float32(1)))
         return last[1]
 
-    def _fill(self, passages: Passages) -> Iterator[Progress]:
+    def _fill(self, passages: MessageTable) -> Iterator[Progress]:
         waiting = Progress("embedding", 0, len(passages.role))
         yield from self._finish_job(waiting)
         if not self._service and may_fetch_unasked(self._settings) and describe_download(self._settings):
@@ -201,18 +201,18 @@ class Vectors:
             else:
                 yield progress
 
-    def _stored_digests(self) -> NDArray[np.int64]:
+    def _stored_text_hashes(self) -> NDArray[np.int64]:
         feed = self._store.feed
-        digests: list[int] = []
+        text_hashes: list[int] = []
         after, through = 0, feed.head().message
         while sizes := feed.sizes(after, through, EMBEDDED_ROLES, _MESSAGES_A_READ):
-            digests += [passage.digest for passage in feed.messages([message for message, _ in sizes])]
+            text_hashes += [passage.text_hash for passage in feed.messages([message for message, _ in sizes])]
             after = sizes[-1][0]
-        return np.array(digests, np.int64)
+        return np.array(text_hashes, np.int64)
 
 
 def _folder_of(settings: Settings, store: Path) -> Path:
     """By the store's place and not its id, so that a store made again keeps its vectors, and can still purge them."""
     place = store.relative_to(settings.data) if store.is_relative_to(settings.data) else store
-    name = store.stem if len(place.parts) == 1 else f"{store.stem}-{digest(place.as_posix()) % 2**32:08x}"
+    name = store.stem if len(place.parts) == 1 else f"{store.stem}-{stable_hash(place.as_posix()) % 2**32:08x}"
     return settings.data / "vectors" / name

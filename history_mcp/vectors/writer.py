@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from history_mcp.core.index import Passages
+from history_mcp.core.index import MessageTable
 from history_mcp.store import Store
 from history_mcp.vectors.chunks import split
 from history_mcp.vectors.embedder import Embedder, MeaningError, RefusedTextError
@@ -21,23 +21,23 @@ class Writer:
 
     def __init__(self, file: VectorFile, store: Store, embedder: Embedder) -> None:
         self.file, self._embedder = file, embedder
-        self._feed, self._library = store.feed, store.library
+        self._feed, self._storage = store.feed, store.storage
         self._state = State()
-        self._embedded = np.empty(0, np.int64)  # sorted digests
+        self._embedded = np.empty(0, np.int64)  # sorted text_hashes
 
-    def missing(self, passages: Passages) -> tuple[NDArray[np.intp], int]:
+    def missing(self, passages: MessageTable) -> tuple[NDArray[np.intp], int]:
         """A row for each text without vectors, newest first; and the number of texts."""
         rows = prose_rows(passages)
         total = len(rows)
-        rows = rows[~self._is_embedded(passages.digest[rows])]
+        rows = rows[~self._is_embedded(passages.text_hash[rows])]
         total -= len(rows)
         if len(rows):  # an excluded project's older conversations stay in the store, but must go to no service
-            rows = rows[np.isin(passages.conversation[rows], list(self._library.conversations()))]
+            rows = rows[np.isin(passages.conversation[rows], list(self._storage.conversations()))]
         rows = rows[np.lexsort((passages.message[rows], passages.time[rows]))[::-1]]
-        rows = rows[np.sort(np.unique(passages.digest[rows], return_index=True)[1])]
+        rows = rows[np.sort(np.unique(passages.text_hash[rows], return_index=True)[1])]
         return rows, total + len(rows)
 
-    def embed_first(self, passages: Passages, rows: NDArray[np.intp]) -> int:
+    def embed_first(self, passages: MessageTable, rows: NDArray[np.intp]) -> int:
         """Embed and save about one batch from the start of the rows. Returns how many rows are dealt with."""
         rows = rows[: 4 * self._embedder.batch_size]
         taken = 0
@@ -46,7 +46,7 @@ class Writer:
         offsets: dict[int, list[int]] = {}
         while taken < len(rows) and len(texts) < self._embedder.batch_size:
             some = rows[taken : taken + _TEXTS_A_READ]
-            wanted = some[~self._is_embedded(passages.digest[some])]  # another process may be filling too
+            wanted = some[~self._is_embedded(passages.text_hash[some])]  # another process may be filling too
             found = {passage.message: passage for passage in self._feed.messages(passages.message[wanted].tolist())}
             for message in passages.message[some].tolist():
                 passage = found.get(message)
@@ -55,9 +55,9 @@ class Writer:
                     self._save(ids, offsets, texts)
                     return taken
                 taken += 1
-                if passage and passage.digest not in offsets:
+                if passage and passage.text_hash not in offsets:
                     ids.append(message)
-                    offsets[passage.digest] = [chunk.offset for chunk in chunks]
+                    offsets[passage.text_hash] = [chunk.offset for chunk in chunks]
                     texts += [chunk.text for chunk in chunks]
         self._save(ids, offsets, texts)
         return taken
@@ -71,11 +71,11 @@ class Writer:
         if len(lengths) > 1:
             raise MeaningError("The model gave vectors of different lengths; check that one model answers to its name.")
         packed, vectors = {}, iter(made)
-        for digest, starts in offsets.items():
+        for text_hash, starts in offsets.items():
             kept = {start: vector for start in starts if (vector := next(vectors)) is not None}
-            packed[digest] = pack(list(kept), np.stack(list(kept.values()))).tobytes() if kept else b""
+            packed[text_hash] = pack(list(kept), np.stack(list(kept.values()))).tobytes() if kept else b""
         dimensions = max(lengths, default=0)
-        self.file.add(packed, dimensions, lambda: [passage.digest for passage in self._feed.messages(ids)])
+        self.file.add(packed, dimensions, lambda: [passage.text_hash for passage in self._feed.messages(ids)])
 
     def _embed(self, texts: Sequence[str], *, service_works: bool = False) -> Iterator[NDArray[np.float32] | None]:
         """None for a text that the service refuses, so that one text cannot hold up all the rest for ever."""
@@ -90,13 +90,13 @@ class Writer:
                 yield from self._embed(texts[: len(texts) // 2], service_works=True)
                 yield from self._embed(texts[len(texts) // 2 :], service_works=True)
 
-    def _is_embedded(self, digests: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def _is_embedded(self, text_hashes: NDArray[np.int64]) -> NDArray[np.bool_]:
         state = self.file.state()
         if state.epoch != self._state.epoch or state.last_id < self._state.last_id:
             self._state, self._embedded = State(), np.empty(0, np.int64)
         if state != self._state:
-            added = np.sort(self.file.digests(self._state.last_id, state.last_id))
+            added = np.sort(self.file.text_hashes(self._state.last_id, state.last_id))
             self._state, self._embedded = state, np.insert(self._embedded, self._embedded.searchsorted(added), added)
         if not len(self._embedded):
-            return np.zeros(len(digests), np.bool_)
-        return np.asarray(self._embedded.take(self._embedded.searchsorted(digests), mode="clip") == digests)
+            return np.zeros(len(text_hashes), np.bool_)
+        return np.asarray(self._embedded.take(self._embedded.searchsorted(text_hashes), mode="clip") == text_hashes)

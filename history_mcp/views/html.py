@@ -49,14 +49,14 @@ class Row:
     @property
     def is_step(self) -> bool:
         """Whether it is folded to one line."""
-        return self.message.role in _STEPS or (self.message.role is Role.RECAP and self.message.sort != "plan")
+        return self.message.role in _STEPS or (self.message.role is Role.RECAP and self.message.action != "plan")
 
     @property
     def is_open(self) -> bool:
         """A short edit, and a question to the person, are part of the story."""
         if self.message.role is not Role.CALL or self.refusal or len(self.message.text) > 2000:
             return False
-        return self.message.sort == "question" or 0 < len(self.diff) <= _SHORT_DIFF_LINES
+        return self.message.action == "question" or 0 < len(self.diff) <= _SHORT_DIFF_LINES
 
     @property
     def error(self) -> Message | None:
@@ -70,7 +70,7 @@ class Row:
     @cached_property
     def diff(self) -> list[Line]:
         message = self.message
-        is_edit = message.role is Role.CALL and message.sort == "edit"
+        is_edit = message.role is Role.CALL and message.action == "edit"
         return read_diff(message.text) if is_edit and len(message.text) <= MAX_MARKDOWN_CHARS else []
 
     def lines(self, kind: str) -> int:

@@ -128,8 +128,8 @@ def _excerpt(excerpt: "Excerpt") -> Record:
 
 def message_record(message: Message) -> Record:
     record = _message(message) | {"undone": message.undone}
-    if message.sort or message.role is Role.CALL:
-        record |= {"sort": message.sort, "call": message.call, "outcome": message.outcome or None}
+    if message.action or message.role is Role.CALL:
+        record |= {"sort": message.action, "call": message.call, "outcome": message.outcome or None}
     return record
 
 

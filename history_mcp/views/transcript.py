@@ -20,7 +20,7 @@ def speaker(message: Message | Excerpt, source: str = DEFAULT_SOURCE) -> str:
     """Who or what a message is from, such as "claude" or "Bash output"."""
     if message.role is Role.ASSISTANT:
         return source.partition("-")[0]
-    if message.role is Role.RECAP and message.sort == "plan":
+    if message.role is Role.RECAP and message.action == "plan":
         return "plan"
     tool = one_line(message.tool, 48) if message.role in TOOL_TEXT else ""
     return f"{tool} {message.role}".lstrip()
@@ -50,9 +50,9 @@ def brief(message: Message) -> str:
 
 def gist(call: Message) -> str:
     """A call's first line is its command, path or pattern. A question is needed whole to make sense of its answer."""
-    if call.sort == "question":
+    if call.action == "question":
         return one_line(call.text, 5 * CALL_CHARS)
-    if call.sort == "command":
+    if call.action == "command":
         return one_line(main_command(call.text), CALL_CHARS)
     return one_line(call.text[: 10 * CALL_CHARS].lstrip().partition("\n")[0], CALL_CHARS)
 

@@ -21,7 +21,7 @@ def turned_on(box):
 
 def calls(box, talk):
     messages = box.history().messages(talk.id)
-    return [(m.role.value, m.sort, m.outcome, m.text) for m in messages if m.sort]
+    return [(m.role.value, m.action, m.outcome, m.text) for m in messages if m.action]
 
 
 def standing(history, talk):

@@ -70,7 +70,7 @@ def test_a_days_work_is_read_in_full_and_once(box, agent):
     ]
     calls = [m for m in messages if m.role.value == "call"]
     results = {m.call: m.text.splitlines()[0] for m in messages if m.call and m not in calls}
-    assert [(m.sort, m.text.splitlines()[0], m.outcome, results[m.call]) for m in calls] == [
+    assert [(m.action, m.text.splitlines()[0], m.outcome, results[m.call]) for m in calls] == [
         ("command", "pytest -k basket", "failed", "1 failed"),
         ("edit", f"{CWD}/basket.py", "ok", "Done."),
         ("command", "git push --force", "declined", "(declined)"),

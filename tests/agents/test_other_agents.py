@@ -23,7 +23,7 @@ def texts(history, talk):
 
 
 def plans(history, talk):
-    return [(m.role.value, m.outcome, m.text) for m in history.messages(talk.id) if m.sort == "plan"]
+    return [(m.role.value, m.outcome, m.text) for m in history.messages(talk.id) if m.action == "plan"]
 
 
 def test_gemini_keeps_rewound_and_compacted_turns_once(box):

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from history_mcp.core.index import ROLE_CODES
-from history_mcp.core.model import Role, digest
+from history_mcp.core.model import Role, stable_hash
 from history_mcp.indexer import follow
 from history_mcp.indexer.workers import Workers
 from history_mcp.keywords import batches, budget
@@ -50,7 +50,7 @@ def test_the_table_describes_each_message(rig):
     table = rig.index.snapshot().passages
     (stored,) = rig.store.feed.messages([1])
     assert [column.tolist() for column in table] == [
-        [1], [stored.conversation], [1_700_000_000], [ROLE_CODES[Role.TASK]], [True], [5], [digest(stored.text)],
+        [1], [stored.conversation], [1_700_000_000], [ROLE_CODES[Role.TASK]], [True], [5], [stable_hash(stored.text)],
         [stored.identity],
     ]  # fmt: skip
 

@@ -65,7 +65,7 @@ def test_abridged_text_keeps_to_its_room_and_shows_the_best_spot(before, after, 
 def test_any_conversation_keeps_to_any_budget(box):
     settings = load_settings()
     store = Store(settings.store_path)
-    reader = Reader(store.library, None, None, settings, lambda: ("The index is being built. " * 12,))
+    reader = Reader(store.storage, None, None, settings, lambda: ("The index is being built. " * 12,))
     roles = st.sampled_from([role for role in Role if role not in (Role.TITLE, Role.TASK)])
     messages = st.lists(st.tuples(roles, texts, st.sampled_from(["", "", "", "a" * 90])), min_size=1, max_size=12)
 

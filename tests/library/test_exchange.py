@@ -90,8 +90,8 @@ def test_the_messages_it_reads_do_not_grow_with_the_conversation(box, monkeypatc
         for n in range(turns):
             talk.user(f"ask {n}").claude(f"answer {n}")
     history = box.history()
-    walk, read = history._library.walk, []
-    monkeypatch.setattr(history._library, "walk", lambda *a, **k: (read.append(m) or m for m in walk(*a, **k)))
+    walk, read = history._storage.walk, []
+    monkeypatch.setattr(history._storage, "walk", lambda *a, **k: (read.append(m) or m for m in walk(*a, **k)))
     counts = []
     for talk, number in zip(talks, (11, 601), strict=True):
         read.clear()

@@ -247,4 +247,4 @@ def test_a_note_remembered_during_a_scan_stays(desk, monkeypatch):
 
     monkeypatch.setattr(scan, "scan_all", overtaken)
     list(mirror.sync_own())
-    assert len(mirror.store.library.conversations()) == 1
+    assert len(mirror.store.storage.conversations()) == 1

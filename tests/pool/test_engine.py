@@ -1,4 +1,4 @@
-"""The local engines' contract, and the Library's, over the pool."""
+"""The local engines' contract, and the Storage's, over the pool."""
 
 import random
 from dataclasses import replace
@@ -177,7 +177,7 @@ def test_every_answer_is_the_local_one(laptop):
     def asked(library):
         return sorted(each.text for each in library.messages(library.questions(talk.id)).values())
 
-    assert asked(pooled.view) == asked(local._pipeline.store.library) == ["when did we discuss the gateway?"]
+    assert asked(pooled.view) == asked(local._pipeline.store.storage) == ["when did we discuss the gateway?"]
     prompts = [
         each.number
         for each in pooled.view.walk(pooled.conversation(talk.id).key, "", 99, backwards=True, roles=[Role.USER])

@@ -52,4 +52,4 @@ def test_vectors_leave_with_their_text(site, laptop, talks):
     with laptop.open() as history:
         forgetting.forget(history._pipeline, [talks[GARDEN].id, talks[RETRY].id])
     laptop.push()
-    assert site.sql("SELECT digest FROM vectors") == site.sql("SELECT digest FROM messages")
+    assert site.sql("SELECT text_hash FROM vectors") == site.sql("SELECT text_hash FROM messages")

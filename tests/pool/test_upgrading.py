@@ -51,13 +51,13 @@ def test_a_push_brings_all_of_it_up_to_date_and_never_empties_it(site, laptop, r
     reader = laptop.reader()
 
     def marks(history, name):
-        return [(m.number, m.role, m.sort, m.call, m.outcome) for m in history.messages(name)]
+        return [(m.number, m.role, m.action, m.call, m.outcome) for m in history.messages(name)]
 
     for each in local.recent(limit=50).conversations:
         assert marks(reader, each.conversation.id) == marks(local, each.conversation.id)
     lost = reader.conversation(LOST)
     assert ([commit.sha for commit in lost.commits], lost.ended.year) == (["4e1f9ab"], 2026)
-    assert [m.outcome for m in reader.messages(LOST) if m.sort == "command" and m.role == "call"] == ["failed", "ok"]
+    assert [m.outcome for m in reader.messages(LOST) if m.action == "command" and m.role == "call"] == ["failed", "ok"]
     assert [m.role for m in reader.messages(LOST) if "kestrel" in m.text] == ["recap"]
     assert found(reader, "xenopus", branch="cap-retries") == [LOST]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from history_mcp.features.pool import admin
-from history_mcp.store.library import KINDS
+from history_mcp.store.storage import KINDS
 from tests.support import REPOSITORY, found
 
 DECLINED = (
@@ -40,7 +40,7 @@ def test_the_pool_says_what_the_store_says_as_a_conversation_grows(laptop):
         laptop.push(), pooled.refresh()
         assert everything(pooled) == everything(local)
         for kind in KINDS:
-            libraries = (pooled.view, local._library)
+            libraries = (pooled.view, local._storage)
             kinds = [{one.messages([id])[id].text: end for id, end in one.of_kind(kind).items()} for one in libraries]
             assert kinds[0] == kinds[1]
 

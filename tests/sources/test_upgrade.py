@@ -29,7 +29,7 @@ def test_calls_find_their_results():
     )
     first = {entry.call: place for place, entry in reversed(list(enumerate(batch.entries)))}
     assert [first[entry.call] for entry in batch.entries] == [0, 1, 2, 1, 2, 5, 5, 7, 7, 9, 9, 11]
-    assert [(entry.sort, entry.outcome) for entry in batch.entries if entry.role == "call"] == [
+    assert [(entry.action, entry.outcome) for entry in batch.entries if entry.role == "call"] == [
         ("command", "ok"),
         ("command", "failed"),
         ("read", "ok"),

@@ -47,7 +47,7 @@ def released(store_path):
 def as_an_older_parser(store_path):
     """It knew nothing of calls, and took a teammate's report for the person's words."""
     with closing(sqlite3.connect(store_path)) as sql, sql:
-        sql.execute("UPDATE messages SET parser = 1, sort = '', call = '', outcome = ''")
+        sql.execute("UPDATE messages SET parser = 1, action = '', call = '', outcome = ''")
         sql.execute("UPDATE messages SET role = 'user', identity = identity + 1 WHERE role = 'recap'")
         sql.execute("UPDATE sources SET parser = 1, state_parser = 1")
 
@@ -58,7 +58,7 @@ def test_archived_messages_keep_number_and_text_and_get_their_calls(box, store_p
     ids = [each.conversation.id for each in history.recent(limit=50).conversations]
     messages = [message for name in ids for message in history.messages(name)]
     commands = [each for each in messages if each.tool == "Bash" and each.role == "call"]
-    assert commands and all(each.sort == "command" and each.outcome and each.call for each in commands)
+    assert commands and all(each.action == "command" and each.outcome and each.call for each in commands)
     assert all(each.call in {call.call for call in commands} for each in messages if each.tool == "Bash")
     counter = run_sql(store_path, "SELECT max(id) FROM messages")
     history.refresh()
@@ -93,7 +93,7 @@ def test_a_kill_loses_nothing(box, store_path, released, statement, count):
     assert run_sql(store_path, "PRAGMA user_version") == [(2 if has_columns else 1,)]
     box.history()
     assert run_sql(store_path, STORED) == released
-    assert run_sql(store_path, "SELECT 1 FROM messages WHERE role = 'call' AND sort = ''") == []
+    assert run_sql(store_path, "SELECT 1 FROM messages WHERE role = 'call' AND action = ''") == []
     assert not list(box.home.rglob("*.part"))
 
 
@@ -123,7 +123,7 @@ def test_a_transcript_is_read_again_and_nothing_is_doubled(box, store_path, fate
 
     def stored():
         with box.history() as history:
-            return [(m.number, m.role, m.sort, m.outcome, m.text) for m in history.messages(talk.id)]
+            return [(m.number, m.role, m.action, m.outcome, m.text) for m in history.messages(talk.id)]
 
     fresh = stored()
     if fate in ("moved", "came back"):

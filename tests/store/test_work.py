@@ -35,7 +35,7 @@ def test_calls_have_their_sort_their_outcome_and_their_result(box, read):
     talk.user("<task-notification><task-id>b1</task-id><status>failed</status></task-notification>")
     history = read(box, talk)
     messages = list(history.messages(talk.id))
-    calls = {m.call: (m.sort, m.outcome, []) for m in messages if m.role == "call"}
+    calls = {m.call: (m.action, m.outcome, []) for m in messages if m.role == "call"}
     for result in (m for m in messages if m.role != "call"):
         calls[result.call][2].append(result.text)
     assert list(calls.values()) == [
@@ -88,7 +88,7 @@ def test_a_plan_carried_out_elsewhere_was_approved(box, pointer, in_order):
     for step in steps if in_order else reversed(steps):
         step()
     history = box.history()
-    plans = [(m.text, m.outcome) for m in history.messages(first.id) if m.sort == "plan"]
+    plans = [(m.text, m.outcome) for m in history.messages(first.id) if m.action == "plan"]
     assert plans == [("# Drop it", "rejected"), ("keep it", "rejected"), (PLAN, "approved")]
     assert history.conversation(first.id).continued_in == (second.id,)
     assert history.conversation(second.id).title == "Move the kudu queue"
@@ -96,7 +96,7 @@ def test_a_plan_carried_out_elsewhere_was_approved(box, pointer, in_order):
 
 def test_a_plan_that_only_its_approval_holds(box):
     talk = box.talk().tool("ExitPlanMode", {}, f"User has approved your plan. Start.\n\n## Approved Plan:\n{PLAN}")
-    assert [(m.text, m.outcome) for m in box.history().messages(talk.id) if m.sort == "plan"] == [(PLAN, "approved")]
+    assert [(m.text, m.outcome) for m in box.history().messages(talk.id) if m.action == "plan"] == [(PLAN, "approved")]
 
 
 def copy_of(box, talk, days_ago):
@@ -208,7 +208,7 @@ def test_titles_that_begin_alike_are_told_apart_for_as_long_as_they_clash(box):
 def test_a_plan_handed_over_within_one_file_is_approved_and_not_doubled(box):
     talk = box.talk().user("Think.").tool("ExitPlanMode", {"plan": "# Draft"}, DECLINED, failed=True)
     talk.user(f"Implement the following plan:\n\n{PLAN}").user(f"Implement the following plan:\n\n{PLAN}")
-    plans = [(m.text, m.outcome) for m in box.history().messages(talk.id) if m.sort == "plan"]
+    plans = [(m.text, m.outcome) for m in box.history().messages(talk.id) if m.action == "plan"]
     assert plans == [("# Draft", "approved"), (PLAN, "approved")]
 
 

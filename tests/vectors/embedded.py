@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from history_mcp.app import Application
-from history_mcp.core.index import ROLE_CODES, Passages
+from history_mcp.core.index import ROLE_CODES, MessageTable
 from history_mcp.core.model import Entry, Role
 from history_mcp.core.settings import load_settings
 from history_mcp.store import Store
@@ -44,14 +44,14 @@ class Embedded:
 
     def snapshot(self):
         found = self.messages()
-        passages = Passages(
+        passages = MessageTable(
             message=np.array([each.message for each in found], np.int64),
             conversation=np.array([each.conversation for each in found], np.int32),
             time=np.array([each.time // 1000 for each in found], np.uint32),
             role=np.array([ROLE_CODES[each.role] for each in found], np.uint8),
             subagent=np.zeros(len(found), np.bool_),
             length=np.ones(len(found), np.uint32),
-            digest=np.array([each.digest for each in found], np.int64),
+            text_hash=np.array([each.text_hash for each in found], np.int64),
             identity=np.array([each.identity for each in found], np.int64),
         )
         return SimpleNamespace(passages=passages)

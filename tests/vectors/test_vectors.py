@@ -11,7 +11,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from history_mcp.core.model import Role, digest
+from history_mcp.core.model import Role, stable_hash
 from history_mcp.vectors import MeaningError, open_embedder
 from history_mcp.vectors.file import pack
 from tests.support import put, wait_until
@@ -25,7 +25,7 @@ def embedded(box):
 
 
 def vector_bytes(embedded, text):
-    return embedded.vectors.stored([digest(text)])[digest(text)]["vector"].tobytes()
+    return embedded.vectors.stored([stable_hash(text)])[stable_hash(text)]["vector"].tobytes()
 
 
 @pytest.mark.parametrize(
@@ -73,15 +73,15 @@ def test_the_released_vectors_are_kept_unless_they_were_cut_short(embedded, firs
     marked = pack([0], np.ones((1, 384), np.float32)).tobytes()
     (path,) = embedded.files()
     with closing(sqlite3.connect(path.rename(str(path).replace("-v2.", "-v1.")))) as db, db:
-        db.execute("UPDATE texts SET chunks = iif(digest = ?, ?, ?)", (digest(long), marked * 3, marked))
-        db.execute("INSERT INTO texts (digest, chunks) VALUES (?, ?)", (digest("forgotten"), marked))
+        db.execute("UPDATE texts SET chunks = iif(digest = ?, ?, ?)", (stable_hash(long), marked * 3, marked))
+        db.execute("INSERT INTO texts (digest, chunks) VALUES (?, ?)", (stable_hash("forgotten"), marked))
         db.execute("ALTER TABLE texts RENAME chunks TO stretches")
         db.execute("PRAGMA user_version = 1")
     if first == "purge":
         embedded.vectors.purge()
     embedded.fill()
-    stored = embedded.vectors.stored([digest(text) for text in (GARDEN, long, "forgotten")])
-    assert (stored.pop(digest(GARDEN)).tobytes(), len(stored.pop(digest(long))), stored) == (marked, 4, {})
+    stored = embedded.vectors.stored([stable_hash(text) for text in (GARDEN, long, "forgotten")])
+    assert (stored.pop(stable_hash(GARDEN)).tobytes(), len(stored.pop(stable_hash(long))), stored) == (marked, 4, {})
     assert embedded.files() == [path]
 
 
@@ -109,7 +109,7 @@ def test_the_newest_text_comes_first(embedded):
     with closing(sqlite3.connect(embedded.files()[0])) as db:
         order = [key for (key,) in db.execute("SELECT digest FROM texts ORDER BY id")]
     texts = ["newest reply", "new prompt", "older reply", "old prompt", LOGIN, GARDEN, RETRY]
-    assert order == [digest(text) for text in texts]
+    assert order == [stable_hash(text) for text in texts]
 
 
 def test_an_abandoned_fill_resumes_and_a_new_store_redoes_nothing(embedded, box):

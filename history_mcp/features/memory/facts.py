@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from history_mcp.core.errors import InputError
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.core.text import clean, one_line
 from history_mcp.features.memory import yaml_text
 from history_mcp.features.memory.items import (
@@ -50,11 +50,11 @@ class Fact:
     @property
     def id(self) -> str:
         """Closing a fact leaves its id as it was."""
-        return f"fact:{digest(f'{self.topic} {folded(self.object)} {self.valid_from}') % 16**10:010x}"
+        return f"fact:{stable_hash(f'{self.topic} {folded(self.object)} {self.valid_from}') % 16**10:010x}"
 
     @property
     def topic(self) -> str:
-        return str(digest("\n".join(folded(re.sub("[_-]", " ", part)) for part in (self.subject, self.predicate))))
+        return str(stable_hash("\n".join(folded(re.sub("[_-]", " ", part)) for part in (self.subject, self.predicate))))
 
     @property
     def statement(self) -> str:

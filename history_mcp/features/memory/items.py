@@ -24,7 +24,7 @@ _LONGEST_DATE = 60
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """All but the text. Its fields are its conversation's attributes, so any Library can carry it."""
+    """All but the text. Its fields are its conversation's attributes, so any Storage can carry it."""
 
     id: str  # "fact:<hash>", "note:<path>", "claude:<project>/<file>" or "doc:<hash>"
     kind: Kind

@@ -46,7 +46,7 @@ class Memory:
     def __init__(self, host: Host) -> None:
         self._mirror = mirror = Mirror(host.settings)
         self.pipeline = pipeline = host.new_pipeline(mirror.store, MemorySource(mirror))
-        self._recaller = Recaller(mirror.store.library, pipeline, pipeline.vectors, pipeline.settings, self._notices)
+        self._recaller = Recaller(mirror.store.storage, pipeline, pipeline.vectors, pipeline.settings, self._notices)
         self._has_few_notes = True
 
     def remember(self, drafts: Sequence[Draft], project: str = "") -> list[Outcome]:

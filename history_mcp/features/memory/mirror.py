@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import orjson
 
-from history_mcp.core.model import Entry, Role, digest
+from history_mcp.core.model import Entry, Role, stable_hash
 from history_mcp.core.results import Problem, Progress
 from history_mcp.core.settings import Settings
 from history_mcp.features.memory import scan
@@ -182,7 +182,7 @@ def _save_file(sql: sqlite3.Connection, group: str, rules: int, change: _Change)
     listed, old_rules = sql.execute(query, key).fetchone() or ("{}", rules)
     old, new = orjson.loads(listed), {}
     for parsed in change.parsed.items:
-        new[parsed.item.id] = digest(repr(parsed))
+        new[parsed.item.id] = stable_hash(repr(parsed))
         if new[parsed.item.id] != old.get(parsed.item.id):
             _put(sql, parsed, parsed.time or datetime.fromtimestamp(min(max(_modified(change.stamp), 0), 2**32)))
     for name in old.keys() - new.keys():

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from history_mcp.core.errors import InputError
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.core.text import clean, one_line
 from history_mcp.features.memory import yaml_text
 from history_mcp.features.memory.items import (
@@ -85,7 +85,7 @@ def category_of_folder(relative: PurePath) -> str:
 
 
 def fingerprint(body: str) -> str:
-    return str(digest(folded(body)))
+    return str(stable_hash(folded(body)))
 
 
 def new_note(fields: Mapping[str, Value], body: str) -> str:

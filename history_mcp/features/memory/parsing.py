@@ -8,7 +8,7 @@ from pathlib import Path
 
 from history_mcp import sources
 from history_mcp.core.exclusion import is_excluded, may_be_excluded
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.core.settings import Settings, load_settings
 from history_mcp.features.memory import facts, notes, scan
 from history_mcp.features.memory.files import read_bytes, text_of
@@ -52,7 +52,7 @@ class FileParser:
             scan.NOTES: self.options.notes,
             scan.CLAUDES: (self.options.notes, self.settings.exclude_projects, moved),
         }
-        return digest(ascii((_PARSER_VERSION, self.redact.version, own.get(group), self._trees(group))))
+        return stable_hash(ascii((_PARSER_VERSION, self.redact.version, own.get(group), self._trees(group))))
 
     def read(self, group: str, path: Path) -> ParsedFile:
         """Raises FileFault, or FileNotFoundError."""
@@ -74,7 +74,9 @@ class FileParser:
             return ParsedFile()
         tree = max(trees, key=lambda tree: len(tree.path))
         title = self._shown(path.name if str(path) == tree.path else path.relative_to(tree.path).as_posix())
-        item = Item(f"doc:{digest(ascii((group, path))) % 16**16:016x}", "document", title, tree.category, "", group)
+        item = Item(
+            f"doc:{stable_hash(ascii((group, path))) % 16**16:016x}", "document", title, tree.category, "", group
+        )
         return read_document(str(path), replace(item, path=self._shown(path)), self.redact)
 
     def note_id(self, path: Path) -> str:
@@ -101,7 +103,7 @@ class FileParser:
         if _is_kept_out(owner, project, self.settings.exclude_projects):
             return None
         folder = owner if owner == path.parent.parent else path.parent
-        name = self._id("claude", f"{digest(ascii(str(folder))) % 16**6:06x}/{path.name.removesuffix('.md')}")
+        name = self._id("claude", f"{stable_hash(ascii(str(folder))) % 16**6:06x}/{path.name.removesuffix('.md')}")
         title, shown = self._shown(path.stem), self._shown(path)
         return Item(name, "note", title, notes.DEFAULT_CATEGORY, shown, project=self._shown(project))
 
@@ -109,7 +111,9 @@ class FileParser:
         """A name that cannot be shown as it is must still tell its file from others."""
         shown = self._shown(name)
         return (
-            f"{kind}:{name}" if shown == name and name.isprintable() else f"{kind}:{digest(ascii(name)) % 16**10:010x}"
+            f"{kind}:{name}"
+            if shown == name and name.isprintable()
+            else f"{kind}:{stable_hash(ascii(name)) % 16**10:010x}"
         )
 
     def _trees(self, group: str) -> list[Tree]:

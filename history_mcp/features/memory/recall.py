@@ -1,4 +1,4 @@
-"""Searching and listing memory, over any Library and Index."""
+"""Searching and listing memory, over any Storage and Index."""
 
 import re
 from collections import Counter
@@ -17,7 +17,7 @@ from history_mcp.features.memory.items import OWN_COLLECTION, Item, slug
 from history_mcp.search.request import MAX_LIMIT, SearchRequest
 from history_mcp.search.results import Hit, SearchResult, Strength
 from history_mcp.search.searcher import Searcher
-from history_mcp.store.library import Library
+from history_mcp.store.storage import Storage
 
 _KINDS = ("fact", "note", "document")
 _MOST_SELECTIONS = 8
@@ -66,17 +66,17 @@ class _Catalogue(NamedTuple):
 
 
 class _Selection:
-    """A Library that shows only some items, so that counts and spelling know nothing of the others."""
+    """A Storage that shows only some items, so that counts and spelling know nothing of the others."""
 
-    def __init__(self, library: Library, shown: Mapping[int, Conversation], remark: str, *others: Any) -> None:
-        self._library, self.shown, self.remarks = library, shown, (remark,) if remark else ()
-        self.searcher = Searcher(cast(Library, self), *others)
+    def __init__(self, storage: Storage, shown: Mapping[int, Conversation], remark: str, *others: Any) -> None:
+        self._storage, self.shown, self.remarks = storage, shown, (remark,) if remark else ()
+        self.searcher = Searcher(cast(Storage, self), *others)
 
     def conversations(self) -> Mapping[int, Conversation]:
         return self.shown
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._library, name)
+        return getattr(self._storage, name)
 
 
 class Recaller:
@@ -84,13 +84,13 @@ class Recaller:
 
     def __init__(
         self,
-        library: Library,
+        storage: Storage,
         index: Index,
         meaning: Meaning | None,
         settings: Settings,
         notices: Callable[[], tuple[str, ...]],
     ) -> None:
-        self._library, self._searching, self.notices = library, (index, meaning, settings), notices
+        self._storage, self._searching, self.notices = storage, (index, meaning, settings), notices
         self._latest = _Catalogue({}, date.min, {}, {})
 
     def recall(self, query: str, *, category: str = "", collection: str = "", limit: int = 8) -> Recalled:
@@ -153,7 +153,7 @@ class Recaller:
         ]
 
     def _catalogue(self) -> _Catalogue:
-        latest, conversations, today = self._latest, self._library.conversations(), date.today()
+        latest, conversations, today = self._latest, self._storage.conversations(), date.today()
         if latest.conversations is not conversations or latest.today != today:
             items = {
                 key: latest.items[key] if latest.conversations.get(key) is each else Item.of(each)
@@ -182,7 +182,7 @@ class Recaller:
         }
         if len(catalogue.selections) >= _MOST_SELECTIONS:
             catalogue.selections.clear()
-        return catalogue.selections.setdefault(wanted, _Selection(self._library, shown, unknown, *self._searching))
+        return catalogue.selections.setdefault(wanted, _Selection(self._storage, shown, unknown, *self._searching))
 
     def _memos(self, catalogue: _Catalogue, hits: Sequence[Hit]) -> Iterator[Memo]:
         for hit in hits:
@@ -192,13 +192,13 @@ class Recaller:
             if item.kind != "document" and conversation.message_count <= _NOTE_SECTIONS:
                 memo = self._whole(catalogue, conversation)
             else:
-                section = next(self._library.walk(conversation.key, "", excerpt.number if excerpt else 1), None)
+                section = next(self._storage.walk(conversation.key, "", excerpt.number if excerpt else 1), None)
                 memo = _memo(catalogue, conversation, [section] if section else [])
             if memo.text:  # else it was removed a moment ago
                 yield replace(memo, excerpt=excerpt.text if excerpt else "", partial=hit.partial)
 
     def _whole(self, catalogue: _Catalogue, conversation: Conversation) -> Memo:
-        return replace(_memo(catalogue, conversation, list(self._library.walk(conversation.key))), line=0, heading="")
+        return replace(_memo(catalogue, conversation, list(self._storage.walk(conversation.key))), line=0, heading="")
 
 
 def _memo(catalogue: _Catalogue, conversation: Conversation, sections: list[Message]) -> Memo:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from history_mcp import sources
 from history_mcp.core.errors import SettingsError
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Progress
 from history_mcp.features.memory import scan
 from history_mcp.features.memory.documents import SKIPPED_FOLDERS, Listing, list_tree
@@ -39,7 +39,7 @@ class MemorySource:
 
     def fingerprint(self) -> str:
         parser = self._mirror.parser
-        return str(digest(ascii((parser.roots, parser.options.notes, parser.options.facts))))
+        return str(stable_hash(ascii((parser.roots, parser.options.notes, parser.options.facts))))
 
     def due(self) -> Collection[str] | None:
         self._mirror.follow_settings()

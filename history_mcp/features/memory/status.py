@@ -55,7 +55,7 @@ def memory_status(settings: Settings, *, was_used: bool) -> MemoryStatus | None:
             for _ in mirror.sync_own():
                 pass
             problems = mirror.problems(*OWN_GROUPS)
-            kinds = Counter(Item.of(each).kind for each in mirror.store.library.conversations().values())
+            kinds = Counter(Item.of(each).kind for each in mirror.store.storage.conversations().values())
         _ = mirror.parser.collections  # raises if their list is faulty
     except HistoryError as error:
         return MemoryStatus(error=str(error))

@@ -135,7 +135,7 @@ class _Batch:
         self._today = date.today()
         for _ in mirror.sync_own():
             pass
-        stored = mirror.store.library.conversations().values()
+        stored = mirror.store.storage.conversations().values()
         self._notes = {each.id: Item.of(each) for each in stored if each.id.startswith(("note:", "claude:"))}
         self._new: dict[Path, bytes] = {}
         self._retired: dict[Path, bytes] = {}

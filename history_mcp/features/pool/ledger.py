@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from psycopg.types.json import Jsonb
 
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.features.pool.database import integers, storable
 from history_mcp.features.pool.outbox import Labels, Local, Outbox, Position
 from history_mcp.features.pool.schema import row
@@ -242,7 +242,7 @@ class Ledger:
     def _mark(self, conversation: Local) -> int:
         """Two machines' notes of one name need not be the same note."""
         owner = self.source if self._kind is StoreKind.MEMORY else ""
-        return digest(f"{owner} {conversation.labels.name}")
+        return stable_hash(f"{owner} {conversation.labels.name}")
 
     def _find_source(self) -> tuple[int, Position] | None:
         found = self._sql.execute(

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from history_mcp.core.model import Role, digest
+from history_mcp.core.model import Role, stable_hash
 from history_mcp.keywords.analysis import MAX_COUNT, analyze
 from history_mcp.keywords.budget import indexed_text, pieces
 
@@ -41,7 +41,7 @@ class Analysed(NamedTuple):
 
 def tag(tenant: str, kind: str) -> str:
     """What lexemes start with: it keeps notes' words from history's, and other tenants' from slowing a search."""
-    return kind[0] + b32encode(digest(tenant).to_bytes(8, signed=True))[: TAG_CHARS - 1].decode()
+    return kind[0] + b32encode(stable_hash(tenant).to_bytes(8, signed=True))[: TAG_CHARS - 1].decode()
 
 
 def quoted(lexeme: str) -> str:

@@ -19,13 +19,13 @@ from history_mcp.vectors.table import no_similarities, prose_rows
 EXACT_TEXTS = 5000  # up to so many are all compared; of more, HNSW finds the nearest
 NEAREST_CHUNKS = 400
 
-_FOUND = np.dtype([("digest", ">i8"), ("start", ">i4"), ("distance", ">f8")])
-_PACKED = "SELECT string_agg(int8send(digest) || int4send(start) || float8send(distance), '') FROM"
+_FOUND = np.dtype([("text_hash", ">i8"), ("start", ">i4"), ("distance", ">f8")])
+_PACKED = "SELECT string_agg(int8send(text_hash) || int4send(start) || float8send(distance), '') FROM"
 _OURS = "model = %(model)s AND tenant = ANY (%(tenants)s)"
 _EXACT = f"""
-    {_PACKED} unnest(%(digests)s::bigint[]) text, LATERAL (
-        SELECT digest, start, embedding <=> (SELECT %(query)s::halfvec) AS distance FROM vectors
-        WHERE digest = text AND {_OURS} AND size = %(size)s OFFSET 0) v
+    {_PACKED} unnest(%(text_hashes)s::bigint[]) text, LATERAL (
+        SELECT text_hash, start, embedding <=> (SELECT %(query)s::halfvec) AS distance FROM vectors
+        WHERE text_hash = text AND {_OURS} AND size = %(size)s OFFSET 0) v
 """
 
 
@@ -36,7 +36,7 @@ class PoolMeaning:
         self._view, self._embedder = view, embedder
         self._lock = threading.Lock()
         self._seen = ("", Stamp(None, {}, {}))
-        self._embedded = np.empty(0, np.int64)  # digests, sorted
+        self._embedded = np.empty(0, np.int64)  # text_hashes, sorted
 
     def similar(self, query: str, snapshot: Snapshot, allowed: NDArray[np.bool_]) -> Similarities | None:
         try:
@@ -44,38 +44,38 @@ class PoolMeaning:
                 return None
             rows = prose_rows(snapshot.passages)
             rows = rows[allowed.take(rows)]
-            total, digests = len(rows), snapshot.passages.digest
-            rows = rows[np.isin(digests.take(rows), self._embedded_with(embedder.name))]
+            total, text_hashes = len(rows), snapshot.passages.text_hash
+            rows = rows[np.isin(text_hashes.take(rows), self._embedded_with(embedder.name))]
             notice = _partial_notice(len(rows), total)
             if not len(rows) or not query.strip() or not (vector := embedder.embed_query(query)).any():
                 return no_similarities(notice)
         except MeaningError as error:
             return no_similarities(f"Searched by keywords only. {error}")
         unit = (vector / np.linalg.norm(vector)).astype(np.float32)
-        search = partial(self._nearest, embedder.name, unit, np.unique(digests.take(rows)))
+        search = partial(self._nearest, embedder.name, unit, np.unique(text_hashes.take(rows)))
         found = np.frombuffer(self._view.database.run(self._view.tenants, search), _FOUND)
         if not len(found):
             return no_similarities(notice)
-        found = found.take(np.lexsort((found["start"], found["distance"], found["digest"])))
-        texts = found["digest"].astype(np.int64)
-        best = np.searchsorted(texts, digests.take(rows)).clip(max=len(found) - 1)
-        is_near = texts.take(best) == digests.take(rows)
+        found = found.take(np.lexsort((found["start"], found["distance"], found["text_hash"])))
+        texts = found["text_hash"].astype(np.int64)
+        best = np.searchsorted(texts, text_hashes.take(rows)).clip(max=len(found) - 1)
+        is_near = texts.take(best) == text_hashes.take(rows)
         found = found.take(best[is_near])
         cosines, offsets = (1 - found["distance"]).astype(np.float32), found["start"].astype(np.int32)
         return Similarities(rows[is_near], cosines, offsets, notice, far=rows[~is_near])
 
-    def _nearest(self, model: str, query: NDArray[np.float32], digests: NDArray[np.int64], sql: Session) -> bytes:
+    def _nearest(self, model: str, query: NDArray[np.float32], text_hashes: NDArray[np.int64], sql: Session) -> bytes:
         size, written = padded(query)
         values = {"model": model, "tenants": list(self._view.tenants), "query": written, "size": size}
-        values["digests"] = integers(digests)
-        if len(digests) <= EXACT_TEXTS or size not in INDEXED_SIZES:
+        values["text_hashes"] = integers(text_hashes)
+        if len(text_hashes) <= EXACT_TEXTS or size not in INDEXED_SIZES:
             return next(sql.execute(_EXACT, values, binary=True))[0] or b""
         # The scan goes on until enough rows have passed the filters. `+ 0` keeps the planner to this index, and an
         # unprepared statement has the list as a constant, which it hashes.
         distance = f"embedding::halfvec({size}) <=> %(query)s::halfvec({size})"
         near = (
-            f"{_PACKED} (SELECT digest, start, {distance} AS distance FROM vectors WHERE size = {size} AND {_OURS} "
-            f"AND digest + 0 = ANY (%(digests)s::bigint[]) ORDER BY distance LIMIT {NEAREST_CHUNKS}) v"
+            f"{_PACKED} (SELECT text_hash, start, {distance} AS distance FROM vectors WHERE size = {size} AND {_OURS} "
+            f"AND text_hash + 0 = ANY (%(text_hashes)s::bigint[]) ORDER BY distance LIMIT {NEAREST_CHUNKS}) v"
         )
         with sql.transaction():
             sql.execute(
@@ -96,8 +96,9 @@ class PoolMeaning:
                     seen, self._embedded = Stamp(None, {}, {}), np.empty(0, np.int64)
                 ((packed,),) = view.database.fetch(
                     view.tenants,
-                    "SELECT string_agg(int8send(digest), '') FROM unnest(%s::text[], %s::bigint[]) seen (name, last), "
-                    "LATERAL (SELECT digest FROM vectors WHERE revision > last AND tenant = name AND model = %s "
+                    "SELECT string_agg(int8send(text_hash), '') "
+                    "FROM unnest(%s::text[], %s::bigint[]) seen (name, last), "
+                    "LATERAL (SELECT text_hash FROM vectors WHERE revision > last AND tenant = name AND model = %s "
                     "OFFSET 0) v",
                     (list(view.tenants), [seen.revisions.get(name, -1) for name in view.tenants], model),
                 )

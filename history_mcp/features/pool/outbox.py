@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from history_mcp.core.files import write_file
 from history_mcp.core.locking import locked
-from history_mcp.core.model import FileUse, Role, digest
+from history_mcp.core.model import FileUse, Role, stable_hash
 from history_mcp.features.pool.database import storable
 from history_mcp.store import Store
 from history_mcp.store.feed import StoredMessage
@@ -76,7 +76,7 @@ class Marks(NamedTuple):
     """What a message has beside its text, and another machine or an earlier release may have known less of."""
 
     time: int
-    sort: str
+    action: str
     call: str
     outcome: str
     undone: bool
@@ -86,7 +86,7 @@ class Marks(NamedTuple):
 class Outbox:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.path_hash = digest(str(store.path))  # all that format 1 knew a home by
+        self.path_hash = stable_hash(str(store.path))  # all that format 1 knew a home by
 
     @cached_property
     def home(self) -> int:
@@ -95,7 +95,7 @@ class Outbox:
         with locked(path.with_suffix(".lock")):
             if not path.exists():
                 write_file(path, secrets.token_hex(16).encode())
-            return digest(f"{path.read_bytes().strip()!r} {self.store.path.name}")
+            return stable_hash(f"{path.read_bytes().strip()!r} {self.store.path.name}")
 
     def head(self) -> Position:
         with self.store.database.connection() as sql:
@@ -139,8 +139,8 @@ class Outbox:
     def marks(self, ids: Collection[int]) -> dict[int, Marks]:
         rows = self._all(f"SELECT id, {', '.join(Marks._fields)} FROM messages WHERE id {_IN_LIST}", str(list(ids)))
         return {
-            message: Marks(time, sort, storable(call), outcome, bool(undone), bool(amended))
-            for message, time, sort, call, outcome, undone, amended in rows
+            message: Marks(time, action, storable(call), outcome, bool(undone), bool(amended))
+            for message, time, action, call, outcome, undone, amended in rows
         }
 
     def successors(self, removed: Iterable[tuple[int, str, str, int, int]]) -> dict[int, int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import orjson
 
 from history_mcp.core.errors import StoreError
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Progress
 from history_mcp.features.pool.database import Database
 from history_mcp.features.pool.ledger import Ledger
@@ -98,7 +98,7 @@ class Pusher:
 
     @property
     def _routing(self) -> int:
-        return digest(self._options.routing)
+        return stable_hash(self._options.routing)
 
     def _goes_to(self, conversation: Local, tenant: str) -> bool:
         labels = conversation.labels

@@ -7,7 +7,7 @@ from psycopg import Connection, errors
 
 from history_mcp.core.errors import StoreError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WORKING_ROLE = "history_mcp_user"
 PLACE_BITS = 24  # the low bits of a message's id; the others are its conversation's id
 OLDEST_SERVER = 150_000

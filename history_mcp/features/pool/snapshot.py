@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from history_mcp.core.index import Passages, Postings
+from history_mcp.core.index import MessageTable, Postings
 from history_mcp.features.pool.database import Database
 from history_mcp.features.pool.lexemes import TAG_CHARS, decode, quoted, tag
 from history_mcp.features.pool.settings import StoreKind
@@ -31,7 +31,7 @@ _TERM_COST = 20  # what an entry of a cache takes, in postings
 class PoolSnapshot:
     """Implements Snapshot. Its table never changes, but the terms of a message deleted since may be gone."""
 
-    def __init__(self, database: Database, tenants: Sequence[str], kind: StoreKind, passages: Passages) -> None:
+    def __init__(self, database: Database, tenants: Sequence[str], kind: StoreKind, passages: MessageTable) -> None:
         self._database, self._tenants = database, tenants
         self._tags = sorted({tag(tenant, kind) for tenant in tenants})
         self.passages = passages

@@ -10,25 +10,25 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from history_mcp.core.index import ROLE_CODES, Passages
+from history_mcp.core.index import ROLE_CODES, MessageTable
 from history_mcp.core.model import Commit, Conversation, PullRequest
 from history_mcp.features.pool.database import integers
 from history_mcp.features.pool.outbox import Labels, Work
 from history_mcp.features.pool.schema import PLACE_BITS, Session, refuse_newer, row
 from history_mcp.features.pool.settings import StoreKind
 from history_mcp.features.pool.tables import id_range, refuse_newer_analyzer
-from history_mcp.store.library import link
 from history_mcp.store.messages import moment
+from history_mcp.store.storage import link
 
 _SENT_ROW = np.dtype(
-    [("message", ">i8"), ("time", ">i8"), ("digest", ">i8"), ("identity", ">i8"), ("length", ">i4"), ("role", ">i4"),
+    [("message", ">i8"), ("time", ">i8"), ("text_hash", ">i8"), ("identity", ">i8"), ("length", ">i4"), ("role", ">i4"),
      ("subagent", "?")]
 )  # fmt: skip
 _ROW = _SENT_ROW.newbyteorder("=")
 _ROWS = """
     SELECT packed FROM unnest(%s::bigint[], %s::bigint[]) wanted (low, high), LATERAL (
         SELECT string_agg(
-            int8send(id) || int8send(time / 1000) || int8send(digest) || int8send(identity) || int4send(length)
+            int8send(id) || int8send(time / 1000) || int8send(text_hash) || int8send(identity) || int4send(length)
             || int4send(array_position(%s::text[], role)) || boolsend(agent != ''), '') AS packed
         FROM messages WHERE id BETWEEN low AND high AND tenant = ANY (%s)) m
     WHERE packed NOTNULL
@@ -73,7 +73,9 @@ class State:
         contents: dict[int, int] = {}
         if self.kind is StoreKind.MEMORY and len(self.all_rows):
             ids, starts = np.unique(self.all_rows["message"] >> PLACE_BITS, return_index=True)
-            contents = dict(zip(ids.tolist(), np.add.reduceat(self.all_rows["digest"], starts).tolist(), strict=True))
+            contents = dict(
+                zip(ids.tolist(), np.add.reduceat(self.all_rows["text_hash"], starts).tolist(), strict=True)
+            )
         ranked = sorted(self.held.items(), key=lambda each: (each[1].conversation.ended, each[1].revision, each[0]))
         return dict({(each.conversation.id, contents.get(id)): (id, each) for id, each in ranked}.values())
 
@@ -88,20 +90,20 @@ class State:
         return {each.conversation.key: id for id, each in self.held.items()}
 
     @cached_property
-    def passages(self) -> Passages:
+    def passages(self) -> MessageTable:
         rows = self.all_rows
         if len(self.shown) < len(self.held):
             rows = rows[np.isin(rows["message"] >> PLACE_BITS, list(self.shown))]
         ids = np.array(sorted(self.shown), np.int64)
         keys = np.array([self.shown[id].conversation.key for id in ids.tolist()], np.int32)
-        return Passages(
+        return MessageTable(
             rows["message"].copy(),
             keys.take(np.searchsorted(ids, rows["message"] >> PLACE_BITS)),
             rows["time"].clip(0, 2**32 - 1).astype(np.uint32),
             rows["role"].astype(np.uint8),
             rows["subagent"].copy(),
             rows["length"].astype(np.uint32),
-            rows["digest"].copy(),
+            rows["text_hash"].copy(),
             rows["identity"].copy(),
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from history_mcp.core.model import FileUse, Role, digest
+from history_mcp.core.model import FileUse, Role, stable_hash
 from history_mcp.core.text import one_line
 from history_mcp.features.pool.database import integers, storable
 from history_mcp.features.pool.lexemes import SLOT_BITS, SLOTS, Analysed, Text, analyse, tag
@@ -35,7 +35,7 @@ def id_range(conversation: int) -> tuple[int, int]:
 
 
 def file_key(path: str) -> int:
-    return digest(file_name(path))
+    return stable_hash(file_name(path))
 
 
 @contextmanager
@@ -81,11 +81,11 @@ class Tables:
         texts = [Text(id, each.role, each.tool, storable(each.text)) for id, each in zip(ids, messages, strict=True)]
         lengths = self._index(texts).lengths
         self.insert(
-            "messages (id, conversation, time, digest, identity, number, length, agent, role, tool, body, "
-            "sort, call, outcome, undone)",
+            "messages (id, conversation, time, text_hash, identity, number, length, agent, role, tool, body, "
+            "action, call, outcome, undone)",
             "int8 int8 int8 int8 int8 int4 int4 text text text text text text text bool",
             (
-                (id, each.conversation, each.time, each.digest, each.identity, each.number, lengths[id], each.agent,
+                (id, each.conversation, each.time, each.text_hash, each.identity, each.number, lengths[id], each.agent,
                  each.role.value, storable(each.tool), text.text, *marks.get(each.message, _NO_MARKS)[1:5])
                 for id, each, text in zip(ids, messages, texts, strict=True)
             ),
@@ -101,14 +101,16 @@ class Tables:
         if not marks:
             return set()
         merged = (
-            "(least(old.time, new.time), coalesce(nullif(new.sort, ''), old.sort), coalesce(nullif(new.call, ''), "
+            "(least(old.time, new.time), coalesce(nullif(new.action, ''), old.action), coalesce(nullif(new.call, ''), "
             "old.call), coalesce(nullif(new.outcome, ''), old.outcome), new.undone OR (old.undone AND NOT new.amended))"
         )
         changed = self.sql.execute(
-            f"UPDATE messages old SET (time, sort, call, outcome, undone) = {merged} FROM (SELECT *, (SELECT time FROM "
+            f"UPDATE messages old SET (time, action, call, outcome, undone) = {merged} "
+            "FROM (SELECT *, (SELECT time FROM "
             "messages WHERE id = given.id) AS was FROM unnest(%s::bigint[], %s::bigint[], %s::text[], %s::text[], "
             f"%s::text[], %s::bool[], %s::bool[]) given (id, {', '.join(Marks._fields)})) new WHERE old.id = new.id "
-            f"AND (old.time, old.sort, old.call, old.outcome, old.undone) != {merged} RETURNING old.id, new.time < was",
+            f"AND (old.time, old.action, old.call, old.outcome, old.undone) != {merged} "
+            "RETURNING old.id, new.time < was",
             (integers(marks.keys()), *map(list, zip(*marks.values(), strict=True))),
         ).fetchall()
         self._shrunk |= {id >> PLACE_BITS for id, is_earlier in changed if is_earlier}
@@ -130,7 +132,7 @@ class Tables:
         self.insert("file_uses (message, name, path, edited)", "int8 int8 text bool", rows)
 
     def delete_messages(self, condition: str, values: Sequence[object]) -> None:
-        deleted = self.sql.execute(f"DELETE FROM messages WHERE {condition} RETURNING id, digest", values).fetchall()
+        deleted = self.sql.execute(f"DELETE FROM messages WHERE {condition} RETURNING id, text_hash", values).fetchall()
         if ids := [id for id, _ in deleted]:
             for table in ("claims", "file_uses"):
                 self.sql.execute(f"DELETE FROM {table} WHERE message = ANY (%s::bigint[])", (integers(ids),))
@@ -203,8 +205,8 @@ class Tables:
         ).rowcount:
             self.sql.execute("UPDATE tenants SET last_drop = revision WHERE tenant = %s", (self.tenant,))
         self.sql.execute(
-            "DELETE FROM vectors WHERE digest = ANY (%s::bigint[]) "
-            "AND NOT EXISTS (SELECT FROM messages WHERE digest = vectors.digest OFFSET 0)",
+            "DELETE FROM vectors WHERE text_hash = ANY (%s::bigint[]) "
+            "AND NOT EXISTS (SELECT FROM messages WHERE text_hash = vectors.text_hash OFFSET 0)",
             (integers(self._deleted_texts),),
         )
 

@@ -43,7 +43,9 @@ def upgrade_one(tables: Tables) -> bool:
     mend_times(batch.entries)
 
     entries = dict(zip(entries, batch.entries, strict=True))
-    marks = {m: Marks(each.time, each.sort, each.call, each.outcome, each.undone, False) for m, each in entries.items()}
+    marks = {
+        m: Marks(each.time, each.action, each.call, each.outcome, each.undone, False) for m, each in entries.items()
+    }
     tables.replace_file_uses({m: pack(entries[m]).files for m in tables.amend(marks) if entries[m].files})
     tables.change_roles({message: each.role for message, each in entries.items() if each.role != roles[message]})
     sql.execute(

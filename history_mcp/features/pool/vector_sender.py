@@ -56,27 +56,29 @@ class VectorSender:
 
     def _find_missing(self) -> None:
         query = """
-            SELECT max(local), array_agg(digest) FILTER (WHERE role = ANY (%(roles)s) AND NOT EXISTS (
-                SELECT FROM vectors WHERE digest = m.digest AND model = %(model)s))
+            SELECT max(local), array_agg(text_hash) FILTER (WHERE role = ANY (%(roles)s) AND NOT EXISTS (
+                SELECT FROM vectors WHERE text_hash = m.text_hash AND model = %(model)s))
             FROM (SELECT local, message FROM claims WHERE source = %(source)s AND local > %(after)s
                   ORDER BY local LIMIT %(limit)s) c,
-                LATERAL (SELECT digest, role FROM messages WHERE id = c.message OFFSET 0) m
+                LATERAL (SELECT text_hash, role FROM messages WHERE id = c.message OFFSET 0) m
         """
         roles = [role.value for role in EMBEDDED_ROLES]
         values = {"roles": roles, "model": self._model, "source": self._source, "limit": _CLAIMS_A_READ}
         while True:
-            ((last, digests),) = self._database.fetch([self._tenant], query, values | {"after": self._looked_through})
+            ((last, text_hashes),) = self._database.fetch(
+                [self._tenant], query, values | {"after": self._looked_through}
+            )
             if last is None:
                 return
             self._looked_through = last
-            self._missing.update(digests or ())
+            self._missing.update(text_hashes or ())
 
     def _add(self, ready: Mapping[int, NDArray[np.void]], sql: Session) -> int:
         with writing(sql, self._tenant, self._kind) as tables:
             # Asked under the lock, so that a text forgotten meanwhile gets no vector.
             wanted = sql.execute(
-                "SELECT text FROM unnest(%s::bigint[]) text WHERE EXISTS (SELECT FROM messages WHERE digest = text "
-                "OFFSET 0) AND NOT EXISTS (SELECT FROM vectors WHERE digest = text AND model = %s OFFSET 0)",
+                "SELECT text FROM unnest(%s::bigint[]) text WHERE EXISTS (SELECT FROM messages WHERE text_hash = text "
+                "OFFSET 0) AND NOT EXISTS (SELECT FROM vectors WHERE text_hash = text AND model = %s OFFSET 0)",
                 (integers(ready.keys()), self._model),
             ).fetchall()
             rows = []
@@ -85,6 +87,6 @@ class VectorSender:
                     (int(each["offset"]), *padded(each["vector"])) for each in ready[text] if each["vector"].any()
                 ]
                 rows += [(text, tables.revision, self._model, *chunk) for chunk in usable or [_NOTHING]]
-            columns = "vectors (digest, revision, model, start, size, embedding)"
+            columns = "vectors (text_hash, revision, model, start, size, embedding)"
             tables.insert(columns, "int8 int8 text int4 int4 halfvec", rows)
         return len(wanted)

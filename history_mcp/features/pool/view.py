@@ -18,15 +18,15 @@ from history_mcp.features.pool.snapshot import PoolSnapshot
 from history_mcp.features.pool.state import Stamp, State, advance, read_stamp
 from history_mcp.features.pool.tables import file_key, id_range
 from history_mcp.search.memo import Latest
-from history_mcp.store.library import KINDS, Edit, FileTouch
 from history_mcp.store.messages import file_name, moment
+from history_mcp.store.storage import KINDS, EditedFile, FileTouch
 
-_MESSAGE = "SELECT id, agent, number, role, time, body, tool, sort, call, outcome, undone FROM messages"
+_MESSAGE = "SELECT id, agent, number, role, time, body, tool, action, call, outcome, undone FROM messages"
 _FIRST_FETCH, _LARGEST_FETCH = 16, 128
 
 
 class View:
-    """Implements Library and Index, as of the last `refresh`. Safe to share between threads. Raises PoolError."""
+    """Implements Storage and Index, as of the last `refresh`. Safe to share between threads. Raises PoolError."""
 
     def __init__(self, database: Database, tenants: Sequence[str], kind: StoreKind) -> None:
         self.database, self.tenants = database, tenants
@@ -115,7 +115,7 @@ class View:
         rows = self._fetch(f"SELECT id, outcome FROM messages WHERE {KINDS[kind]}", ())
         return {id: outcome for id, outcome in rows if id >> PLACE_BITS in held}
 
-    def edits(self, conversation: int) -> list[Edit]:
+    def edits(self, conversation: int) -> list[EditedFile]:
         if (id := self._state.ids.get(conversation)) is None:
             return []
         rows = self._fetch(
@@ -123,7 +123,7 @@ class View:
             'ORDER BY time, agent COLLATE "C", number, path COLLATE "C"',
             id_range(id),
         )
-        return [Edit(path, moment(time)) for path, time in rows]
+        return [EditedFile(path, moment(time)) for path, time in rows]
 
     def branches(self) -> Mapping[str, Collection[int]]:
         found = defaultdict(list)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from history_mcp.core.errors import InputError
-from history_mcp.core.model import Conversation, Message, digest
+from history_mcp.core.model import Conversation, Message, stable_hash
 
 _FORM = re.compile(
     r"(?P<body>(?P<mode>[woqWOQ])(?P<numbers>(?:[0-9a-f]{1,16}\.){4})(?P<owner>[0-9a-f]{4})(?P<anchor>[0-9a-f]{4})"
@@ -82,7 +82,7 @@ def stale() -> InputError:
 
 
 def mark(text: str, digits: int = 4) -> str:
-    return f"{digest(text) % 16**digits:0{digits}x}"
+    return f"{stable_hash(text) % 16**digits:0{digits}x}"
 
 
 def agent_mark(agent: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from history_mcp.core.model import Conversation, Message, Role, Thread
 from history_mcp.core.text import one_line
 from history_mcp.library.pages.cursor import Cursor
-from history_mcp.store.library import Library
+from history_mcp.store.storage import Storage
 from history_mcp.views import transcript
 from history_mcp.views.lists import notes, states
 
@@ -31,7 +31,7 @@ class Page:
 class ThreadView:
     """One thread of one conversation."""
 
-    library: Library
+    storage: Storage
     conversation: Conversation
     threads: Sequence[Thread]  # all of the conversation's subagents
     thread: Thread | None  # None for the main thread
@@ -51,7 +51,7 @@ class ThreadView:
         return () if self.thread else self.threads
 
     def walk(self, start: int, *, backwards: bool = False, roles: Collection[Role] | None = None) -> Iterator[Message]:
-        return self.library.walk(self.conversation.key, self.agent, start, backwards=backwards, roles=roles)
+        return self.storage.walk(self.conversation.key, self.agent, start, backwards=backwards, roles=roles)
 
     def label(self, message: Message, stamp: str = "") -> str:
         return transcript.label(message, stamp, name_agent=not self.thread, source=self.conversation.source)

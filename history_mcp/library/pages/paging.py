@@ -83,7 +83,7 @@ def _turns(view: ThreadView, start: int) -> Iterator[tuple[Message, Message | No
             if prompt:
                 yield prompt, outcome
             prompt, outcome = message, None
-        elif message.role is Role.ASSISTANT or message.sort == "plan":
+        elif message.role is Role.ASSISTANT or message.action == "plan":
             outcome = message
     if prompt:
         yield prompt, outcome
@@ -95,7 +95,7 @@ def read_matches(view: ThreadView, at: Cursor, matches: Matches) -> Page:
     if at.place:
         if at.place not in matches.ids:
             raise stale()
-        at.verify(view.library.messages([at.place]).get(at.place))
+        at.verify(view.storage.messages([at.place]).get(at.place))
         done = matches.ids.index(at.place) + 1
     clock = Clock()
     # A few matches may each be long; many are better seen side by side.
@@ -145,5 +145,5 @@ def _unfinished(page: PageWriter, view: ThreadView, at: Cursor) -> Page:
 
 def _fetch(view: ThreadView, ids: Sequence[int]) -> Iterator[Message]:
     for start in range(0, len(ids), _FETCH):
-        found = view.library.messages(batch := ids[start : start + _FETCH])
+        found = view.storage.messages(batch := ids[start : start + _FETCH])
         yield from (found[id] for id in batch if id in found)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class ClaudeCode(Format):
     name = "claude-code"
     label = "Claude Code"
-    version = 2
+    version = 3
     rebuilds = True
 
     def resume(self, conversation: str) -> list[str]:

@@ -13,7 +13,7 @@ from history_mcp.core.batch import Batch
 from history_mcp.core.files import write_file
 from history_mcp.core.model import Conversation, Entry, Message, Outcome, Role
 from history_mcp.core.text import main_command, one_line
-from history_mcp.sources.claude_code.calls import LOADING_TOOL, sort_of
+from history_mcp.sources.claude_code.calls import LOADING_TOOL, action_of
 from history_mcp.sources.claude_code.layout import REBUILT, folder_name, is_folder_of
 from history_mcp.sources.claude_code.markup import Voice, earlier_transcript, handed_plan, interpret
 from history_mcp.sources.claude_code.outputs import DECLINED, INTERRUPTED, SILENT_TOOLS
@@ -36,7 +36,7 @@ def upgrade(batch: Batch) -> None:
         batch.misplaced = not is_folder_of(batch.folder, batch.cwd)
     for _, entries in groupby(batch.entries, attrgetter("agent")):
         thread = list(entries)
-        if not any(entry.sort for entry in thread):
+        if not any(entry.action for entry in thread):
             _mend_speakers(batch, thread)
             _link_calls(thread)
             _link_plans(thread)
@@ -56,7 +56,7 @@ def _mend_speakers(batch: Batch, thread: list[Entry]) -> None:
             if is_loading and entry.text == "Tool loaded.":
                 entry.role, entry.tool = Role.OUTPUT, LOADING_TOOL[0]
             elif handed_plan(entry.text, is_marked=False):
-                entry.role, entry.sort, entry.outcome = Role.RECAP, "plan", "approved"
+                entry.role, entry.action, entry.outcome = Role.RECAP, "plan", "approved"
                 batch.continues = "" if place else earlier_transcript(entry.text)
             elif voice is Voice.SCHEDULE or f"prompt: {entry.text}\n" in timers:
                 entry.role = Role.TASK
@@ -78,8 +78,8 @@ def _link_calls(thread: list[Entry]) -> None:
         _pair(calls, results)
         results = []
         if entry.role is Role.CALL:
-            sort = sort_of(entry.tool, entry.files)
-            entry.sort, entry.call = "other" if sort == "plan" else sort, f"archived-{place}"
+            action = action_of(entry.tool, entry.files)
+            entry.action, entry.call = "other" if action == "plan" else action, f"archived-{place}"
             calls.append(entry)
         elif not any(later.role in _RESULTS for later in thread[place + 1 : place + 2]):  # or it came in mid-call
             _close(calls, entry)
@@ -91,15 +91,15 @@ def _pair(calls: list[Entry], results: list[Entry]) -> None:
     for result in reversed(results):
         result.outcome = _outcome_of(result)
         if call := next((call for call in reversed(calls) if call.tool == result.tool and not call.outcome), None):
-            call.outcome, result.sort, result.call = result.outcome, call.sort, call.call
+            call.outcome, result.action, result.call = result.outcome, call.action, call.call
 
 
 def _close(calls: list[Entry], following: Entry) -> None:
     """What the person said in answering or declining a call was stored in place of its result, or after it."""
     last = calls[-1] if calls and following.role is Role.USER else None
     if last and last.outcome in ("", "declined") and last.tool not in SILENT_TOOLS:
-        last.outcome = following.outcome = "ok" if last.sort == "question" and not last.outcome else "declined"
-        following.sort, following.call = last.sort, last.call
+        last.outcome = following.outcome = "ok" if last.action == "question" and not last.outcome else "declined"
+        following.action, following.call = last.action, last.call
     for call in calls:
         call.outcome = call.outcome or "ok"  # a failure always left a message
 
@@ -113,20 +113,20 @@ def _outcome_of(result: Entry) -> Outcome:
 def _link_plans(thread: list[Entry]) -> None:
     """A plan was stored as a recap. What follows it, or its opening a conversation under a heading, tells it apart."""
     for place, (entry, after) in enumerate(zip(thread, [*thread[1:], None], strict=True)):
-        if entry.role is not Role.RECAP or entry.sort:
+        if entry.role is not Role.RECAP or entry.action:
             continue
         has_heading = entry.text.startswith("#") and not entry.agent
-        if after and after.role in _RESULTS and sort_of(after.tool) == "plan":
+        if after and after.role in _RESULTS and action_of(after.tool) == "plan":
             outcome: Outcome = "approved" if after.role is Role.OUTPUT else "rejected"
         elif has_heading and (not place or (place > 1 and thread[place - 2].text == entry.text)):
-            entry.sort, entry.outcome = "plan", "approved"
+            entry.action, entry.outcome = "plan", "approved"
             continue
         elif has_heading and after and after.role is Role.USER and thread[place - 1].role is not Role.USER:
             outcome = "rejected"
         else:
             continue
         for each in (entry, after):
-            each.sort, each.call, each.outcome = "plan", f"archived-{place}", outcome
+            each.action, each.call, each.outcome = "plan", f"archived-{place}", outcome
 
 
 def rebuild(conversation: Conversation, messages: Iterable[Message], root: Path) -> Path:
@@ -176,10 +176,10 @@ def _turn(message: Message) -> tuple[str, str, datetime] | None:
         text = f"{text[:_MAX_MESSAGE_CHARS]}\n[… {len(text) - _MAX_MESSAGE_CHARS:,} characters left out]"
     if message.undone or message.role in (*_RESULTS, Role.THINKING):
         return None
-    if message.role is Role.CALL and message.sort != "question":
-        line = one_line(main_command(text) if message.sort == "command" else text.partition("\n")[0], _CALL_CHARS)
+    if message.role is Role.CALL and message.action != "question":
+        line = one_line(main_command(text) if message.action == "command" else text.partition("\n")[0], _CALL_CHARS)
         text = f"[{', '.join(filter(None, (message.tool, message.outcome)))}: {line}]"
-    elif message.role is Role.RECAP and not (message.sort == "plan" and message.call):
-        lead = "A plan to carry out" if message.sort == "plan" else "A summary or report"
+    elif message.role is Role.RECAP and not (message.action == "plan" and message.call):
+        lead = "A plan to carry out" if message.action == "plan" else "A summary or report"
         return "user", f"{lead}:\n{text}", message.time
     return "user" if message.role in (Role.USER, Role.TASK) else "assistant", text, message.time

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from history_mcp.core.batch import Batch, Transcript
-from history_mcp.core.model import Outcome, Role, ToolSort
+from history_mcp.core.model import Action, Outcome, Role
 from history_mcp.sources.builder import Builder
 from history_mcp.sources.claude_code.layout import is_folder_of
 from history_mcp.sources.claude_code.markup import interpret, without_markup
-from history_mcp.sources.claude_code.state import State, key_of, remember
+from history_mcp.sources.claude_code.state import ParserState, key_of, remember
 from history_mcp.sources.format import SESSION_ID
 from history_mcp.sources.jsontext import LongText, Record, identifier, mapping, string
 from history_mcp.sources.text import Redact, folder_path
@@ -17,12 +17,13 @@ _MAX_HELD = 4
 _MAX_PARENT_FOLDERS = 8
 
 
-class Reader(Builder):
+class Parser(Builder):
     """A builder that follows Claude Code's records. All that must outlast its batch is in the state."""
 
-    def __init__(self, transcript: Transcript, state: State, batch: Batch, redact: Redact) -> None:
+    def __init__(self, transcript: Transcript, state: ParserState, batch: Batch, redact: Redact) -> None:
         super().__init__(batch, redact)
         self.transcript, self.state, self.agent = transcript, state, transcript.agent
+        self.compacted = state.compacted
         self.nearby: list[Record] = []  # the records that were read together with the current one
         self.record: Record = {}
         self._cwd: object = None
@@ -118,7 +119,7 @@ class Reader(Builder):
             self.batch.rewinds.append((undone, self.origin))
 
     def speak(
-        self, role: Role, text: str, sources: list[str], sort: ToolSort = "", call: str = "", outcome: Outcome = ""
+        self, role: Role, text: str, sources: list[str], action: Action = "", call: str = "", outcome: Outcome = ""
     ) -> None:
         """Add prose. `text` was drawn from `sources`, and is only its beginning if one of them is huge."""
         state = self.state
@@ -129,13 +130,13 @@ class Reader(Builder):
             whole = [source if isinstance(source, LongText) else interpret(source).text for source in sources]
             for number, part in enumerate(self.mask_long(whole, without_markup)):
                 origin = f"{self.origin}+{number}" if number else ""
-                self.add(role, part, origin=origin, sort=sort, call=call, outcome=outcome)
+                self.add(role, part, origin=origin, action=action, call=call, outcome=outcome)
         elif state.held is not None and role in (Role.ASSISTANT, Role.THINKING) and len(state.held) < _MAX_HELD:
             state.held.append((role, str(self.mask(text)), self.time, self.origin))
         else:
             if state.held is not None:
                 self.release()
-            self.add(role, text, sort=sort, call=call, outcome=outcome)
+            self.add(role, text, action=action, call=call, outcome=outcome)
 
     def release(self) -> None:
         """Work follows, so the replies that were held back are no warm-up's."""

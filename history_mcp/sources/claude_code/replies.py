@@ -1,8 +1,15 @@
 """Claude's side: its words, its tool calls and their results."""
 
-from history_mcp.core.model import Outcome, Role, ToolSort
+from history_mcp.core.model import Action, Outcome, Role
 from history_mcp.sources.calls import is_own_tool
-from history_mcp.sources.claude_code.calls import LOADING_TOOL, describe_call, files_named, sort_of
+from history_mcp.sources.claude_code.calls import (
+    LOADING_TOOL,
+    action_of,
+    describe_call,
+    files_named,
+    parts_of_call,
+    parts_of_result,
+)
 from history_mcp.sources.claude_code.outputs import (
     DECLINED,
     INTERRUPTED,
@@ -13,109 +20,113 @@ from history_mcp.sources.claude_code.outputs import (
     spilled_output,
     texts_of,
 )
-from history_mcp.sources.claude_code.reader import Reader
+from history_mcp.sources.claude_code.parser import Parser
 from history_mcp.sources.claude_code.state import key_of, remember
 from history_mcp.sources.claude_code.typed import confirm_command
 from history_mcp.sources.jsontext import Record, identifier, mapping, string
 
 _CALL_KINDS = ("tool_use", "server_tool_use", "mcp_tool_use")
-_UNKNOWN_CALL: tuple[str, ToolSort] = ("", "")
+_TOKEN_KEYS = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_UNKNOWN_CALL: tuple[str, Action] = ("", "")
 _LEFT_OUT = "(left out)"  # kept in place of a tool's name until its result comes
 
 
-def read_reply(reader: Reader) -> None:
-    record, state = reader.record, reader.state
+def read_reply(parser: Parser) -> None:
+    record, state = parser.record, parser.state
     message = record.get("message")
     model, content = (message.get("model"), message.get("content")) if type(message) is dict else ("", message)
     if model == "<synthetic>" or record.get("isApiErrorMessage"):
         return
+    if type(message) is dict and (usage := mapping(message.get("usage"))):
+        parser.count_tokens(identifier(message.get("id")) or parser.origin, model, *map(usage.get, _TOKEN_KEYS))
     state.inbox.note_reply()
-    if not reader.agent:
+    if not parser.agent:
         if state.command:
-            confirm_command(reader)
-        state.turns.tail, state.refusal, state.woken = [reader.origin], None, False
+            confirm_command(parser)
+        state.turns.tail, state.refusal, state.woken = [parser.origin], None, False
     for item in content if isinstance(content, list) else [content]:
         block = item if isinstance(item, dict) else {"type": "text", "text": item}
         kind = string(block.get("type"))
         if kind in _CALL_KINDS:
-            _call(reader, block)
+            _call(parser, block)
         elif kind in ("text", "thinking"):
             if (text := string(block.get(kind))) not in ("", "(no content)"):
-                reader.speak(Role.ASSISTANT if kind == "text" else Role.THINKING, text, [text])
+                parser.speak(Role.ASSISTANT if kind == "text" else Role.THINKING, text, [text])
         elif kind.endswith("_tool_result"):  # of a tool that ran on the API's side
-            read_result(reader, block)
+            read_result(parser, block)
 
 
-def _call(reader: Reader, block: Record) -> None:
-    state = reader.state
-    call, tool = identifier(block.get("id")), reader.name(block.get("name")) or "tool"
+def _call(parser: Parser, block: Record) -> None:
+    state = parser.state
+    call, tool = identifier(block.get("id")), parser.name(block.get("name")) or "tool"
     given = block.get("input")
     arguments = given if isinstance(given, dict) else {"input": given}
     if is_ours := is_own_tool(tool, arguments):
-        for thread in ("", reader.agent):
-            if (prompt := state.prompts.get(thread)) and prompt not in reader.batch.questions:
-                reader.batch.questions.append(prompt)
-    if is_ours or reader.is_muted or tool.startswith(LOADING_TOOL):
+        for thread in ("", parser.agent):
+            if (prompt := state.prompts.get(thread)) and prompt not in parser.batch.questions:
+                parser.batch.questions.append(prompt)
+    if is_ours or parser.is_muted or tool.startswith(LOADING_TOOL):
         remember(state.calls, call, (_LEFT_OUT, "other"))
         return
     files = files_named(tool, arguments)
-    sort = sort_of(tool, files)
-    if sort == "plan" and (plan := string(arguments.get("plan"))):
-        remember(state.calls, call, (tool, sort))
-        reader.speak(Role.RECAP, plan, [plan], sort, call)
+    action = action_of(tool, files)
+    if action == "plan" and (plan := string(arguments.get("plan"))):
+        remember(state.calls, call, (tool, action))
+        parser.speak(Role.RECAP, plan, [plan], action, call)
         return
-    if sort == "agent" and (description := reader.label(string(arguments.get("description")))):
+    if action == "agent" and (description := parser.label(string(arguments.get("description")))):
         for key in (call, key_of(string(arguments.get("prompt")).strip())):
             remember(state.tasks, key, description)
-    sort = "other" if sort == "plan" else sort  # the plan itself may come with the approval
-    remember(state.calls, call, (tool, sort))
-    reader.release()
-    reader.call(call, tool, sort, describe_call(tool, arguments), files)
+    action = "other" if action == "plan" else action  # the plan itself may come with the approval
+    remember(state.calls, call, (tool, action))
+    parser.release()
+    parser.call(call, tool, action, describe_call(tool, arguments), files, parts_of_call(tool, action, arguments))
 
 
-def read_result(reader: Reader, block: Record) -> None:
-    state, call = reader.state, identifier(block.get("tool_use_id"))
-    tool, sort = state.calls.pop(call, _UNKNOWN_CALL)
+def read_result(parser: Parser, block: Record) -> None:
+    state, call = parser.state, identifier(block.get("tool_use_id"))
+    tool, action = state.calls.pop(call, _UNKNOWN_CALL)
     state.turns.tail = []
-    if reader.is_muted:
+    if parser.is_muted:
         return
-    content, details = block.get("content"), mapping(reader.record.get("toolUseResult"))
+    content, details = block.get("content"), mapping(parser.record.get("toolUseResult"))
     texts = texts_of(content)
     first = texts[0] if texts else ""
     failed = bool(block.get("is_error")) or (type(content) is dict and "error_code" in content)
-    if sort == "agent":
-        reader.describe(reader.name(details.get("agentId")), state.tasks.pop(call, ""))
-    if (reason := refusal_reason(first, reader.record, failed=failed)) is not None:
-        _refusal(reader, reason, call, tool, sort)
-    elif sort in ("question", "") and not failed and (answered := answers(first, details)):
-        reader.speak(Role.USER, answered, [], "question", call, "ok")
-        reader.settle(call, "ok")
+    if action == "agent":
+        parser.describe(parser.name(details.get("agentId")), state.tasks.pop(call, ""))
+    if (reason := refusal_reason(first, parser.record, failed=failed)) is not None:
+        _refusal(parser, reason, call, tool, action)
+    elif action in ("question", "") and not failed and (answered := answers(first, details)):
+        parser.speak(Role.USER, answered, [], "question", call, "ok")
+        parser.settle(call, "ok")
     elif tool == "advisor" and first and not failed:
-        reader.speak(Role.RECAP, first, texts, sort, call, "ok")
-        reader.settle(call, "ok")
+        parser.speak(Role.RECAP, first, texts, action, call, "ok")
+        parser.settle(call, "ok")
     elif tool != _LEFT_OUT:
-        outcome: Outcome = "approved" if sort == "plan" else "ok"
+        outcome: Outcome = "approved" if action == "plan" else "ok"
         if failed or details.get("interrupted") is True:
             outcome = "declined" if first.startswith(INTERRUPTED) else "failed"
         elif task := identifier(details.get("backgroundTaskId")):
             remember(state.background, task, call)
             outcome = ""  # a notice will tell
-        elif plan := approved_plan(tool, first, is_known=sort == "plan"):
-            reader.speak(Role.RECAP, plan, [], "plan", outcome="approved")
-        text = spilled_output(first, reader.spill_folder, reader) or output_text(tool, texts, reader, failed=failed)
-        reader.release()
-        reader.add(Role.ERROR if failed else Role.OUTPUT, text, tool=tool, sort=sort, call=call, outcome=outcome)
-        reader.settle(call, outcome)
+        elif plan := approved_plan(tool, first, is_known=action == "plan"):
+            parser.speak(Role.RECAP, plan, [], "plan", outcome="approved")
+        text = spilled_output(first, parser.spill_folder, parser) or output_text(tool, texts, parser, failed=failed)
+        parser.release()
+        role, parts = Role.ERROR if failed else Role.OUTPUT, parts_of_result(tool, action, details)
+        parser.add(role, text, tool=tool, action=action, call=call, outcome=outcome, parts=parts)
+        parser.settle(call, outcome)
 
 
-def _refusal(reader: Reader, reason: str, call: str, tool: str, sort: ToolSort) -> None:
-    outcome: Outcome = "rejected" if sort == "plan" else "declined"
-    reader.settle(call, outcome)
+def _refusal(parser: Parser, reason: str, call: str, tool: str, action: Action) -> None:
+    outcome: Outcome = "rejected" if action == "plan" else "declined"
+    parser.settle(call, outcome)
     if reason:
-        reader.note_starter(is_person=True)
-        reader.speak(Role.USER, reason, [], sort, call, outcome)
+        parser.note_starter(is_person=True)
+        parser.speak(Role.USER, reason, [], action, call, outcome)
     elif tool != _LEFT_OUT:
-        if not reader.agent:
-            reader.state.refusal = sort, call, outcome, reader.time
-        if sort != "plan":  # which reads the same when the person has it carried out in a fresh conversation
-            reader.add(Role.ERROR, DECLINED, tool=tool, sort=sort, call=call, outcome=outcome)
+        if not parser.agent:
+            parser.state.refusal = action, call, outcome, parser.time
+        if action != "plan":  # which reads the same when the person has it carried out in a fresh conversation
+            parser.add(Role.ERROR, DECLINED, tool=tool, action=action, call=call, outcome=outcome)

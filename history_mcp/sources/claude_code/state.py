@@ -5,7 +5,7 @@ from typing import Self, TypeVar
 
 import orjson
 
-from history_mcp.core.model import Outcome, ToolSort, digest
+from history_mcp.core.model import Action, Outcome, stable_hash
 from history_mcp.sources.jsontext import Record, identifier
 
 _Value = TypeVar("_Value")
@@ -115,7 +115,7 @@ class Turns:
 
 
 @dataclass(slots=True)
-class State:
+class ParserState:
     """Small, bounded, and free of unmasked text: it is stored with the file's position.
 
     Any change to its fields needs a new `ClaudeCode.version`.
@@ -133,13 +133,14 @@ class State:
     woken: bool = False  # a timer has fired, and its prompt comes next
     plan: str = ""  # the digest of the last plan that was handed over
     command: tuple[str, str, int, str] | None = None  # name, parent, time and origin of a bare slash command
-    refusal: tuple[ToolSort, str, Outcome, int] | None = None  # a call just declined without a reason, and when
-    calls: dict[str, tuple[str, ToolSort]] = field(default_factory=dict)  # unanswered call -> its tool
+    refusal: tuple[Action, str, Outcome, int] | None = None  # a call just declined without a reason, and when
+    calls: dict[str, tuple[str, Action]] = field(default_factory=dict)  # unanswered call -> its tool
     background: dict[str, str] = field(default_factory=dict)  # running task -> the call that started it
     tasks: dict[str, str] = field(default_factory=dict)  # call, or digest of its prompt -> the subagent's description
     sidechains: dict[str, str] = field(default_factory=dict)  # recent record of an inline subagent -> that agent
     prompts: dict[str, str] = field(default_factory=dict)  # thread -> origin of its latest prompt
     muted: dict[str, bool] = field(default_factory=dict)  # threads in a turn that is no conversation
+    compacted: list[str] = field(default_factory=list)  # threads that were compacted since their last message
     held: list[tuple[str, str, int, str]] | None = None  # role, text, time, origin: replies that may be a warm-up's
     turns: Turns = field(default_factory=Turns)
     inbox: Inbox = field(default_factory=Inbox)
@@ -154,7 +155,7 @@ class State:
 
 
 def key_of(text: str) -> str:
-    return f"{digest(text) % (1 << 64):016x}"
+    return f"{stable_hash(text) % (1 << 64):016x}"
 
 
 def remember(recent: dict[str, _Value], key: str, value: _Value) -> None:

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from history_mcp.core.batch import Batch, Position, Transcript
-from history_mcp.core.model import digest
+from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
 from history_mcp.sources.codex.rollout import Rollout, Thread, chunks_of, first_turn_from, thread_of
@@ -88,7 +88,7 @@ class Codex(Format):
         if not named or (named[3] and os.path.exists(path.removesuffix(".zst"))):  # noqa: PTH110
             return None
         title = titles.get(named[1] or "")
-        return describe_file(path, self.name, named[1] or "", extra=str(digest(title)) if title else "")
+        return describe_file(path, self.name, named[1] or "", extra=str(stable_hash(title)) if title else "")
 
     def _titles(self, home: Path) -> dict[str, str]:
         """Threads' names, which are kept in an index, and by newer versions in a database."""

@@ -13,9 +13,18 @@ from typing import NamedTuple
 import orjson
 
 from history_mcp.core.batch import Position, Transcript
-from history_mcp.core.model import FileUse, Outcome, Role, ToolSort, digest
+from history_mcp.core.model import Action, FileUse, Outcome, Role, stable_hash
 from history_mcp.sources.calls import flatten
-from history_mcp.sources.dialogue import Dialogue, State, arguments_of, describe, id_of, is_ours, parsed, remember
+from history_mcp.sources.dialogue import (
+    Dialogue,
+    DialogueState,
+    arguments_of,
+    describe,
+    id_of,
+    is_ours,
+    parsed,
+    remember,
+)
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.format import session_id
 from history_mcp.sources.jsontext import LongText, Record, identifier, load, mapping, string, texts_in
@@ -128,7 +137,7 @@ def chunks_of(path: str, position: Position) -> Iterator[Chunk]:
 
 
 @dataclass
-class _State(State):
+class _State(DialogueState):
     turn: str = ""
     said: int = 0  # how many of this turn's lines gave a message
     turns: list[str] = field(default_factory=list)  # origins of the latest prompts that stand
@@ -138,13 +147,13 @@ class _State(State):
     plan_digest: int = 0
     reply_digest: int = 0
     running: dict[str, str] = field(default_factory=dict)  # process or script -> the call that started it
-    # A script is shown only if no event tells what it did, which is known when it ends: sort, masked text, files.
-    scripts: dict[str, tuple[ToolSort, str, list[tuple[str, bool]]]] = field(default_factory=dict)
+    # A script is shown only if no event tells what it did, which is known when it ends: action, masked text, files.
+    scripts: dict[str, tuple[Action, str, list[tuple[str, bool]]]] = field(default_factory=dict)
 
 
 class Rollout(Dialogue):
     state: _State
-    sorts = {  # noqa: RUF012
+    actions = {  # noqa: RUF012
         **dict.fromkeys(("exec_command", "shell_command", "shell", "local_shell", "container.exec"), "command"),
         **dict.fromkeys(("view_image", "read_file", "list_dir", "grep_files"), "read"),
         **dict.fromkeys(("spawn_agent", "send_input", "send_message", "followup_task", "wait_agent"), "agent"),
@@ -227,7 +236,7 @@ class Rollout(Dialogue):
         if first.startswith(_APPROVALS):  # sent by a button, with or without the plan
             lead, _, plan = first.partition("\n")
             self.prompt(lead)
-            if plan.strip() and digest(plan.strip()) != state.plan_digest:
+            if plan.strip() and stable_hash(plan.strip()) != state.plan_digest:
                 self._propose(plan)
             self.settle(state.plan, "approved")
             state.plan = ""
@@ -240,13 +249,13 @@ class Rollout(Dialogue):
     def _propose(self, plan: str, outcome: Outcome = "") -> None:
         state = self.state
         self.settle(state.plan, "rejected")
-        self.say(Role.RECAP, plan, sort="plan", call=self.origin, outcome=outcome)
-        state.plan, state.plan_digest = "" if outcome else self.origin, digest(plan.strip())
+        self.say(Role.RECAP, plan, action="plan", call=self.origin, outcome=outcome)
+        state.plan, state.plan_digest = "" if outcome else self.origin, stable_hash(plan.strip())
 
     def _compaction(self, summary: str) -> None:
         if summary.startswith(_SUMMARY_LEAD):
             summary = summary.partition("\n")[2]
-        if digest(summary.strip()) != self.state.reply_digest:
+        if stable_hash(summary.strip()) != self.state.reply_digest:
             self.say(Role.RECAP, summary)
 
     def _item(self, item: Record, is_bare: bool) -> None:
@@ -286,7 +295,7 @@ class Rollout(Dialogue):
             self.say(Role.ASSISTANT, *texts)
             return
         text = "".join(texts)
-        self.state.reply_digest = digest(text.strip())
+        self.state.reply_digest = stable_hash(text.strip())
         before, opened, rest = text.partition("<oai-mem-citation>")[0].partition("<proposed_plan>\n")
         plan, _, after = rest.partition("</proposed_plan>")
         self.say(Role.ASSISTANT, before.strip(), after.strip())
@@ -312,17 +321,19 @@ class Rollout(Dialogue):
             self.use(call, ours, {})
             return
         literals = [(key, _literal("".join(texts))) for key, *texts in _SCRIPT_TEXT.findall(script[:200_000])]
-        done: dict[ToolSort, str] = {
+        done: dict[Action, str] = {
             "command": "\n".join(text for key, text in literals if key),
             "edit": "\n".join(text for _, text in literals if text.lstrip().startswith("*** Begin Patch")),
         }
-        parts = [describe(sort, {"input": text}) for sort, text in done.items() if text] or [("other", [script], [])]
-        sort, files = parts[0][0], [use for _, _, uses in parts for use in uses]
+        parts = [describe(action, {"input": text}) for action, text in done.items() if text] or [
+            ("other", [script], [])
+        ]
+        action, files = parts[0][0], [use for _, _, uses in parts for use in uses]
         text = self.mask_tool_text([line for _, lines, _ in parts for line in lines])
         told = self._numbered and tools and _TOOLS_WITH_EVENTS.issuperset(tools)
-        remember(self.state.calls, call, ("" if told else "exec", sort))
+        remember(self.state.calls, call, ("" if told else "exec", action))
         scripts = self.state.scripts
-        scripts[call] = sort, str(text), [(use.path, use.edited) for use in files if use.path in text]
+        scripts[call] = action, str(text), [(use.path, use.edited) for use in files if use.path in text]
         if len(scripts) > _MAX_SCRIPTS:
             del scripts[next(iter(scripts))]
 
@@ -357,11 +368,11 @@ class Rollout(Dialogue):
         call = state.running.pop(call, call)
         texts, outcome, running = _result(output)
         if script := state.scripts.pop(call, None):
-            sort, text, files = script
+            action, text, files = script
             if outcome in ("failed", "declined"):
-                remember(state.calls, call, ("exec", sort))
+                remember(state.calls, call, ("exec", action))
             if self.awaited(call)[0]:
-                self.call(call, "exec", sort, [text], [FileUse(*use) for use in files])
+                self.call(call, "exec", action, [text], [FileUse(*use) for use in files])
         if running:
             remember(state.running, running, call)
         elif call in state.running.values():

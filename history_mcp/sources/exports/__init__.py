@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from history_mcp.core.batch import Batch, Transcript
 from history_mcp.core.model import Role
-from history_mcp.sources.dialogue import Dialogue, State, id_of
+from history_mcp.sources.dialogue import Dialogue, DialogueState, id_of
 from history_mcp.sources.format import Format, session_id
 from history_mcp.sources.jsontext import Record, identifier, mapping, objects_in, string, texts_in
 from history_mcp.sources.text import Redact
@@ -44,7 +44,7 @@ def read_conversation(record: Record, redact: Redact, exported_ns: int) -> Batch
     if not name or not (is_claude or isinstance(record.get("mapping"), dict)):
         return None
     transcript = Transcript("", name, "", "", 0, exported_ns, 0, "", False, (ClaudeAI if is_claude else ChatGPT).name)
-    reader = (_ClaudeChat if is_claude else _GPTChat)(transcript, redact, State())
+    reader = (_ClaudeChat if is_claude else _GPTChat)(transcript, redact, DialogueState())
     reader.at("", record.get("created_at") or record.get("create_time"))
     reader.title("ai", string(record.get("name") or record.get("title")))
     messages, parents = _claude_tree(record) if is_claude else _gpt_tree(record)
@@ -97,7 +97,7 @@ def _walk(messages: dict[str, Record], parents: dict[str, str], last: str) -> It
 
 
 class _ClaudeChat(Dialogue):
-    sorts = {  # noqa: RUF012
+    actions = {  # noqa: RUF012
         "bash_tool": "command",
         **dict.fromkeys(("create_file", "str_replace"), "edit"),
         **dict.fromkeys(("view", "attachment"), "read"),
@@ -139,7 +139,7 @@ class _ClaudeChat(Dialogue):
 
 
 class _GPTChat(Dialogue):
-    sorts = dict.fromkeys(("python", "container.exec"), "command")
+    actions = dict.fromkeys(("python", "container.exec"), "command")
     _call = ""  # its results are the messages below it
 
     def read(self, record: Record) -> None:
@@ -162,8 +162,8 @@ class _GPTChat(Dialogue):
         elif role == "assistant" and kind in ("text", "multimodal_text", "code"):
             self.say(Role.ASSISTANT, *(_CITATION.sub("", _ENTITY.sub(r"\1", text)) for text in texts))
         elif role == "tool":
-            tool, sort = self.state.calls.get(self._call, (identifier(author.get("name")) or "tool", "other"))
+            tool, action = self.state.calls.get(self._call, (identifier(author.get("name")) or "tool", "other"))
             status = string(mapping(details.get("aggregate_result")).get("status"))
             failed = kind == "system_error" or status.startswith("failed")
             if tool:
-                self.result(self._call, tool, sort, texts, "failed" if failed else "ok")
+                self.result(self._call, tool, action, texts, "failed" if failed else "ok")

@@ -62,6 +62,7 @@ def excerpt(message: Message, text: str, start: int, end: int, marks: list[Mark]
     return Excerpt(
         message.number, message.agent, message.role, message.time, shown, tuple(highlights), message.tool,
         action=message.action, outcome=message.outcome, undone=message.undone,
+        command=message.parts.command if message.role is Role.CALL else "",
     )  # fmt: skip
 
 

@@ -26,6 +26,7 @@ class Excerpt:
     action: Action = ""
     outcome: Outcome = ""
     undone: bool = False
+    command: str = ""  # of a shell call: the whole command as it was run, for copying
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,16 @@ class Score:
     recency: float = 0.0
     period: float = 0.0  # for lying in or near a time that the query names
     origin: float = 0.0  # for having made the pull request or commit that the query names
+
+
+@dataclass(frozen=True)
+class Later:
+    """Where a hit's matter was taken up again: further on in the same conversation, or in a later one."""
+
+    short_id: str
+    conversation: Conversation
+    excerpts: tuple[Excerpt, ...]  # the last word on it; at least one
+    reason: str = ""  # what ties another conversation to the hit, such as "same file"
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,9 @@ class Hit:
     file_use: Literal["edited", "read", ""] = ""  # set by the `file` filter
     only_asked: bool = False  # all that matches is a prompt that asked for a search
     made: tuple[str, ...] = ()  # those of the query's pull requests and commits that it made, as "PR #362"
+    later: Later | None = None  # only on a leading hit
+    is_current: bool = False  # it is the conversation that is calling
+    project: str = ""  # the project's name, with as much of its path as tells it from a namesake
 
 
 @dataclass(frozen=True)
@@ -85,3 +99,5 @@ class SearchResult:
     is_provisional: bool = False  # the index is behind the history, as the notices say
     unindexed: bool = False  # a missing word may yet be in the middle of a long output
     unmade: tuple[int, ...] = ()  # the query's pull requests, if no conversation that was searched made one
+    never_discussed: bool = False  # a weak result has evidence that the topic is absent; else the hits are the nearest
+    filtered_out: tuple[str, ...] = ()  # those of the missing words that are found without the filters

@@ -1,7 +1,9 @@
 """Search over any storage and index, in four steps: select, rank, fuse, page."""
 
 import threading
-from dataclasses import replace
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,18 +12,18 @@ from numpy.typing import NDArray
 from history_mcp.core.arguments import check_length
 from history_mcp.core.errors import InputError
 from history_mcp.core.index import Index, Meaning
-from history_mcp.core.model import Role
+from history_mcp.core.model import Message, Role
 from history_mcp.core.settings import Settings
-from history_mcp.search.corpus import ASSISTANT, OWN, TOOLS, Corpus, Rows
-from history_mcp.search.excerpts import marks_in, richest
+from history_mcp.search.corpus import ASSISTANT, OWN, TOOLS, Corpus, Floats, Rows
+from history_mcp.search.excerpts import excerpt, marks_in, narrowed, opening, richest
 from history_mcp.search.fuse import Standing, browse, fuse
-from history_mcp.search.matching import Matcher
+from history_mcp.search.matching import Match, Matcher
 from history_mcp.search.meaning import nearest
 from history_mcp.search.page import Excerpts, page, quote_browsed, quote_matches
 from history_mcp.search.query import Query, parse_query, parse_wordings
 from history_mcp.search.rank import Ranking, rank
 from history_mcp.search.request import SearchRequest
-from history_mcp.search.results import Scope, SearchResult
+from history_mcp.search.results import Excerpt, Scope, SearchResult
 from history_mcp.search.select import Selection, browsed, select
 from history_mcp.store.storage import Storage
 
@@ -29,6 +31,25 @@ _ATTEMPTS = 3
 _SCOPE_NAMES: dict[int, Scope] = {ASSISTANT: "assistant", TOOLS: "tools"}
 _LONG_OUTPUT_TERMS = 300  # the fewest that the indexed part of a cut output is likely to have
 _PARAGRAPH = 600  # characters
+
+
+@dataclass(frozen=True)
+class MatchingMessages:
+    """The ids of all messages that match, in the order that was asked for."""
+
+    ids: list[int]
+    notices: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    corrections: dict[str, str] = field(default_factory=dict)
+    matches: Sequence[Match] = ()
+
+    def quote(self, message: Message, width: int) -> Excerpt:
+        """About `width` characters of a message, around the query's words if it has any."""
+        text = unicodedata.normalize("NFC", message.text)
+        marks = marks_in(text, 0, len(text), self.matches, (1 << len(self.matches)) - 1)
+        if not marks:
+            return opening(message, width)
+        return excerpt(message, text, *narrowed(text, 0, len(text), marks, [1.0] * len(self.matches), width), marks)
 
 
 class Searcher:
@@ -42,12 +63,7 @@ class Searcher:
     def search(self, request: SearchRequest) -> SearchResult:
         """Raises InputError, NotFoundError for an unknown project, and DamagedIndexError."""
         now = datetime.now(UTC)
-        query = parse_wordings([request.query, *request.also], now)
-        if not (query.keywords or query.period):
-            if request.query.strip("* \t\r\n"):
-                raise InputError("query has no words: punctuation is not searched. Give a word that stood near it.")
-            if not request.filters:
-                raise InputError("query is empty; give words to look for, or a filter such as project, since or file.")
+        query = _parsed(request, now)
         corpus = self._corpus()
         # The index trails the store. A hit whose messages have gone is dropped, and so must its counts and dates be.
         gone: set[int] = set()
@@ -58,6 +74,26 @@ class Searcher:
                 break
             gone |= {key for key, shown in excerpts.items() if shown is None}
         return result
+
+    def matching_messages(self, request: SearchRequest) -> MatchingMessages:
+        """Every message that passes the filters and has all of the query's words. Raises as `search` does."""
+        now, corpus = datetime.now(UTC), self._corpus()
+        query = _parsed(request, now)
+        selection = select(request, corpus, self._storage, self._settings, now, set())
+        if not query.keywords:
+            rows = browsed(selection, corpus)
+            rows = rows if selection.touches else rows[selection.rows.take(rows)]
+            return MatchingMessages(_in_order(request, corpus, rows, np.zeros(len(rows))), selection.notices)
+        ranking = rank(request, query, selection, corpus, self._storage)
+        evidence, own = ranking.evidence, ranking.weighted.matches[: ranking.weighted.own]
+        kept = ranking.weighted.has_all(evidence.words)
+        return MatchingMessages(
+            ids=_in_order(request, corpus, evidence.rows[kept], evidence.scores[kept]),
+            notices=selection.notices + ranking.notices,
+            missing=tuple(match.keyword.text for match in ranking.missing),
+            corrections={match.keyword.text: match.correction for match in own if match.correction},
+            matches=own,
+        )
 
     def within(self, conversation: int, query: str, *, agent: str | None, include_tools: bool) -> list[int]:
         """Ids of a conversation's messages that match best, in one thread or with `agent=None` in all."""
@@ -121,6 +157,25 @@ class Searcher:
             if corpus is None or corpus.snapshot is not snapshot or corpus.conversations is not conversations:
                 self._latest = corpus = Corpus(snapshot, conversations)
             return corpus
+
+
+def _parsed(request: SearchRequest, now: datetime) -> Query:
+    query = parse_wordings([request.query, *request.also], now)
+    if not (query.keywords or query.period):
+        if request.query.strip("* \t\r\n"):
+            raise InputError("query has no words: punctuation is not searched. Give a word that stood near it.")
+        if not request.filters:
+            raise InputError("query is empty; give words to look for, or a filter such as project, since or file.")
+    return query
+
+
+def _in_order(request: SearchRequest, corpus: Corpus, rows: Rows, scores: Floats) -> list[int]:
+    """The ids of some rows but titles, by the request's `sort`. Of equal scores, the latest comes first."""
+    ids, times = corpus.table.message.take(rows), corpus.table.time.take(rows).astype(np.int64)
+    keys = {"relevance": (-ids, -times, -scores), "newest": (-ids, -times), "oldest": (ids, times)}[request.sort]
+    order = np.lexsort(keys)
+    listed: list[int] = ids.take(order[~corpus.titles.take(rows.take(order))]).tolist()
+    return listed
 
 
 def _result(

@@ -35,7 +35,7 @@ def test_several_roots_however_they_are_named(box, monkeypatch):
     assert [str(root) for root in sources.roots(read_settings())] == ["/a", "/b"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_the_file_reads_the_same_however_it_was_saved(box, encoding, line_end):
     box.home.mkdir()

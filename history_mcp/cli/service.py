@@ -7,6 +7,7 @@ import click
 from history_mcp.cli import options
 from history_mcp.cli.context import current_settings, given_flags
 from history_mcp.core.errors import HistoryError
+from history_mcp.core.shell import our_command
 from history_mcp.views.console import emit_json
 
 
@@ -42,10 +43,10 @@ def install(dry_run: bool, force: bool) -> None:
 @options.as_json
 def status(as_json: bool) -> None:
     """Say whether it is installed and running; exit 1 if it is not running."""
-    from history_mcp.install import launcher, service
+    from history_mcp.install import service
 
     state = service.state(service.find_manager())
-    install_again = launcher.typed("service", "install")
+    install_again = our_command("service", "install")
     if as_json:
         emit_json(asdict(state))
     elif not state.installed:

@@ -14,6 +14,7 @@ import click
 from history_mcp.cli.context import current_app, current_settings, given_flags
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.settings import Settings
+from history_mcp.core.shell import our_command
 from history_mcp.core.text import counted, size
 from history_mcp.views.console import emit, progress_bar, wrapped
 
@@ -94,7 +95,6 @@ def _offer_agents(settings: Settings, *, dry_run: bool, accepted: bool, may_ask:
     """The settings, with the sources that were added."""
     from history_mcp import sources
     from history_mcp.install import agents
-    from history_mcp.install.launcher import typed
 
     if not (found := sources.found(settings)):
         return settings
@@ -102,7 +102,7 @@ def _offer_agents(settings: Settings, *, dry_run: bool, accepted: bool, may_ask:
     _say([f"Also on this machine, and not read: {', '.join(each.label for each in found.values())}."])
     names = [name for name, each in found.items() if accepted or (may_ask and _confirm(f"Read {each.label} too?"))]
     if not names:
-        _say([f"To search them too, run `{typed('setup', '--other-agents')}`."])
+        _say([f"To search them too, run `{our_command('setup', '--other-agents')}`."])
         return settings
     added, said = agents.add_sources(settings, names, dry_run=dry_run)
     _say([said])
@@ -120,7 +120,7 @@ def _offer_codex(server: "Server", *, dry_run: bool, accepted: bool, may_ask: bo
         server = replace(server, name=next(iter(ours), server.name), variables=launcher.variables(given_flags()))
         _say(agents.register_with_codex(server, dry_run=dry_run))
     else:
-        _say([f"To let Codex search this history too, run `{launcher.typed('setup', '--codex')}`."])
+        _say([f"To let Codex search this history too, run `{our_command('setup', '--codex')}`."])
 
 
 def _index(settings: Settings, *, dry_run: bool) -> "ManagedHistory | None":
@@ -148,14 +148,13 @@ def _index(settings: Settings, *, dry_run: bool) -> "ManagedHistory | None":
 
 
 def _offer_model(settings: Settings, *, dry_run: bool, yes: bool, declined: bool) -> str:
-    from history_mcp.install.launcher import typed
     from history_mcp.vectors import describe_download, fetch_model
 
     if settings.semantic == "off":
         return "Off, as `semantic` is set to off."
     if current_app().embedding_service() or (download := describe_download(settings)) is None:
         return "Nothing to download."
-    later = f"Keyword search works without it; to add it later, run `{typed('setup', '--yes')}`."
+    later = f"Keyword search works without it; to add it later, run `{our_command('setup', '--yes')}`."
     if declined:
         return f"Left out. {later}"
     _say(["A small model, run on this machine, finds what you put in other words.", f"It downloads {download}."])
@@ -168,7 +167,7 @@ def _offer_model(settings: Settings, *, dry_run: bool, yes: bool, declined: bool
         fetch_model(settings)
     except HistoryError as error:
         return f"{error} {later}"
-    return f"Downloaded. The server fills in the vectors in the background; `{typed('index')}` does it now."
+    return f"Downloaded. The server fills in the vectors in the background; `{our_command('index')}` does it now."
 
 
 def _prepare_memory(settings: Settings, *, dry_run: bool) -> None:
@@ -183,7 +182,6 @@ def _prepare_memory(settings: Settings, *, dry_run: bool) -> None:
 
 def _sample_search(history: "ManagedHistory") -> None:
     from history_mcp.cli.search import print_hits
-    from history_mcp.install.launcher import typed
 
     titles = [listed.conversation.title for listed in history.recent(limit=20).conversations]
     # A short title is most often a real one, not the start of a prompt, and its longest words are its topic.
@@ -191,18 +189,17 @@ def _sample_search(history: "ManagedHistory") -> None:
         words = list(dict.fromkeys(re.findall(r"[^\W\d_]{2,20}", title.lower())))
         query = " ".join(sorted(sorted(words, key=len)[-SAMPLE_WORDS:], key=words.index))
         if query and (result := history.search(query, limit=SAMPLE_HITS)).total:
-            _heading(f"A sample search: {typed('search', query)}")
+            _heading(f"A sample search: {our_command('search', query)}")
             print_hits(replace(result, hits=result.hits[: result.total]))
             emit(f'\nIn Claude Code, try: "find when we discussed {query}".')
             break
     else:
         emit('\nOnce there is some history, ask Claude Code to "find when we discussed" a topic.')
-    emit(f"To keep up when no window is open: {typed('service', 'install')}")
+    emit(f"To keep up when no window is open: {our_command('service', 'install')}")
 
 
 def _undo(settings: Settings, name: str | None, *, dry_run: bool) -> None:
     from history_mcp.install import agents, claude, service, setup
-    from history_mcp.install.launcher import typed
 
     names = setup.our_names(name)
     in_projects = [server for server in claude.ours_in_projects() if name in (None, server.name)]
@@ -220,7 +217,7 @@ def _undo(settings: Settings, name: str | None, *, dry_run: bool) -> None:
     _say([f"{settings.home} has the store and any model. It may hold the only copy of old conversations."])
     _say([f"{settings.index} has the index, which is safe to delete."])
     if service.find_manager().path.exists():
-        _say([f"The service goes on until `{typed('service', 'uninstall')}`."])
+        _say([f"The service goes on until `{our_command('service', 'uninstall')}`."])
 
 
 def _confirm(question: str, *, default: bool = False) -> bool:

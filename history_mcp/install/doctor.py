@@ -10,10 +10,10 @@ from history_mcp.app import Application
 from history_mcp.core.errors import DamagedStoreError, HistoryError
 from history_mcp.core.results import Status
 from history_mcp.core.settings import Settings
+from history_mcp.core.shell import our_command
 from history_mcp.core.text import counted, size
 from history_mcp.indexer.lock import IndexLock
 from history_mcp.install import claude, service
-from history_mcp.install.launcher import typed
 from history_mcp.library.history import ManagedHistory
 from history_mcp.library.status import Finding, bytes_in
 from history_mcp.store.rescue import set_aside_files
@@ -86,11 +86,11 @@ def _roots(settings: Settings) -> Iterator[Finding]:
 def _other_agents(settings: Settings) -> Iterator[Finding]:
     if found := sources.found(settings):
         message = f"Also on this machine, and not read: {', '.join(each.label for each in found.values())}."
-        yield Finding("agents", "note", message, f"To search them too, run `{typed('setup', '--other-agents')}`.")
+        yield Finding("agents", "note", message, f"To search them too, run `{our_command('setup', '--other-agents')}`.")
 
 
 def _damaged(path: Path, faults: list[str]) -> Finding:
-    fix = f"Run `{typed('doctor', '--repair')}`: it sets the file aside, and keeps all that can be read of it."
+    fix = f"Run `{our_command('doctor', '--repair')}`: it sets the file aside, and keeps all that can be read of it."
     return Finding("store", "problem", f"{path} is damaged.", fix, tuple(faults))
 
 
@@ -134,10 +134,14 @@ def _records(status: Status) -> Iterator[Finding]:
 def _index(status: Status) -> Iterator[Finding]:
     where = f"{status.index} ({status.engine}, {size(status.index_bytes)})"
     if status.error:
-        yield Finding("index", "problem", f"Indexing fails. {status.error}", f"Mend that, then run `{typed('index')}`.")
+        yield Finding(
+            "index", "problem", f"Indexing fails. {status.error}", f"Mend that, then run `{our_command('index')}`."
+        )
     elif status.unindexed_messages or status.progress:
         behind = f"{counted(status.unindexed_messages, 'message')} behind" if status.unindexed_messages else "behind"
-        yield Finding("index", "note", f"{where} is {behind}.", f"Run `{typed('index')}`, or let a server catch up.")
+        yield Finding(
+            "index", "note", f"{where} is {behind}.", f"Run `{our_command('index')}`, or let a server catch up."
+        )
     else:
         yield Finding("index", "ok", f"{where} is current, with no lag.")
     if status.indexer_pid in (None, os.getpid()):
@@ -163,7 +167,9 @@ def _model(app: Application, status: Status) -> Finding:
     except HistoryError as error:
         return Finding.of_error("model", error)
     if embedder is None and settings.semantic == "auto":
-        return Finding("model", "note", "Search by meaning is off.", f"Run `{typed('setup')}`, which offers the model.")
+        return Finding(
+            "model", "note", "Search by meaning is off.", f"Run `{our_command('setup')}`, which offers the model."
+        )
     return Finding("model", "ok", f"Search by meaning is {status.meaning}.")
 
 
@@ -192,16 +198,20 @@ def _registration() -> Iterator[Finding]:
     elif gone := [server for server in servers if not shutil.which(server.command[0])]:
         for server in gone:
             message = f"The server {server.name!r} starts {server.command[0]}, which cannot be run."
-            yield Finding("claude code", "problem", message, f"Run `{typed('setup', '--name', server.name)}`.")
+            yield Finding("claude code", "problem", message, f"Run `{our_command('setup', '--name', server.name)}`.")
     elif not ways:
         message = f"Not registered for all projects{', only as ' * bool(local)}{' and '.join(local)}."
-        yield Finding("claude code", "note", message, f"Run `{typed('setup')}`.")
+        yield Finding("claude code", "note", message, f"Run `{our_command('setup')}`.")
     elif local:
         message = f"Claude sees each tool more than once: as {' and '.join([*ways, *local])}."
-        yield Finding("claude code", "note", message, f"Run `{typed('setup')}`, which removes those for one project.")
+        yield Finding(
+            "claude code", "note", message, f"Run `{our_command('setup')}`, which removes those for one project."
+        )
     elif len(ways) > 1:
         message = f"Claude sees each tool more than once: as {' and '.join(ways)}."
-        yield Finding("claude code", "note", message, f"Run `{typed('setup', '--undo', '--name', servers[0].name)}`.")
+        yield Finding(
+            "claude code", "note", message, f"Run `{our_command('setup', '--undo', '--name', servers[0].name)}`."
+        )
     else:
         yield Finding("claude code", "ok", f"Registered for all projects as {ways[0]}.")
 
@@ -209,7 +219,7 @@ def _registration() -> Iterator[Finding]:
 def _service(settings: Settings) -> Iterator[Finding]:
     if os.name != "posix":
         return
-    state, install = service.state(manager := service.find_manager()), typed("service", "install")
+    state, install = service.state(manager := service.find_manager()), our_command("service", "install")
     if state.running:
         yield Finding("service", "ok", "Running.")
     elif state.installed:

@@ -1,15 +1,13 @@
-"""How another program, or the user, starts this installation with the settings that are in force now."""
+"""How another program starts this installation with the settings that are in force now."""
 
 import os
-import shlex
-import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from history_mcp.core.extras import under_run_sh
-from history_mcp.core.settings import APP_NAME, ENV_PREFIX, SETTING_NAMES
+from history_mcp.core.settings import ENV_PREFIX, SETTING_NAMES
+from history_mcp.core.shell import our_program
 from history_mcp.sources import VARIABLES
 
 _PLACES = (
@@ -24,21 +22,8 @@ _PLACES = (
 
 def command() -> list[str]:
     """The start of a command line that works from any folder and with any PATH."""
-    if under_run_sh():
-        return [str(Path(__file__).resolve().parents[2] / "run.sh")]
-    script = Path(sys.executable).with_name(APP_NAME)
-    return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "history_mcp"]
-
-
-def typed(*arguments: str) -> str:
-    """A command of ours as the user would type it, for advice."""
-    start = command()
-    on_path = shutil.which(APP_NAME)
-    if on_path and Path(on_path).resolve() == Path(start[0]).resolve():
-        start = [APP_NAME]
-    elif Path(start[0]).parent == Path(os.environ.get("PWD", "")):
-        start = [f"./{Path(start[0]).name}", *start[1:]]
-    return shlex.join([*start, *arguments])
+    program = our_program()
+    return [str(program)] if program else [sys.executable, "-P", "-m", "history_mcp"]
 
 
 def variables(flags: Mapping[str, Any]) -> dict[str, str]:

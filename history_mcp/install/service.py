@@ -16,6 +16,7 @@ from typing import Protocol
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.files import write_file
 from history_mcp.core.settings import APP_NAME, Settings, make_private_folder
+from history_mcp.core.shell import our_command
 from history_mcp.install import files, launcher
 from history_mcp.install.programs import ProgramError, run
 
@@ -163,7 +164,7 @@ class Launchd:
 
 def find_manager() -> Manager:
     if os.name != "posix":
-        raise HistoryError(f"The service needs systemd or launchd; have your system run `{launcher.typed('watch')}`.")
+        raise HistoryError(f"The service needs systemd or launchd; have your system run `{our_command('watch')}`.")
     launchd = sys.platform == "darwin" or (shutil.which("launchctl") and not shutil.which("systemctl"))
     return Launchd() if launchd else Systemd()
 
@@ -200,7 +201,7 @@ def install(manager: Manager, variables: Mapping[str, str]) -> Path | None:
     except ProgramError as error:
         raise HistoryError(
             f"{manager.path} is written, but the service has not started: {error}. Run this again from a login "
-            f"session, or have something else run `{launcher.typed('watch')}`."
+            f"session, or have something else run `{our_command('watch')}`."
         ) from error
     return backup
 

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from history_mcp.cli.terminal import FAINT, MATCH, PLACE, open_console, print_line, print_wrapped
 from history_mcp.cli.terminal.lists import INDENT, dated, print_heading
+from history_mcp.core.shell import our_command
 from history_mcp.core.text import day, one_line
-from history_mcp.install.launcher import typed
 from history_mcp.search.results import SearchResult
 from history_mcp.views.hits import excerpt_label, remarks
 
@@ -61,4 +61,4 @@ def _how_to_read(result: SearchResult) -> str:
     words = ["show", best.short_id]
     if excerpt := next((each for each in best.excerpts if each.number), None):
         words += ["--agent", excerpt.agent] * bool(excerpt.agent) + ["--around", str(excerpt.number)]
-    return f"Read one: {one_line(typed(*words), 400)}"
+    return f"Read one: {one_line(our_command(*words), 400)}"

@@ -10,6 +10,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
+from history_mcp.core.paths import encoded, folded
+
 
 def is_excluded(project: str, patterns: Sequence[str]) -> bool:
     """Whether the patterns cover a project, though either may name it through a symbolic link."""
@@ -25,8 +27,8 @@ def may_be_excluded(folder: str, patterns: Sequence[str]) -> bool:
 
 def matches(project: str, patterns: Sequence[str]) -> bool:
     """Whether a pattern matches the path, a folder above it, or trailing parts of either. Case is ignored."""
-    path = "/" + _plain(project).lstrip("/") + "/"
-    for pattern in filter(None, map(_plain, map(_expanded, patterns))):
+    path = "/" + folded(project.strip()).strip("/") + "/"
+    for pattern in filter(None, (folded(_expanded(each)).rstrip("/") for each in patterns)):
         anchored = pattern if pattern.startswith("/") else f"*/{pattern}"
         # "clients/*" is meant to take in "clients" itself, and brackets may be part of a folder's name.
         readings = {anchored, anchored.replace("[", "[[]")}
@@ -38,8 +40,7 @@ def matches(project: str, patterns: Sequence[str]) -> bool:
 def may_match(folder: str, patterns: Sequence[str]) -> bool:
     """`matches` for an agent's name for a project. There "é" is "-" or "e-", by its Unicode form."""
     forms = {unicodedata.normalize(form, _expanded(pattern)) for pattern in patterns for form in ("NFC", "NFD")}
-    # Claude Code counts in UTF-16, so it puts two dashes for a character beyond the basic plane.
-    flattened = [re.sub(r"[^A-Za-z0-9*?]", lambda other: "//" if other[0] > "\uffff" else "/", each) for each in forms]
+    flattened = [re.sub(r"[^*?]+", lambda part: encoded(part[0]).replace("-", "/"), each) for each in forms]
     return matches(folder.replace("-", "/"), flattened)
 
 
@@ -89,7 +90,7 @@ def _children(folder: Path, pattern: str) -> list[Path]:
             return [folder / pattern]
         with os.scandir(folder) as entries:
             folders = [entry.name for entry in entries if entry.is_symlink() or entry.is_dir()]
-        return [folder / name for name in folders if fnmatchcase(_plain(name), _plain(pattern))]
+        return [folder / name for name in folders if fnmatchcase(folded(name), folded(pattern))]
     return []
 
 
@@ -99,9 +100,3 @@ def _expanded(pattern: str) -> str:
 
 def _without_last_star(pattern: str) -> str:
     return pattern.removesuffix("/**").removesuffix("/*")
-
-
-def _plain(path: str) -> str:
-    """macOS may store "é" as one character or as two."""
-    folded = unicodedata.normalize("NFD", path.strip().replace("\\", "/").rstrip("/")).casefold()
-    return unicodedata.normalize("NFC", folded)

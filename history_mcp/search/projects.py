@@ -2,17 +2,16 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from history_mcp.core.errors import NotFoundError
 from history_mcp.core.model import Conversation
+from history_mcp.core.paths import encoded, normalized
 from history_mcp.core.text import one_line, quoted
 from history_mcp.search.memo import Latest
 
-_DRIVE = re.compile(r"[A-Za-z](?=:|--)")
 _WORKTREE = re.compile(r"/\.(?:\w+/)?worktrees/")
 
 
@@ -35,9 +34,9 @@ def in_project(conversations: Mapping[int, Conversation], name: str, current_pro
             return {key for place in meant for key in place.keys}
     if not places:
         return set()
-    if _plain(name) == "." and not current_project:
+    if normalized(name) == "." and not current_project:
         raise NotFoundError("There is no current project here; name one, or leave project out.")
-    if _plain(name) == ".":
+    if normalized(name) == ".":
         problem, name = f"The current project, {quoted(current_project, 200)}, has no history", current_project
     else:
         problem = f"No project is called {quoted(name)}"
@@ -51,9 +50,9 @@ def _places(conversations: Mapping[int, Conversation]) -> list[_Place]:
         groups[each.project, each.repository or each.project, each.folder].append(key)
     return [
         _Place(
-            _plain(project),
-            _plain(repository),
-            frozenset({_plain(folder), _encoded(project), _encoded(repository)}),
+            normalized(project),
+            normalized(repository),
+            frozenset({normalized(folder), encoded(normalized(project)), encoded(normalized(repository))}),
             repository or folder,
             keys,
         )
@@ -63,14 +62,14 @@ def _places(conversations: Mapping[int, Conversation]) -> list[_Place]:
 
 def _readings(places: list[_Place], name: str, current_project: str) -> Iterator[Callable[[_Place], bool]]:
     """Tests for the places that a name may mean, the most literal first."""
-    wanted = _plain(name)
+    wanted = normalized(name)
     if wanted == ".":
-        here = _enclosing(places, _plain(current_project))
+        here = _enclosing(places, normalized(current_project))
         yield lambda place: place.repository == here
         return
     yield lambda place: wanted in (place.path, place.repository)
     if wanted.startswith(("~", "./", "..")):
-        whole = _plain(os.path.normpath(os.path.join(current_project, os.path.expanduser(name))))  # noqa: PTH111, PTH118
+        whole = normalized(os.path.normpath(os.path.join(current_project, os.path.expanduser(name))))  # noqa: PTH111, PTH118
         yield lambda place: whole in (place.path, place.repository)
     tail = "/" + wanted
     yield lambda place: wanted in place.folders or place.path.endswith(tail) or place.repository.endswith(tail)
@@ -84,7 +83,7 @@ def _readings(places: list[_Place], name: str, current_project: str) -> Iterator
 def _enclosing(places: list[_Place], folder: str) -> str | None:
     """The project that a working folder is, is a worktree of, or lies within."""
     repositories = {place.path: place.repository for place in places} | {p.repository: p.repository for p in places}
-    for path in (folder, _plain(os.path.realpath(folder))) if folder else ():
+    for path in (folder, normalized(os.path.realpath(folder))) if folder else ():
         path = path if path in repositories else _WORKTREE.split(path)[0]
         while path:
             if path in repositories:
@@ -97,25 +96,15 @@ def _enclosing(places: list[_Place], folder: str) -> str | None:
 def _nearest(places: list[_Place], name: str) -> list[str]:
     from difflib import SequenceMatcher
 
-    wanted = _plain(name).casefold()[-200:]
+    wanted = normalized(name).casefold()[-200:]
     last_part = wanted.rpartition("/")[2]
 
     def closeness(path: str) -> float:
-        path = _plain(path).casefold()
-        known = _encoded(path) if wanted.startswith("-") else path.rpartition("/")[2]
+        path = normalized(path).casefold()
+        known = encoded(normalized(path)) if wanted.startswith("-") else path.rpartition("/")[2]
         return SequenceMatcher(None, last_part, known[-200:]).ratio() + (last_part in path)
 
     ranked = sorted(
         {place.repository: place.shown for place in places}.values(), key=lambda path: (-closeness(path), path)
     )
     return [one_line(path, 200) for path in ranked[:3]]
-
-
-def _plain(path: str) -> str:
-    path = unicodedata.normalize("NFC", path).replace("\\", "/")
-    path = path.rstrip("/") or path[:1]
-    return path[0].lower() + path[1:] if _DRIVE.match(path) else path
-
-
-def _encoded(path: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "-", _plain(path))

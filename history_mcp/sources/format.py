@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from history_mcp.core.batch import Batch, Position, Prompt, Transcript
 from history_mcp.core.model import Conversation, Message
+from history_mcp.core.paths import folded
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
 
@@ -82,13 +83,13 @@ class Format(Protocol):
 
     def in_project(self, transcripts: Sequence[Transcript], project: str) -> set[str]:
         """The conversations among these that belong to a project, given by its path or the end of it."""
-        ending, found = "/" + project.replace("\\", "/").strip("/").casefold() + "/", set()
+        ending, found = "/" + folded(project).strip("/") + "/", set()
         for transcript in transcripts:
             try:
                 first = next(self.read(self.owner(transcript), Position(), str), None)
             except OSError:
                 continue
-            if first and ending in "/" + first.cwd.replace("\\", "/").casefold() + "/":
+            if first and ending in "/" + folded(first.cwd) + "/":
                 found.add(first.conversation)
         return found
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from history_mcp.core.model import TOOL_TEXT, Entry, FileUse, Outcome, Role, stable_hash
+from history_mcp.core.paths import last_part
 from history_mcp.store.parts import pack_parts, unpack_parts
 from history_mcp.store.schema import read_meta, write_meta
 
@@ -79,7 +80,7 @@ def moment(milliseconds: int) -> datetime:
 
 
 def file_name(path: str) -> str:
-    return path.replace("\\", "/").rstrip("/").rpartition("/")[2].casefold()
+    return last_part(path).casefold()
 
 
 def mend_times(entries: Sequence[Entry], written: int | None = None) -> None:

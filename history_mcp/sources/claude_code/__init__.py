@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from history_mcp.core.batch import Batch, Position, Prompt, Transcript
 from history_mcp.core.model import Conversation, Message
+from history_mcp.core.paths import folder_name
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
 from history_mcp.sources.claude_code import layout
@@ -65,6 +66,6 @@ class ClaudeCode(Format):
         return rebuild(conversation, messages, root)
 
     def in_project(self, transcripts: Sequence[Transcript], project: str) -> set[str]:
-        ending = re.sub(r"[^a-z0-9]", "-", project.lower()).lstrip("-")
+        ending = folder_name(project).lower().lstrip("-")
         in_folder = re.compile(rf"(^|-){re.escape(ending)}($|-+(claude-)?worktrees-)")
         return {transcript.conversation for transcript in transcripts if in_folder.search(transcript.folder.lower())}

@@ -12,9 +12,10 @@ import orjson
 from history_mcp.core.batch import Batch
 from history_mcp.core.files import write_file
 from history_mcp.core.model import Conversation, Entry, Message, Outcome, Role
+from history_mcp.core.paths import folder_name, is_folder_of
 from history_mcp.core.text import main_command, one_line
 from history_mcp.sources.claude_code.calls import LOADING_TOOL, action_of
-from history_mcp.sources.claude_code.layout import REBUILT, folder_name, is_folder_of
+from history_mcp.sources.claude_code.layout import REBUILT
 from history_mcp.sources.claude_code.markup import Voice, earlier_transcript, handed_plan, interpret
 from history_mcp.sources.claude_code.outputs import DECLINED, INTERRUPTED, SILENT_TOOLS
 

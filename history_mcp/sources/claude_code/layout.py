@@ -2,8 +2,6 @@
 
 import errno
 import os
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,17 +16,6 @@ _SUBAGENTS = "subagents"
 _AGENT_PREFIX = "agent-"
 _HOUSEKEEPING = ("agent-acompact-", "agent-aprompt_suggestion-")
 _MAX_DEPTH = 8
-_NOT_IN_NAME = re.compile("[^A-Za-z0-9]")
-_MAX_NAME_CHARS = 200  # a longer name is cut, and a hash added
-
-
-def folder_name(project: str) -> str:
-    """What Claude Code calls the folder of a project's transcripts."""
-    return _NOT_IN_NAME.sub("-", unicodedata.normalize("NFC", project))[:_MAX_NAME_CHARS]
-
-
-def is_folder_of(folder: str, project: str) -> bool:
-    return folder[:_MAX_NAME_CHARS].lower() == folder_name(project).lower()
 
 
 def scan(root: Path) -> tuple[list[Transcript], list[Problem]]:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from history_mcp.core.batch import Batch, Transcript
 from history_mcp.core.model import Action, Outcome, Role
+from history_mcp.core.paths import is_folder_of
 from history_mcp.sources.builder import Builder
-from history_mcp.sources.claude_code.layout import is_folder_of
 from history_mcp.sources.claude_code.markup import interpret, without_markup
 from history_mcp.sources.claude_code.state import ParserState, key_of, remember
 from history_mcp.sources.format import SESSION_ID

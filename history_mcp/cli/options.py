@@ -1,17 +1,21 @@
 """Options and arguments that several commands share."""
 
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import click
 
 from history_mcp.cli.context import open_history
+from history_mcp.core.arguments import Declared, arguments_of
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.model import Conversation
 from history_mcp.core.text import one_line
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 _COMPLETIONS = 200
 _PLAIN_ID = re.compile(r"[\w-]+", re.ASCII)
@@ -37,6 +41,41 @@ def _complete_id(context: click.Context, _: click.Parameter, start: str) -> list
 
 def _about(conversation: Conversation) -> str:
     return one_line(conversation.title, 60)
+
+
+def declared(request: type, **overrides: dict[str, Any] | None) -> Callable[[Command], Command]:
+    """Options for the arguments that a request's dataclass declares. An override of None leaves an argument out."""
+
+    def decorate(command: Command) -> Command:
+        for each in reversed(arguments_of(request)):
+            if (override := overrides.get(each.name, {})) is not None:
+                command = click.option(*_flags(each), each.name, **_option_settings(each) | override)(command)
+        return command
+
+    return decorate
+
+
+def _flags(argument: Declared) -> list[str]:
+    name = argument.name.replace("_", "-")
+    if argument.type == bool | None:
+        return [f"--{each}/--no-{each}" for each in dict.fromkeys([name.removeprefix("include-"), name])]
+    return [*filter(None, [argument.about.short_flag]), f"--{name}"]
+
+
+def _option_settings(argument: Declared) -> dict[str, Any]:
+    about = argument.about
+    settings: dict[str, Any] = {"help": about.description, "metavar": about.placeholder or None}
+    if argument.type == Sequence[str] | None:
+        return settings | {"multiple": True}
+    if about.is_words:
+        return settings | {"multiple": True, "callback": lambda _context, _option, words: " ".join(words) or None}
+    if get_origin(argument.type) is Literal:
+        settings["type"] = click.Choice(get_args(argument.type), case_sensitive=False)
+    elif argument.type in (int, int | None):
+        settings["type"] = int
+    elif argument.type is bool:
+        settings["is_flag"] = True
+    return settings | {"default": argument.default}
 
 
 session_id = click.argument("session_id", metavar="ID", shell_complete=_complete_id)

@@ -12,7 +12,7 @@ from history_mcp.cli import options
 from history_mcp.cli.context import caught_up_history
 from history_mcp.core.errors import NOT_FOUND
 from history_mcp.core.text import day, one_line
-from history_mcp.search.request import KINDS
+from history_mcp.search.request import SearchRequest
 from history_mcp.search.results import Score, SearchResult
 from history_mcp.views.console import emit, emit_json, in_terminal, remark
 from history_mcp.views.hits import advice, excerpt_label, next_offset, remarks, shortened, summary
@@ -62,37 +62,12 @@ class _QueryCommand(click.Command):
 
 @click.command(cls=_QueryCommand)
 @click.argument("words", metavar="[QUERY]...", nargs=-1)
-@click.option("--also", metavar="WORDS", multiple=True, help="Another wording of the same question; up to five.")
-@click.option("--kind", metavar="KIND", help=f"Only such messages: {', '.join(KINDS)}.")
-@options.project
-@options.source
-@click.option(
-    "--assistant/--no-assistant",
-    "--include-assistant/--no-include-assistant",
-    "include_assistant",
-    default=None,
-    help="Claude's replies, thinking and subagents.",
+@options.declared(
+    SearchRequest, query=None, limit={"default": None, "help": "Show this many.  [default: 20; 10 in a terminal]"}
 )
-@click.option(
-    "--tools/--no-tools",
-    "--include-tools/--no-include-tools",
-    "include_tools",
-    default=None,
-    help="Tool calls and their output.",
-)
-@options.since
-@options.until
-@click.option("--branch", metavar="NAME", help="Only on this git branch.")
-@click.option("--file", metavar="PATH", help="Only where this file, or one in this folder/, was read or edited.")
-@click.option("--exclude", metavar="WORDS", multiple=True, help="Drop conversations that hold any of these.")
-@click.option("--sort", type=click.Choice(["relevance", "newest", "oldest"], case_sensitive=False), default="relevance")
-@click.option("-n", "--limit", type=int, metavar="N", help="Show this many.  [default: 20; 10 in a terminal]")
-@options.offset
 @click.option("--explain", is_flag=True, help="Show the parts of each hit's score.")
 @options.as_json
-def command(
-    words: tuple[str, ...], exclude: tuple[str, ...], limit: int | None, explain: bool, as_json: bool, **rest: Any
-) -> None:
+def command(words: tuple[str, ...], limit: int | None, explain: bool, as_json: bool, **rest: Any) -> None:
     """Find conversations by words, an error or a question.
 
     It searches what you and Claude said, and tool calls and output too when that is not enough. Only "a phrase" and
@@ -106,7 +81,7 @@ def command(
         limit = 10 if in_terminal() and not as_json else 20
     # In an ASCII locale, Python hands over the bytes of other letters undecoded.
     query = " ".join(words).encode(errors="surrogateescape").decode(errors="replace")
-    result = history.search(query, exclude=" ".join(exclude) or None, limit=limit, **rest)
+    result = history.search(query, limit=limit, **rest)
     if as_json:
         from history_mcp.views.records import search_record
 

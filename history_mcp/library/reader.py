@@ -1,18 +1,18 @@
 """The four questions that can be asked of a history, over any storage and index."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from history_mcp.core.arguments import check_flags, check_numbers, check_texts
+from history_mcp.core.arguments import check_flags, check_numbers, check_texts, takes_fields_of
 from history_mcp.core.errors import NotFoundError
 from history_mcp.core.model import Conversation, Message, Role, Thread, nothing_from, source_named
 from history_mcp.core.results import Listed, Project, Recent
 from history_mcp.core.settings import Settings
 from history_mcp.search.ids import find_conversation, short_id
-from history_mcp.search.request import SearchRequest, Sort
+from history_mcp.search.request import SearchRequest
 
 if TYPE_CHECKING:
     from history_mcp.core.index import Index, Meaning
@@ -43,52 +43,9 @@ class Reader:
         self._settings = settings
         self._notices = notices
 
-    def search(
-        self,
-        query: str = "",
-        *,
-        project: str | None = None,
-        include_assistant: bool | None = None,
-        include_tools: bool | None = None,
-        limit: int = 20,
-        offset: int = 0,
-        since: str | None = None,
-        until: str | None = None,
-        branch: str | None = None,
-        file: str | None = None,
-        exclude: str | None = None,
-        sort: Sort = "relevance",
-        also: Sequence[str] | None = None,
-        kind: str | None = None,
-        source: str | None = None,
-    ) -> "SearchResult":
-        """Find conversations by what was said and done in them, one hit each.
-
-        Args:
-            query: Words, an identifier, an error or a question. Only `"a phrase"` and a trailing `*` are syntax.
-                It may be left out if there is a filter.
-            project: A path, its last part or Claude Code's encoded name for it. `.` is the current project.
-            include_assistant: Whether to search Claude's replies, thinking, recaps and subagents. With None they
-                count, but one or two words that a prompt holds do not find where only Claude says them.
-            include_tools: The same for tool calls and their output. With None they count if no prose has the query.
-            limit: The most hits to return. More than 100 counts as 100.
-            offset: How many hits to skip.
-            since: The first day, month or moment, in local time: `30d`, `yesterday`, `2026-03`, `2026-03-14`.
-            until: The last one, which is included.
-            branch: A git branch.
-            file: Whole trailing components of a path that a tool call named, such as `src/cart.py`, or a
-                folder, as `src/`.
-            exclude: Words whose conversations are dropped.
-            sort: `relevance`, `newest` or `oldest`.
-            also: Up to five other wordings of the same question. They add to `query`.
-            kind: Only such messages, whatever the two flags say: `prompt`, `reply`, `command`, `edit`, `error`, `plan`
-                or `declined`.
-            source: Only one agent's conversations, such as `codex`.
-        """
-        request = SearchRequest(
-            "" if query is None else query, project, include_assistant, include_tools, limit, offset, since, until,
-            branch, file, exclude, sort, also=[also] if isinstance(also, str) else also or (), kind=kind, source=source,
-        )  # fmt: skip
+    @takes_fields_of(SearchRequest)
+    def search(self, request: SearchRequest) -> "SearchResult":
+        """Find conversations by what was said and done in them. The arguments are the tool's, in snake_case."""
         notices = self.notices()  # taken first, so that they cover the answer
         with self._explaining():
             result = self._searcher.search(request)

@@ -141,7 +141,7 @@ class Searcher:
         allowed, similar = ranking.rows & ~ranking.asked, None
         if self._meaning and settings.meaning_weight and request.detail != "bare":
             # As one text, the wordings find as much as one by one, for one run of the model or one request.
-            similar = self._meaning.similar(". ".join([query.topic, *request.also]), corpus.snapshot, allowed)
+            similar = self._meaning.similar(". ".join([query.topic, *request.wordings]), corpus.snapshot, allowed)
         near = nearest(corpus, similar, allowed & ~selection.copies)
         standing = fuse(request, ranking, near, selection, corpus, settings, now)
         excerpts = quote_matches(request, standing, ranking, near, corpus, storage)
@@ -160,7 +160,7 @@ class Searcher:
 
 
 def _parsed(request: SearchRequest, now: datetime) -> Query:
-    query = parse_wordings([request.query, *request.also], now)
+    query = parse_wordings([request.query, *request.wordings], now)
     if not (query.keywords or query.period):
         if request.query.strip("* \t\r\n"):
             raise InputError("query has no words: punctuation is not searched. Give a word that stood near it.")

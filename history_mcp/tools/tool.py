@@ -1,14 +1,18 @@
 """What a tool is: a name, a description, checked arguments and a function that gives text."""
 
 import difflib
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 from pydantic.alias_generators import to_camel
 
+from history_mcp.core.arguments import About, Declared, arguments_of
 from history_mcp.core.errors import InputError
 from history_mcp.core.text import one_line
 
@@ -35,6 +39,45 @@ class Arguments(BaseModel):
     """The base of every tool's arguments. Fields are snake_case here and camelCase in the schema."""
 
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+
+def declared_arguments(request: type, wanted: Callable[[About], bool] = lambda _: True) -> type[Arguments]:
+    """The arguments that a request's dataclass declares, or the wanted ones among them."""
+    declared: dict[str, Any] = {
+        each.name: (_forgiving(each), Field(each.default, description=each.about.description))
+        for each in arguments_of(request)
+        if wanted(each.about)
+    }
+    return create_model(request.__name__, __base__=Arguments, **declared)
+
+
+def _forgiving(argument: Declared) -> Any:
+    """The argument's type, which also takes the other forms in which models send such a value."""
+    if argument.type == Sequence[str] | None:
+        return Annotated[list[str] | None, BeforeValidator(_as_list)]
+    if argument.about.is_words:
+        return Annotated[argument.type, BeforeValidator(_as_words)]
+    if get_origin(argument.type) is Literal:
+        return Annotated[argument.type, BeforeValidator(partial(_as_choice, argument.default))]
+    return argument.type
+
+
+def _as_list(value: object) -> object:
+    """One text alone, or the list as JSON text."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError):
+        if isinstance(listed := json.loads(value), list):
+            return listed
+    return [value]
+
+
+def _as_words(value: object) -> object:
+    return " ".join(value) if isinstance(value, list) and all(isinstance(word, str) for word in value) else value
+
+
+def _as_choice(default: str, value: object) -> object:
+    return value.strip().lower() or default if isinstance(value, str) else value
 
 
 A = TypeVar("A", bound=Arguments)

@@ -10,14 +10,16 @@ from typing import Any, get_args
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
+from history_mcp.core.arguments import arguments_of
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.model import SourceName
 from history_mcp.library.history import LocalHistory
+from history_mcp.search.request import SearchRequest
 from history_mcp.sources import format_named
 from history_mcp.web import charts
 from history_mcp.web.pages import is_fetch, local_date, number, parse_date, render, status_of
 
-_FILTERS = ("project", "since", "until", "kind", "source", "branch", "file", "sort")
+_FILTERS = [each.name for each in arguments_of(SearchRequest) if each.about.in_browser]
 _FLAGS = {"replies": "include_assistant", "tools": "include_tools"}
 _KINDS = {
     "prompt": "Your prompts",

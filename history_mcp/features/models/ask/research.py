@@ -17,10 +17,9 @@ from history_mcp.features.models.chat.messages import Function, cut, indented, s
 from history_mcp.features.models.chat.sources import Shown, Source
 from history_mcp.features.models.settings import AskOptions
 from history_mcp.library.pages.page import MIN_PAGE_CHARS
-from history_mcp.search.request import Sort
+from history_mcp.search.request import SearchRequest
 from history_mcp.search.results import Hit
-from history_mcp.tools.catalogue import Wordings
-from history_mcp.tools.tool import Arguments, Tool
+from history_mcp.tools.tool import Arguments, Tool, declared_arguments
 from history_mcp.views import hits
 
 if TYPE_CHECKING:
@@ -32,13 +31,7 @@ _HITS = 6
 _LABEL_BYTES = 20
 
 
-class _Search(Arguments):
-    query: str = ""
-    also: Wordings = Field(default=None, description="2 or 3 other wordings, in the terms likely used then")
-    project: str | None = None
-    since: str | None = Field(default=None, description="30d or 2026-03-14")
-    until: str | None = None
-    sort: Sort = "relevance"
+_SEARCH_ARGUMENTS = declared_arguments(SearchRequest, lambda about: about.in_ask)
 
 
 class _Read(Arguments):
@@ -79,7 +72,12 @@ class Research:
         self.not_run: list[str] = []
         self.notices: list[str] = []
         self.tools: list[Tool[Any]] = [
-            Tool("search_conversations", "Search past conversations by words or a question.", _Search, self._search),
+            Tool(
+                "search_conversations",
+                "Search past conversations by words or a question.",
+                _SEARCH_ARGUMENTS,
+                self._search,
+            ),
             Tool("get_conversation", "Read one: around a message, or the messages that match.", _Read, self._read),
         ]
         if recaller:
@@ -98,7 +96,7 @@ class Research:
             except HistoryError as error:
                 self.notices.append(f"Notes were not searched: {error}")
         self._room = room - size("".join(found))
-        return [*found, self._search(self._reader, _Search(query=question))]
+        return [*found, self._search(self._reader, _SEARCH_ARGUMENTS.model_validate({"query": question}))]
 
     def call(self, function: Function, room: int, deadline: float) -> str:
         """The result within `room` bytes. A mistake is a result too, so that the model can mend it."""
@@ -117,9 +115,10 @@ class Research:
         except HistoryError as error:
             return cut(self._mask(str(error)), room)
 
-    def _search(self, reader: "Reader", arguments: _Search) -> str:
-        arguments.project = self._project or arguments.project
-        result = reader.search(**vars(arguments), limit=_HITS)
+    def _search(self, reader: "Reader", arguments: Arguments) -> str:
+        given = vars(arguments)
+        given["project"] = self._project or given["project"]
+        result = reader.search(**given, limit=_HITS)
         self.notices += result.notices
         sources = [_of_hit(hit) for hit in result.hits if not hit.only_asked]
         return self._listed(" ".join(hits.summary(result)), sources)

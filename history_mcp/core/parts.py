@@ -19,6 +19,7 @@ class Edit:
     replace_all: bool = False
     moved_to: str = ""
     too_large: bool = False  # `old` and `new` were not kept
+    approximate: bool = False  # from an archived message's text, which kept no final whitespace and no `replace_all`
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Question:
 
     text: str
     options: tuple[str, ...] = ()
+    descriptions: tuple[str, ...] = ()  # one for each option, or none at all
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +69,10 @@ class Parts:
                 replace(e, path=mask(e.path), old=in_file(e.old), new=in_file(e.new), moved_to=mask(e.moved_to))
                 for e in self.edits
             ),
-            questions=tuple(Question(mask(q.text), tuple(map(mask, q.options))) for q in self.questions),
+            questions=tuple(
+                Question(mask(q.text), tuple(map(mask, q.options)), tuple(map(mask, q.descriptions)))
+                for q in self.questions
+            ),
             todos=tuple(Todo(mask(todo.text), mask(todo.status), mask(todo.id)) for todo in self.todos),
         )
 

@@ -127,10 +127,12 @@ class Builder:
         text = self.mask_tool_text(lines) or tool
         self.add(Role.CALL, text, tool=tool, files=files, action=action, call=call, parts=parts)
 
-    def result(self, call: str, tool: str, action: Action, texts: list[str], outcome: Outcome) -> None:
+    def result(
+        self, call: str, tool: str, action: Action, texts: list[str], outcome: Outcome, parts: Parts = NO_PARTS
+    ) -> None:
         """Add what a call gave, and settle the call even if that is nothing."""
         role = Role.ERROR if outcome in ("failed", "declined") else Role.OUTPUT
-        self.add(role, self.mask_tool_text(texts), tool=tool, action=action, call=call, outcome=outcome)
+        self.add(role, self.mask_tool_text(texts), tool=tool, action=action, call=call, outcome=outcome, parts=parts)
         self.settle(call, outcome)
 
     def settle(self, call: str, outcome: Outcome) -> None:

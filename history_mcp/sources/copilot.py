@@ -16,7 +16,7 @@ from history_mcp.core.settings import Settings
 from history_mcp.sources.dialogue import Dialogue, DialogueState, arguments_of, id_of, parsed, remember
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
-from history_mcp.sources.jsontext import Record, identifier, mapping, string, texts_in
+from history_mcp.sources.jsontext import Record, identifier, integer, mapping, string, texts_in
 from history_mcp.sources.lines import read_chunks
 from history_mcp.sources.text import Redact
 
@@ -35,7 +35,7 @@ _INJECTED = ("<system_notification>", "<system_reminder>", "<skill-context", "<r
 class Copilot(Format):
     name = "copilot"
     label = "Copilot"
-    version = 2
+    version = 3
 
     def resume(self, conversation: str) -> list[str]:
         return ["copilot", f"--resume={conversation}"]
@@ -59,6 +59,9 @@ class Copilot(Format):
     def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
         reader = _Events(transcript, redact, _State(**orjson.loads(position.state or b"{}")))
         return reader.batches(read_chunks(transcript.path, position), position)
+
+    def is_summary(self, recap: str) -> bool:
+        return "<overview>" in recap
 
 
 @dataclass
@@ -97,6 +100,7 @@ class _Events(Dialogue):
                 context = mapping(data.get("context")) or data
                 self.locate(context.get("cwd"))
                 self.branch = string(context.get("branch")) or self.branch
+                self.state.model = self.name(data.get("selectedModel")) or self.state.model
             case "session.info" if trusted := _TRUSTED_FOLDER.match(string(data.get("message"))):
                 self.locate(trusted[1])  # the first releases name it nowhere else
             case "user.message":
@@ -104,9 +108,15 @@ class _Events(Dialogue):
             case "assistant.reasoning":
                 self._once(Role.THINKING, string(data.get("content")))
             case "assistant.message":
+                self.count_tokens(self.origin, data.get("model") or self.state.model, 0, data.get("outputTokens"))
                 self._once(Role.THINKING, string(data.get("reasoningText")))
                 self._once(Role.ASSISTANT, string(data.get("content")))
-            case "session.compaction_complete":
+            case "session.model_change":
+                self.state.model = self.name(data.get("newModel"))
+            case "session.shutdown":
+                self._count_input(mapping(data.get("modelMetrics")))
+            case "session.compaction_complete" if data.get("success") is not False:
+                self.note_compaction()
                 self.say(Role.RECAP, string(data.get("summaryContent")))
             case "subagent.started":
                 self.describe(self.agent or self.name(call), string(data.get("agentDisplayName")))
@@ -117,6 +127,13 @@ class _Events(Dialogue):
                 self._call(call, identifier(data.get("toolName")), data.get("arguments"))
             case "tool.execution_complete":
                 self._result(call, data)
+
+    def _count_input(self, metrics: Record) -> None:
+        """A reply states only its output. Each model's input so far, with the cache, is written when Copilot exits."""
+        for model, counted in metrics.items():
+            usage = mapping(mapping(counted).get("usage"))
+            given, written, read = (integer(usage.get(f"{key}Tokens")) for key in ("input", "cacheWrite", "cacheRead"))
+            self.count_tokens(f"{self.batch.conversation} {model}", model, given - written - read, 0, written, read)
 
     def _user(self, data: Record) -> None:
         text, source = string(data.get("content")), string(data.get("source"))
@@ -167,7 +184,7 @@ class _Events(Dialogue):
             remember(self.state.running, shell[1], call)
             self.finish(call, [text], "")
         else:
-            self.finish(call, [text], "failed" if failed else "ok")
+            self.finish(call, [text], "failed" if failed else "ok", call if self.awaited(call)[0] == "task" else "")
 
 
 def _shell_named(arguments: object) -> str:

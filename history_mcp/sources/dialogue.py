@@ -9,10 +9,12 @@ import orjson
 
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.model import Action, FileUse, Outcome, Role, stable_hash
+from history_mcp.core.parts import NO_PARTS, Parts
 from history_mcp.sources.builder import Builder
 from history_mcp.sources.calls import OWN_TOOL_NAMES, files_in_command, flatten, is_file_name, is_own_tool
 from history_mcp.sources.jsontext import Record, identifier, mapping, string, texts_in
 from history_mcp.sources.lines import Chunk
+from history_mcp.sources.parts import parts_of_call
 from history_mcp.sources.text import MAX_TOOL_CHARS, Redact, folder_path
 from history_mcp.sources.times import milliseconds
 
@@ -51,6 +53,8 @@ class DialogueState:
     branch: str = ""
     calls: dict[str, tuple[str, Action]] = field(default_factory=dict)  # awaited call -> its tool, or "" to skip
     prompts: dict[str, str] = field(default_factory=dict)  # thread -> origin of its latest prompt
+    compacted: list[str] = field(default_factory=list)  # threads that were compacted since their last message
+    model: str = ""
 
 
 class Dialogue(Builder):
@@ -62,6 +66,7 @@ class Dialogue(Builder):
         super().__init__(Batch(Position(), transcript.conversation, source=transcript.source), redact)
         self.transcript, self.state = transcript, state
         self.agent, self.branch, self.time = transcript.agent, state.branch, state.time
+        self.compacted = state.compacted
         self._draft = ""
 
     def read(self, record: Record) -> None:
@@ -125,11 +130,11 @@ class Dialogue(Builder):
             if prompt := self.state.prompts.get(self.agent):
                 self.batch.questions.append(prompt)
             return
-        action, lines, files = describe(action or self.actions.get(name, "other"), given)
+        action, lines, files, given = describe(action or self.actions.get(name, "other"), given)
         if action == "edit" and "content" in given and "plan" in lines[0].lower() and lines[0].endswith(".md"):
             self._draft = string(given["content"])
         remember(self.state.calls, call, (name, action))
-        self.call(call, name, action, lines, files)
+        self.call(call, name, action, lines, files, parts_of_call(name, action, mapping(parsed(arguments)) | given))
 
     def pass_over(self, call: str) -> None:
         """Have a call's result left out."""
@@ -143,13 +148,13 @@ class Dialogue(Builder):
     def awaited(self, call: str) -> tuple[str, Action]:
         return self.state.calls.get(call, ("tool", "other"))
 
-    def finish(self, call: str, texts: list[str], outcome: Outcome) -> None:
-        """What a call gave. With no outcome, more may follow."""
+    def finish(self, call: str, texts: list[str], outcome: Outcome, subagent: object = "") -> None:
+        """What a call gave, and the subagent that it started. With no outcome, more may follow."""
         tool, action = self.awaited(call)
         if outcome:
             self.state.calls.pop(call, None)
         if tool:
-            self.result(call, tool, action, texts, outcome)
+            self.result(call, tool, action, texts, outcome, Parts(agent=self.name(subagent)) if subagent else NO_PARTS)
 
     def answer(self, call: str, *texts: str, outcome: Outcome = "ok") -> None:
         """The person ended a call: answered its question, or judged it, perhaps with a reason."""
@@ -176,8 +181,8 @@ def arguments_of(value: object) -> Record:
     return {_SYNONYMS.get(key, key): item for key, item in mapping(given).items() if key not in _MECHANICS}
 
 
-def describe(action: Action, arguments: Record) -> tuple[Action, list[str], list[FileUse]]:
-    """A call's true action, its lines with the gist first, and the files that it names."""
+def describe(action: Action, arguments: Record) -> tuple[Action, list[str], list[FileUse], Record]:
+    """A call's true action, its lines with the gist first, the files that it names, and its true arguments."""
     rest = dict(arguments)
     if action in ("command", "edit"):
         key = next((key for key in ("patch", "input", "command") if rest.get(key)), "")
@@ -186,10 +191,15 @@ def describe(action: Action, arguments: Record) -> tuple[Action, list[str], list
         if is_patch and (paths := [path.strip() for path in _PATCHED_FILE.findall(text)]):
             if type(text) is str:  # a huge one is only its own beginning
                 text = text[text.index("*** Begin Patch") :]
-            return "edit", [" ".join(dict.fromkeys(paths)), text], [FileUse(path, True) for path in paths]
+            return (
+                "edit",
+                [" ".join(dict.fromkeys(paths)), text],
+                [FileUse(path, True) for path in paths],
+                {"patch": text},
+            )
         if action == "command" and text:
             del rest[key]
-            return action, [text, *flatten(rest)], files_in_command(text)
+            return action, [text, *flatten(rest)], files_in_command(text), rest | {"command": text}
     if action in ("edit", "read") and "path" in rest and "pattern" not in rest:
         rest.setdefault("file_path", rest.pop("path"))
     path = string(rest.get("file_path") or rest.get("path"))
@@ -197,7 +207,7 @@ def describe(action: Action, arguments: Record) -> tuple[Action, list[str], list
     files = [FileUse(path, action == "edit")] if is_file and 0 < len(path) <= _MAX_PATH_CHARS else []
     gist = next((rest.pop(key) for key in _GIST_KEYS if string(rest.get(key)).strip()), "")
     change = {key: rest.pop(key) for key in ("old_string", "new_string", "content") if key in rest}
-    return action, [*filter(None, [gist]), *flatten(rest), *flatten(change)], files
+    return action, [*filter(None, [gist]), *flatten(rest), *flatten(change)], files, arguments
 
 
 def command_line(command: object) -> str:

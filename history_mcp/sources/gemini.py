@@ -21,7 +21,17 @@ from history_mcp.sources.calls import flatten
 from history_mcp.sources.dialogue import Dialogue, DialogueState, id_of, parsed
 from history_mcp.sources.files import open_regular, read_sidecar
 from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
-from history_mcp.sources.jsontext import LongText, Record, identifier, load, mapping, objects_in, string, texts_in
+from history_mcp.sources.jsontext import (
+    LongText,
+    Record,
+    identifier,
+    integer,
+    load,
+    mapping,
+    objects_in,
+    string,
+    texts_in,
+)
 from history_mcp.sources.lines import MAX_LINE_BYTES, Chunk, read_chunks
 from history_mcp.sources.text import Redact
 
@@ -36,6 +46,7 @@ _INJECTED = (
     *("System: ", "[System: ", "Background execution update:", "Here is the user's editor context"),
     "Here is a summary of changes in the user's editor context",
 )
+_TOKEN_KEYS = ("input", "cached", "tool", "output", "thoughts")
 _NUDGE = "Please continue."
 _REFERENCED = "--- Content from referenced files ---"
 _HOOK_CONTEXT = re.compile(r"<hook_context>.*?(?:</hook_context>|\Z)", re.DOTALL)
@@ -57,7 +68,7 @@ _FEEDBACK = re.compile(r"User feedback: (.*?)(?:\n\nThe plan is stored at|\Z)", 
 class Gemini(Format):
     name = "gemini"
     label = "Gemini"
-    version = 2
+    version = 3
 
     def resume(self, conversation: str) -> list[str]:
         return ["gemini", "--resume", conversation]
@@ -178,6 +189,7 @@ class _Messages(Dialogue):
         if record.get("type") == "user":
             self._user(record)
         elif record.get("type") == "gemini":
+            self._count(mapping(record.get("tokens")), record.get("model"))
             thoughts = objects_in(record.get("thoughts"))
             lines = (": ".join(filter(None, texts_in([t.get("subject"), t.get("description")]))) for t in thoughts)
             self.say(Role.THINKING, *lines)
@@ -186,6 +198,10 @@ class _Messages(Dialogue):
             for number, call in enumerate(objects_in(record.get("toolCalls"))):
                 self.origin = f"{origin} {number}"
                 self._tool(self.origin, call)
+
+    def _count(self, tokens: Record, model: object) -> None:
+        given, cached, tool, output, thoughts = (integer(tokens.get(key)) for key in _TOKEN_KEYS)
+        self.count_tokens(self.origin, model, given - cached + tool, output + thoughts, 0, cached)
 
     def _user(self, record: Record) -> None:
         shown = texts_in(record.get("displayContent"))
@@ -201,6 +217,7 @@ class _Messages(Dialogue):
         elif escape := _SHELL_ESCAPE.match(text):
             self.prompt(f"!{escape[1]}")
         elif _summary_only(record):
+            self.note_compaction()
             self.say(Role.RECAP, text.rpartition("<state_snapshot>")[2].partition("</state_snapshot>")[0])
         elif text != _NUDGE and not text.startswith(_INJECTED):
             self.prompt(text)
@@ -228,9 +245,8 @@ class _Messages(Dialogue):
             self.answer(call, *texts_in(list(answers.values())))
         elif status in ("success", "error", "cancelled"):
             failed = status != "success" or (action == "command" and _SHELL_FAILURE.search(text[-300:]))
-            self.finish(
-                call, [_SHELL_NOISE.sub("", text) if action == "command" else text], "failed" if failed else "ok"
-            )
+            text = _SHELL_NOISE.sub("", text) if action == "command" else text
+            self.finish(call, [text], "failed" if failed else "ok", record.get("agentId"))
 
 
 def _texts(message: Record) -> list[str]:

@@ -60,6 +60,11 @@ def identifier(value: object) -> str:
     return value if type(value) is str and len(value) <= _MAX_IDENTIFIER_CHARS else ""
 
 
+def integer(value: object) -> int:
+    """A field that should be a whole number; 0 if it is anything else."""
+    return value if type(value) is int else 0
+
+
 def mapping(value: object) -> Record:
     """A field that should be an object; empty if it is anything else."""
     return value if isinstance(value, dict) else {}

@@ -18,7 +18,7 @@ from history_mcp.core.settings import Settings
 from history_mcp.sources.dialogue import Dialogue, DialogueState
 from history_mcp.sources.files import open_database
 from history_mcp.sources.format import Format, home_of, problem_with, session_id, stamp_at
-from history_mcp.sources.jsontext import Record, identifier, load, mapping, objects_in, string, texts_in
+from history_mcp.sources.jsontext import Record, identifier, integer, load, mapping, objects_in, string, texts_in
 from history_mcp.sources.salvage import DAMAGED
 from history_mcp.sources.text import Redact
 from history_mcp.sources.times import milliseconds
@@ -59,7 +59,7 @@ _GENERATIONS = (_Tables("session", "message", "part"), _Tables("session_v2", "se
 class OpenCode(Format):
     name = "opencode"
     label = "OpenCode"
-    version = 2
+    version = 3
 
     def __init__(self) -> None:
         self._summaries: dict[Path, dict[str, _Summary]] = {}
@@ -249,12 +249,27 @@ class _Session(Dialogue):
             case "shell":
                 self.prompt(*(f"!{line}" for line in texts_in(record.get("command"))))
             case "compaction":
+                self.note_compaction()
                 self.say(Role.RECAP, string(record.get("summary")))
             case "assistant":
+                self._count(
+                    mapping(record.get("tokens")), record.get("modelID") or mapping(record.get("model")).get("id")
+                )
+                if record.get("summary") is True:
+                    self.note_compaction()
                 self._step_start = len(self.batch.entries)
                 for number, part in enumerate(parts):
                     self.origin = f"{name} {number}"
                     self._part(part, Role.RECAP if record.get("summary") is True else Role.ASSISTANT)
+
+    def _count(self, tokens: Record, model: object) -> None:
+        """Only the total tells whether a version's `output` includes its `reasoning`."""
+        given, output, reasoning, total = (
+            integer(tokens.get(key)) for key in ("input", "output", "reasoning", "total")
+        )
+        written, read = (integer(mapping(tokens.get("cache")).get(key)) for key in ("write", "read"))
+        output += 0 if total == given + output + written + read else reasoning
+        self.count_tokens(self.origin, model, given, output, written, read)
 
     def _part(self, part: Record, role: Role) -> None:
         state, text = mapping(part.get("state")), string(part.get("text"))
@@ -301,4 +316,5 @@ class _Session(Dialogue):
             self.finish(call, [], "ok")
         else:
             texts = [_WRAPPER.sub("", text) for text in texts] if action in ("read", "agent") else texts
-            self.finish(call, [_GUTTER.sub("", text) for text in texts] if tool == "read" else texts, "ok")
+            texts = [_GUTTER.sub("", text) for text in texts] if tool == "read" else texts
+            self.finish(call, texts, "ok", details.get("sessionId") if action == "agent" else "")

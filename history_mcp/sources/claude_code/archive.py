@@ -1,5 +1,6 @@
 """Conversations whose transcripts are gone: what their stored text still tells, and a transcript to resume one from."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -14,12 +15,16 @@ from history_mcp.core.files import write_file
 from history_mcp.core.model import Conversation, Entry, Message, Outcome, Role
 from history_mcp.core.paths import folder_name, is_folder_of
 from history_mcp.core.text import main_command, one_line
+from history_mcp.sources.archived import add_parts, mark_compactions
 from history_mcp.sources.claude_code.calls import LOADING_TOOL, action_of
 from history_mcp.sources.claude_code.layout import REBUILT
 from history_mcp.sources.claude_code.markup import Voice, earlier_transcript, handed_plan, interpret
 from history_mcp.sources.claude_code.outputs import DECLINED, INTERRUPTED, SILENT_TOOLS
 
 _RESULTS = (Role.OUTPUT, Role.ERROR)
+_SUMMARY = re.compile(
+    r"(?:Analysis|Summary):\n|This session is being continued|(?s:.{0,200})Primary Request and Intent"
+)
 _TIMERS = ("ScheduleWakeup", "CronCreate")
 _MAX_REBUILT_CHARS = 300_000  # well within a model's context
 _MAX_MESSAGE_CHARS = 30_000
@@ -32,7 +37,7 @@ _NOTE = (
 
 
 def upgrade(batch: Batch) -> None:
-    """The first parser kept no sorts, links or outcomes, and took some of what others said for the person's."""
+    """The first parser kept no actions, links or outcomes, and took some of what others said for the person's."""
     if batch.folder and batch.cwd:
         batch.misplaced = not is_folder_of(batch.folder, batch.cwd)
     for _, entries in groupby(batch.entries, attrgetter("agent")):
@@ -41,6 +46,8 @@ def upgrade(batch: Batch) -> None:
             _mend_speakers(batch, thread)
             _link_calls(thread)
             _link_plans(thread)
+    add_parts(batch.entries)
+    mark_compactions(batch.entries, _SUMMARY.match)
 
 
 def _mend_speakers(batch: Batch, thread: list[Entry]) -> None:

@@ -7,7 +7,6 @@ from history_mcp.sources.claude_code.calls import (
     action_of,
     describe_call,
     files_named,
-    parts_of_call,
     parts_of_result,
 )
 from history_mcp.sources.claude_code.outputs import (
@@ -24,6 +23,7 @@ from history_mcp.sources.claude_code.parser import Parser
 from history_mcp.sources.claude_code.state import key_of, remember
 from history_mcp.sources.claude_code.typed import confirm_command
 from history_mcp.sources.jsontext import Record, identifier, mapping, string
+from history_mcp.sources.parts import parts_of_call
 
 _CALL_KINDS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _TOKEN_KEYS = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")

@@ -33,7 +33,7 @@ _NAMED_THREADS = (
 class Codex(Format):
     name = "codex"
     label = "Codex"
-    version = 2
+    version = 3
 
     def __init__(self) -> None:
         self._known_titles: tuple[list[str], dict[str, str]] = ([], {})
@@ -82,6 +82,9 @@ class Codex(Format):
             if not self.is_appended(transcript):
                 batch.position = Position()  # offsets into the unpacked text say nothing about the file
             yield batch
+
+    def is_summary(self, recap: str) -> bool:
+        return not recap.startswith("Message Type:")
 
     def _describe(self, path: str, titles: dict[str, str]) -> Transcript | Problem | None:
         named = _ROLLOUT.fullmatch(path.rpartition(os.sep)[2])

@@ -14,6 +14,7 @@ import orjson
 
 from history_mcp.core.batch import Position, Transcript
 from history_mcp.core.model import Action, FileUse, Outcome, Role, stable_hash
+from history_mcp.core.parts import Parts
 from history_mcp.sources.calls import flatten
 from history_mcp.sources.dialogue import (
     Dialogue,
@@ -27,8 +28,9 @@ from history_mcp.sources.dialogue import (
 )
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.format import session_id
-from history_mcp.sources.jsontext import LongText, Record, identifier, load, mapping, string, texts_in
+from history_mcp.sources.jsontext import LongText, Record, identifier, integer, load, mapping, string, texts_in
 from history_mcp.sources.lines import Chunk, read_chunks, stream_chunks
+from history_mcp.sources.parts import PATCH_OPENING, edits_in_patch
 from history_mcp.sources.text import Redact
 
 _MAX_TURNS_UNDONE = 100
@@ -66,6 +68,7 @@ _SCRIPT_TEXT = re.compile(
 )
 _ESCAPED_QUOTE = re.compile(r"""\\(['`$])|(\\.)|(")""", re.DOTALL)
 _TOOLS_WITH_EVENTS = frozenset({"exec_command", "shell_command", "write_stdin", "apply_patch"})
+_TOKEN_KEYS = ("input_tokens", "output_tokens", "cache_write_input_tokens", "cached_input_tokens")
 _STATUSES: dict[str, Outcome] = {"completed": "ok", "failed": "failed", "declined": "declined"}
 
 
@@ -102,8 +105,8 @@ def thread_of(path: str) -> Thread:
         root=parent if spawn.get("depth") == 1 else root if root != own else "",
         forked_from=session_id(meta.get("forked_from_id")),
         base=session_id(base.get("thread_id")),
-        base_end=_number(base.get("end_ordinal_exclusive")),
-        own_start=_number(meta.get("subagent_history_start_ordinal")),
+        base_end=integer(base.get("end_ordinal_exclusive")),
+        own_start=integer(meta.get("subagent_history_start_ordinal")),
         is_chore=not _CHORES.isdisjoint(kinds),
         automated=bool(helper) or meta.get("source") in ("exec", "mcp") or "automation" in kinds,
         description=" ".join(filter(None, names)) or string(helper),
@@ -115,7 +118,7 @@ def first_turn_from(path: str, ordinal: int) -> str:
     for chunk in chunks_of(path, Position()):
         for record in chunk.records:
             event = mapping(record.get("payload"))
-            if event.get("type") in ("task_started", "turn_started") and _number(record.get("ordinal")) >= ordinal:
+            if event.get("type") in ("task_started", "turn_started") and integer(record.get("ordinal")) >= ordinal:
                 return f"{identifier(event.get('turn_id'))} 0"
     return ""
 
@@ -146,6 +149,7 @@ class _State(DialogueState):
     plan: str = ""  # the one that waits for the person's word
     plan_digest: int = 0
     reply_digest: int = 0
+    tokens: int = 0  # the thread's total so far
     running: dict[str, str] = field(default_factory=dict)  # process or script -> the call that started it
     # A script is shown only if no event tells what it did, which is known when it ends: action, masked text, files.
     scripts: dict[str, tuple[Action, str, list[tuple[str, bool]]]] = field(default_factory=dict)
@@ -187,7 +191,9 @@ class Rollout(Dialogue):
         if item.get("type") in ("task_started", "turn_started") or kind == "turn_context":
             self._enter_turn(identifier(item.get("turn_id")))
             self.locate(item.get("cwd"))
-        if state.in_copy or (self._numbered and _number(record["ordinal"]) < self._thread.own_start):
+            state.model = self.name(item.get("model")) or state.model
+        if state.in_copy or (self._numbered and integer(record["ordinal"]) < self._thread.own_start):
+            state.tokens = _total_tokens(mapping(item.get("info"))) or state.tokens
             return
         self.at(f"{state.turn or self._thread.id} {state.said}", record.get("timestamp"))
         before = len(batch.entries)
@@ -221,11 +227,22 @@ class Rollout(Dialogue):
                 self._completed(item)
             case "exec_command_end" if (call := identifier(event.get("call_id"))) in self.state.running.values():
                 self.settle(call, "ok" if event.get("exit_code") == 0 else "failed")
+            case "token_count":
+                self._count(mapping(event.get("info")))
             case "thread_name_updated" if not self.agent:
                 self.title("ai", string(event.get("thread_name")))
-            case "thread_rolled_back" if (count := _number(event.get("num_turns"))) and self.state.turns:
+            case "thread_rolled_back" if (count := integer(event.get("num_turns"))) and self.state.turns:
                 self.batch.rewinds.append((self.state.turns[-count:][0], ""))
                 del self.state.turns[-count:]
+
+    def _count(self, info: Record) -> None:
+        """The last reply's counts are repeated whenever the rate limits change. Its input includes the cache."""
+        state, total, last = self.state, _total_tokens(info), mapping(info.get("last_token_usage"))
+        if total and total != state.tokens:
+            state.tokens = total
+            given, output, written, read = (integer(last.get(key)) for key in _TOKEN_KEYS)
+            reply = f"{state.turn or self._thread.id} {total}"
+            self.count_tokens(reply, state.model, given - written - read, output, written, read)
 
     def _typed(self, texts: list[str]) -> None:
         state, texts = self.state, [_request_in(text) for text in texts if not _INJECTED.match(text)]
@@ -253,6 +270,7 @@ class Rollout(Dialogue):
         state.plan, state.plan_digest = "" if outcome else self.origin, stable_hash(plan.strip())
 
     def _compaction(self, summary: str) -> None:
+        self.note_compaction()
         if summary.startswith(_SUMMARY_LEAD):
             summary = summary.partition("\n")[2]
         if stable_hash(summary.strip()) != self.state.reply_digest:
@@ -326,10 +344,10 @@ class Rollout(Dialogue):
             "edit": "\n".join(text for _, text in literals if text.lstrip().startswith("*** Begin Patch")),
         }
         parts = [describe(action, {"input": text}) for action, text in done.items() if text] or [
-            ("other", [script], [])
+            ("other", [script], [], {})
         ]
-        action, files = parts[0][0], [use for _, _, uses in parts for use in uses]
-        text = self.mask_tool_text([line for _, lines, _ in parts for line in lines])
+        action, files = parts[0][0], [use for _, _, uses, _ in parts for use in uses]
+        text = self.mask_tool_text([line for _, lines, _, _ in parts for line in lines])
         told = self._numbered and tools and _TOOLS_WITH_EVENTS.issuperset(tools)
         remember(self.state.calls, call, ("" if told else "exec", action))
         scripts = self.state.scripts
@@ -372,19 +390,23 @@ class Rollout(Dialogue):
             if outcome in ("failed", "declined"):
                 remember(state.calls, call, ("exec", action))
             if self.awaited(call)[0]:
-                self.call(call, "exec", action, [text], [FileUse(*use) for use in files])
+                command, opening, patch = text.partition(PATCH_OPENING)
+                command = command.strip().rpartition("\n")[0] if opening else command  # a line of paths leads a patch
+                parts = Parts(command=command if action == "command" else "", edits=edits_in_patch(patch))
+                self.call(call, "exec", action, [text], [FileUse(*use) for use in files], parts)
         if running:
             remember(state.running, running, call)
         elif call in state.running.values():
             state.running = {key: started for key, started in state.running.items() if started != call}
-        answers = mapping(mapping(parsed(texts[0])).get("answers")) if texts else {}
+        fields = mapping(parsed(texts[0])) if texts else {}
+        answers = mapping(fields.get("answers"))
         if outcome == "declined":
             self.answer(call, outcome=outcome)
         elif answers and self.awaited(call)[1] == "question":
             given = (text for answer in answers.values() for text in texts_in(mapping(answer).get("answers")))
             self.answer(call, *(text.removeprefix("user_note: ") for text in given))
         else:
-            self.finish(call, [] if texts == ["Plan updated"] else texts, outcome)
+            self.finish(call, [] if texts == ["Plan updated"] else texts, outcome, fields.get("agent_id"))
 
 
 def _result(output: object) -> tuple[list[str], Outcome, str]:
@@ -404,7 +426,7 @@ def _result(output: object) -> tuple[list[str], Outcome, str]:
         inner = parsed(text)
         if isinstance(inner, dict) and isinstance(inner.get("output"), str):
             texts[index] = inner["output"]
-            codes.append(_number(inner.get("exit_code")))
+            codes.append(integer(inner.get("exit_code")))
         elif isinstance(inner, list) and not codes:
             texts[index] = "\n".join(texts_in(inner) or flatten(inner))
     texts = [text for text in texts if text]
@@ -442,5 +464,5 @@ def _literal(source: str) -> str:
         return source
 
 
-def _number(value: object) -> int:
-    return value if type(value) is int else 0
+def _total_tokens(info: Record) -> int:
+    return integer(mapping(info.get("total_token_usage")).get("total_tokens"))

@@ -24,6 +24,7 @@ _CITATION = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]|【[\\d:]{1
 class ClaudeAI(Format):
     name = "claude-ai"
     label = "claude.ai"
+    version = 2
 
     def resume(self, conversation: str) -> list[str]:
         return [f"https://claude.ai/chat/{conversation}"]
@@ -32,6 +33,7 @@ class ClaudeAI(Format):
 class ChatGPT(Format):
     name = "chatgpt"
     label = "ChatGPT"
+    version = 2
 
     def resume(self, conversation: str) -> list[str]:
         return [f"https://chatgpt.com/c/{conversation}"]

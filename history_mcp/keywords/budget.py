@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from history_mcp.core.failures import ERROR_WORDS
 from history_mcp.core.model import Role
 
 HEAD_CHARS = 8_000
@@ -14,9 +15,9 @@ PIECE_CHARS = 100_000
 _ERROR_CONTEXT_CHARS = 200
 _LONGEST_WORD_CHARS = 200
 _BREAK = re.compile(r"[\s,;\"/。，、]")
-_TROUBLE = re.compile(
-    r"rror|ERR|Fail|fail|FAIL|xception|Traceback|Fatal|fatal|FATAL|panic|PANIC|CRITICAL|Warn|warn|WARN|denied|refused"
-    r"|ot found|No such|Cannot|cannot|Unable|unable|timed out|Segmentation|Killed|Abort|Assert|✗|✘|❌"
+# Three spellings of each word are found several times faster than with IGNORECASE.
+_ERROR_WORD = re.compile(
+    "|".join(sorted({re.escape(form) for word in ERROR_WORDS for form in (word, word.capitalize(), word.upper())}))
 )
 
 
@@ -48,7 +49,7 @@ def _error_lines(text: str, start: int, end: int) -> Iterator[str]:
     """Each distinct line once, so that one warning repeated does not crowd out the error after it."""
     seen: set[str] = set()
     room = ERROR_CHARS
-    while room > 0 and (found := _TROUBLE.search(text, start, end)):
+    while room > 0 and (found := _ERROR_WORD.search(text, start, end)):
         earliest = max(start, found.start() - _ERROR_CONTEXT_CHARS)
         latest = min(end, found.end() + _ERROR_CONTEXT_CHARS)
         line_start = max(earliest, text.rfind("\n", earliest, found.start()) + 1)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
+from history_mcp.core.failures import ERROR_WORDS
 from history_mcp.sources.jsontext import pieces, string
 
 Redact = Callable[[str], str]
@@ -13,7 +14,6 @@ _END_CHARS = 40_000  # kept at each end of longer tool text
 _MARGIN_CHARS = 10_000  # masked along with an end and then dropped, so that no cut leaves half a secret
 _MAX_ERROR_LINES = 100
 _MAX_ERROR_LINE_CHARS = 2_000
-_ERROR_WORDS = ("error", "fail", "exception", "fatal", "panic", "traceback", "denied", "refused", "undefined", "err!")
 _MAX_LABEL_CHARS = 300
 _MAX_PATH_CHARS = 4096
 
@@ -138,7 +138,7 @@ class _ErrorLines:
         text, _, unfinished = (self._unfinished + part).rpartition("\n")
         self._unfinished = unfinished[: _MAX_ERROR_LINE_CHARS + 1]
         lowered = text.lower()
-        if not (words := [word for word in _ERROR_WORDS if word in lowered]):
+        if not (words := [word for word in ERROR_WORDS if word in lowered]):
             return
         shown = set(known[: _END_CHARS // 2].split("\n"))
         looks_wrong = re.compile("|".join(words)).search

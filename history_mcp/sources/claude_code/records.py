@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from history_mcp.core.batch import Batch, Position, Transcript
+from history_mcp.core.failures import mark_hidden_failures
 from history_mcp.core.model import TitleKind
 from history_mcp.sources.claude_code.layout import REBUILT
 from history_mcp.sources.claude_code.markup import without_injections
@@ -60,6 +61,7 @@ def read_batches(transcript: Transcript, position: Position, redact: Redact) -> 
         if batch.entries and not state.conversation:
             state.conversation = Path(transcript.path).stem
         _read_sidecars(parser)
+        mark_hidden_failures(batch, state.piped)
         batch.conversation, batch.rebuilt = state.conversation, state.rebuilt
         batch.position = position = batch.position._replace(state=state.dump())
         yield batch

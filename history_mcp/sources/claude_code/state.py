@@ -135,6 +135,7 @@ class ParserState:
     command: tuple[str, str, int, str] | None = None  # name, parent, time and origin of a bare slash command
     refusal: tuple[Action, str, Outcome, int] | None = None  # a call just declined without a reason, and when
     calls: dict[str, tuple[str, Action]] = field(default_factory=dict)  # unanswered call -> its tool
+    piped: list[str] = field(default_factory=list)  # unanswered commands whose exit status may hide a failure
     background: dict[str, str] = field(default_factory=dict)  # running task -> the call that started it
     tasks: dict[str, str] = field(default_factory=dict)  # call, or digest of its prompt -> the subagent's description
     sidechains: dict[str, str] = field(default_factory=dict)  # recent record of an inline subagent -> that agent

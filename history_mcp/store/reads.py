@@ -11,13 +11,14 @@ import orjson
 
 from history_mcp.core.errors import DamagedStoreError
 from history_mcp.core.exclusion import is_excluded
-from history_mcp.core.model import Commit, Conversation, Message, Outcome, PullRequest, Role, Thread
+from history_mcp.core.model import Action, Commit, Conversation, Message, Outcome, PullRequest, Role, Thread
 from history_mcp.store.database import Database
 from history_mcp.store.feed import Head, StoredMessage
 from history_mcp.store.messages import file_name, moment, unpack
 from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import SPOKEN_ROLES
-from history_mcp.store.storage import KINDS, EditedFile, FileTouch, link
+from history_mcp.store.storage import KINDS, EditedFile, FileTouch, PromptStamp, TokenSum, link
+from history_mcp.store.usage import sum_tokens
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -31,7 +32,7 @@ _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _FIRST_FETCH, _LARGEST_FETCH = 8, 64
 
 
-def _json(values: Collection[int] | Collection[Role]) -> str:
+def _json(values: Collection[int] | Collection[str]) -> str:
     return orjson.dumps(list(values), option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
@@ -145,24 +146,45 @@ class LocalStorage:
         *,
         backwards: bool = False,
         roles: Collection[Role] | None = None,
+        actions: Collection[Action] | None = None,
     ) -> Iterator[Message]:
         span = "number BETWEEN 1 AND ?" if backwards else "number >= max(?, 1)"
         table, of_roles, wanted = _MESSAGE, f"+role {_IN_LIST}", _json(list(Role) if roles is None else roles)
         if roles and len(roles) == 1 and (only := next(iter(roles))) in SPOKEN_ROLES:
             table += " INDEXED BY messages_spoken"
             of_roles, wanted = f"role IN {SPOKEN_ROLES} AND role = ?", only.value
+        of_actions, values = (f"AND +action {_IN_LIST}", [wanted, _json(actions)]) if actions else ("", [wanted])
         query = (
-            f"{table} WHERE conversation = ? AND agent = ? AND {span} AND {of_roles} "
+            f"{table} WHERE conversation = ? AND agent = ? AND {span} AND {of_roles} {of_actions} "
             f"ORDER BY number {'DESC' if backwards else 'ASC'} LIMIT ?"
         )
         start, fetch = min(max(start, 0), 1 << 62), _FIRST_FETCH
         while True:
             # No transaction stays open while the caller works: it would keep forgotten text in the log.
-            found = self._fetch(query, conversation, agent, start, wanted, fetch)
+            found = self._fetch(query, conversation, agent, start, *values, fetch)
             yield from found
             if len(found) < fetch:
                 return
             start, fetch = found[-1].number + (-1 if backwards else 1), min(fetch * 2, _LARGEST_FETCH)
+
+    def compactions(self, conversation: int, agent: str = "") -> list[Message]:
+        query = f"{_MESSAGE} WHERE conversation = ? AND compacted AND +agent = ? ORDER BY number"
+        return self._fetch(query, conversation, agent)
+
+    @again_if_damaged
+    def prompt_stamps(self, conversations: Sequence[int]) -> list[PromptStamp]:
+        query = (
+            "SELECT conversation, time, branch, identity FROM messages INDEXED BY messages_spoken "
+            f"WHERE conversation {_IN_LIST} AND agent = '' AND role IN {SPOKEN_ROLES} AND role = 'user' "
+            "AND action != 'question'"
+        )
+        with self._database.connection() as sql:
+            return list(map(PromptStamp._make, sql.execute(query, (_json(conversations),))))
+
+    @again_if_damaged
+    def token_sums(self, conversations: Sequence[int], first: int, last: int) -> list[TokenSum]:
+        with self._database.connection() as sql:
+            return sum_tokens(sql, conversations, first, last)
 
     @again_if_damaged
     def threads(self, conversation: int) -> list[Thread]:
@@ -202,11 +224,11 @@ class LocalStorage:
     def edits(self, conversation: int) -> list[EditedFile]:
         with self._database.connection() as sql:
             rows = sql.execute(
-                "SELECT path, time FROM file_uses JOIN messages ON id = message "
+                "SELECT path, time, agent, number FROM file_uses JOIN messages ON id = message "
                 "WHERE file_uses.conversation = ? AND edited ORDER BY time, agent, number, path",
                 (conversation,),
             )
-            return [EditedFile(path, moment(time)) for path, time in rows]
+            return [EditedFile(path, moment(time), agent, number) for path, time, agent, number in rows]
 
     @again_if_damaged
     def branches(self) -> Mapping[str, Collection[int]]:

@@ -1,12 +1,12 @@
 """The reading seam: all that search and the tools need from a place that holds conversations."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from history_mcp.core.model import Conversation, Message, Outcome, Role, Thread
+from history_mcp.core.model import Action, Conversation, Message, Outcome, Role, Thread, Tokens
 
 # The messages of each kind, as a condition that both SQLite and PostgreSQL take, and have an index for.
 KINDS = {
@@ -31,6 +31,27 @@ class EditedFile(NamedTuple):
 
     path: str
     time: datetime
+    agent: str = ""
+    number: int = 0  # the call's, in its thread
+
+
+class PromptStamp(NamedTuple):
+    """Where and when the person typed a prompt."""
+
+    conversation: int
+    time: int  # milliseconds since the epoch
+    branch: str
+    identity: int  # the same in every copy of the conversation
+
+
+class TokenSum(NamedTuple):
+    """The tokens of one conversation's replies from one model, on one branch, within one quarter of an hour."""
+
+    conversation: int
+    time: int  # of the first of those replies, in milliseconds since the epoch
+    branch: str
+    model: str
+    tokens: Tokens
 
 
 class Storage(Protocol):
@@ -56,8 +77,25 @@ class Storage(Protocol):
         *,
         backwards: bool = False,
         roles: Collection[Role] | None = None,
+        actions: Collection[Action] | None = None,
     ) -> Iterator[Message]:
         """A thread's messages from number `start` on, fetched as they are consumed. Titles are left out."""
+        ...
+
+    def compactions(self, conversation: int, agent: str = "") -> list[Message]:
+        """The message that follows each compaction of a thread, in order. It is usually the summary."""
+        ...
+
+    def prompt_stamps(self, conversations: Sequence[int]) -> list[PromptStamp]:
+        """The prompts of these conversations' main threads, without answers to the agent's questions."""
+        ...
+
+    def token_sums(self, conversations: Sequence[int], first: int, last: int) -> list[TokenSum]:
+        """The tokens of the replies from time `first` through `last`, in milliseconds.
+
+        A reply that several of these conversations hold counts once, at its largest figures and its earliest time,
+        for the one that is listed first.
+        """
         ...
 
     def threads(self, conversation: int) -> list[Thread]:

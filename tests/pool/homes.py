@@ -16,7 +16,8 @@ from tests.support import Box
 
 TENANT_TABLES = [
     "tenants",
-    "sources",
+    "stores",
+    "usage",
     "conversations",
     "messages",
     "claims",

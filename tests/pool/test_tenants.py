@@ -16,7 +16,8 @@ def team(site, laptop, desktop):
         home.set(tenant=tenant)
         home.talk().user(f"heron {tenant}").tool("Read", {"file_path": f"/{tenant}.py"}, "text")
         home.push()
-        site.sql("INSERT INTO forgettings VALUES (1, (SELECT id FROM sources WHERE tenant = %s), %s)", tenant, tenant)
+        site.sql("INSERT INTO forgettings VALUES (1, (SELECT id FROM stores WHERE tenant = %s), %s)", tenant, tenant)
+        site.sql("INSERT INTO usage VALUES (%s, 1, 1, %s, 'model', 0, '', 0, 0, 0, 0)", len(tenant), tenant)
         site.sql("INSERT INTO vectors VALUES (1, 1, 0, 0, %s, 'model', NULL)", tenant)
     for login, writes in (("reader", False), ("writer", True)):
         admin.grant(laptop.database(), login, ["shop"], writes=writes, password=lambda: "unused by this cluster")

@@ -26,14 +26,41 @@ def hosted(site, laptop):
     return site.url("keeper")
 
 
+def load_release(site, laptop, version):
+    """A pool and the laptop's store, as that release left them. Returns the pool's messages."""
+    with site.connect("keeper") as sql:
+        for step in range(1, version + 1):
+            sql.execute((REPOSITORY / f"history_mcp/features/pool/format-{step}.sql").read_bytes())
+        sql.execute("UPDATE format SET version = %s", (version,))
+    site.sql((STORES / f"pool-{version}.sql").read_bytes())
+    shutil.copy(STORES / f"format-{version}.sqlite3", laptop.home / "history.sqlite3")
+    return site.sql(SAID)
+
+
 @pytest.fixture
 def released(site, laptop, hosted):
-    with site.connect("keeper") as sql:
-        sql.execute((REPOSITORY / "history_mcp/features/pool/format-1.sql").read_bytes())
-        sql.execute("UPDATE format SET version = 1")
-    site.sql((STORES / "pool-1.sql").read_bytes())
-    shutil.copy(STORES / "format-1.sqlite3", laptop.home / "history.sqlite3")
-    return site.sql(SAID)
+    return load_release(site, laptop, 1)
+
+
+def test_a_pool_of_format_2_keeps_everything_and_gains_the_new_data(site, laptop, hosted):
+    lost, marks = LOST[:-1] + "2", "SELECT id, call, outcome, undone FROM messages WHERE tool = 'Bash' OR undone"
+    said, marked = load_release(site, laptop, 2), set(site.sql(marks))
+    shutil.copytree(REPOSITORY / "fixtures/demo", laptop.claude)
+    reader = laptop.reader()
+    assert site.sql(SAID) == said and found(reader, "xenopus", branch="cap-retries") == [lost]
+    assert "marlin" in next(reader.recaller().everything()[1]).item.title
+
+    assert laptop.push() == 0
+    assert site.sql(SAID) == said and marked <= set(site.sql(marks))
+    reader.refresh()
+    local, new = laptop.open(), []
+    for each in local.recent(limit=50).conversations:
+        new += [(m.number, m.parts, m.compacted) for m in local.messages(each.conversation.id)]
+        pooled = [(m.number, m.parts, m.compacted) for m in reader.messages(each.conversation.id)]
+        assert pooled == new[-len(pooled) :]
+    assert any(parts.edits for _, parts, _ in new)
+    assert [commit.sha for commit in reader.conversation(lost).commits] == ["4e1f9ab"]
+    assert [m.text for m in reader.messages(lost) if m.undone] == ["Use the egret broker."]
 
 
 def test_it_opens_whole_before_any_push(site, laptop, released):

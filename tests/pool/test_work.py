@@ -23,6 +23,12 @@ def result(talk, name, text, *, failed=False):
     talk.user([{"type": "tool_result", "tool_use_id": f"toolu_{name}", "content": text, "is_error": failed}])
 
 
+def reply_with_tokens(talk, output):
+    usage = {"input_tokens": 3, "output_tokens": output, "cache_read_input_tokens": 100}
+    content = [{"type": "text", "text": f"Reply {output}."}]
+    return talk.record("assistant", message={"id": "msg_1", "model": "claude", "content": content, "usage": usage})
+
+
 def everything(history):
     """All that it says of its conversations, but for what is private to one store."""
     told = {}
@@ -61,6 +67,7 @@ def test_the_pool_says_what_the_store_says_as_a_conversation_grows(laptop):
     agree()
     talk.last_uuid = fork
     talk.user("Add a health check.").claude("Added.")
+    talk.append(talk.record("system", subtype="compact_boundary")).user("And the docs.")
     later = laptop.talk(days_ago=1)
     later.last_uuid = talk.last_uuid
     later.user("Carry on.")
@@ -73,6 +80,16 @@ def test_the_pool_says_what_the_store_says_as_a_conversation_grows(laptop):
     assert [m.text for m in pooled.messages(talk.id) if m.undone] == ["Use the egret broker.", "Egret is set up."]
     assert [m.outcome for m in pooled.messages(talk.id) if m.role == "call"] == ["declined", "failed", "ok"]
     assert pooled.files_edited(talk.id) == []
+    assert [m.text for m in pooled.messages(talk.id) if m.compacted] == ["And the docs."]
+    assert next(m.parts.command for m in pooled.messages(talk.id) if m.role == "call") == "git push --force"
+
+
+def test_tokens_follow_a_reply_as_it_grows(site, laptop):
+    talk = laptop.talk().user("heron")
+    for output in (7, 90):
+        talk.append(reply_with_tokens(talk, output))
+        laptop.push()
+        assert site.sql("SELECT model, input, output, cache_read FROM usage") == [("claude", 3, output, 100)]
 
 
 def test_a_machine_that_is_behind_takes_no_outcome_back(laptop, desktop):
@@ -89,6 +106,7 @@ def test_branches_and_commits_leave_with_their_messages(site, laptop, desktop, h
     desktop.push()
     twin = laptop.copy(talk)
     twin.envelope["gitBranch"] = "xenopus-merger"
+    twin.append(reply_with_tokens(twin, 7))
     twin.user("go on").tool("Bash", {"command": "git commit -a"}, "[xenopus-merger 4e1f9ab] Buy xenopus")
     laptop.push()
     assert found(desktop.reader(), "heron", branch="xenopus-merger") == [talk.id]

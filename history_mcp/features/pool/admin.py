@@ -29,8 +29,8 @@ def machines(database: Database) -> list[Machine]:
     rows = database.fetch(
         database.permitted(None, writing=False),
         "SELECT tenant, machine, count(DISTINCT held) FILTER (WHERE kind = 'history'), "
-        "count(DISTINCT held) FILTER (WHERE kind = 'memory'), max(pushed) FROM sources "
-        "LEFT JOIN LATERAL (SELECT message AS held FROM claims WHERE source = sources.id OFFSET 0) c ON true "
+        "count(DISTINCT held) FILTER (WHERE kind = 'memory'), max(pushed) FROM stores "
+        "LEFT JOIN LATERAL (SELECT message AS held FROM claims WHERE store = stores.id OFFSET 0) c ON true "
         "GROUP BY tenant, machine ORDER BY tenant, machine",
     )
     return [Machine(*each) for each in rows]
@@ -93,21 +93,21 @@ def _remove_some(machine: str, tenant: str, kind: StoreKind, sql: Session) -> bo
     with writing(sql, tenant, kind) as tables:
         # Under another name, so that a machine that does come back begins anew.
         sql.execute(
-            "UPDATE sources SET store = store || '-' || id WHERE machine = %s AND kind = %s AND store !~ '-'",
+            "UPDATE stores SET local_id = local_id || '-' || id WHERE machine = %s AND kind = %s AND local_id !~ '-'",
             (machine, kind.value),
         )
-        for (source,) in sql.execute(
-            "SELECT id FROM sources WHERE machine = %s AND kind = %s", (machine, kind.value)
+        for (store,) in sql.execute(
+            "SELECT id FROM stores WHERE machine = %s AND kind = %s", (machine, kind.value)
         ).fetchall():
-            query = "SELECT max(local) FROM (SELECT local FROM claims WHERE source = %s ORDER BY local LIMIT %s) c"
-            if (last := next(sql.execute(query, (source, _CLAIMS_A_STEP)))[0]) is not None:
-                tables.delete_claims("source = %s AND local <= %s", (source, last))
+            query = "SELECT max(local) FROM (SELECT local FROM claims WHERE store = %s ORDER BY local LIMIT %s) c"
+            if (last := next(sql.execute(query, (store, _CLAIMS_A_STEP)))[0]) is not None:
+                tables.delete_claims("store = %s AND local <= %s", (store, last))
                 return True
-            described = sql.execute("SELECT id FROM conversations WHERE source = %s", (source,))
+            described = sql.execute("SELECT id FROM conversations WHERE store = %s", (store,))
             tables.released |= {id for (id,) in described}
             sql.execute(
-                "DELETE FROM sources WHERE id = %s AND NOT EXISTS (SELECT FROM forgettings WHERE source = %s)",
-                (source, source),
+                "DELETE FROM stores WHERE id = %s AND NOT EXISTS (SELECT FROM forgettings WHERE store = %s)",
+                (store, store),
             )
     return False
 

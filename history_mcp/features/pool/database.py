@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
@@ -31,6 +31,23 @@ def integers(values: Collection[int] | NDArray[np.int64]) -> str:
     """An array for `%s::bigint[]`. psycopg would take a microsecond for each element of a list."""
     listed = values if isinstance(values, np.ndarray) else list(values)
     return f"{{{orjson.dumps(listed, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode()}}}"
+
+
+def given_rows(columns: str, rows: Collection[Sequence[Any]]) -> tuple[str, list[Any]]:
+    """Rows as a table named `given` for a FROM clause, with its parameters. `columns` is like "id int8, body text"."""
+    names, types = zip(*map(str.split, columns.split(",")), strict=True)
+    arrays, values = [], list[Any]()
+    for position, kind in enumerate(types):
+        column = [each[position] for each in rows]
+        arrays.append(f"%s::{kind}[]" if kind.startswith("int") else f"%b::text[]::{kind}[]")
+        values.append(integers(column) if kind.startswith("int") else [*map(_as_text, column)])
+    return f"unnest({', '.join(arrays)}) given ({', '.join(names)})", values
+
+
+def _as_text(value: object) -> str | None:
+    if isinstance(value, bytes):
+        return f"\\x{value.hex()}"
+    return None if value is None else storable(str(value))
 
 
 def storable(text: str) -> str:

@@ -26,7 +26,7 @@ class Pooled(NamedTuple):
     """A conversation as the pool has it."""
 
     id: int
-    source: int
+    store: int
     ended: int | None
     archived: bool
     prompts_only: bool
@@ -38,61 +38,65 @@ class Ledger:
     def __init__(self, tables: Tables, outbox: Outbox, machine: str, routing: int) -> None:
         self._tables, self._sql, self._outbox = tables, tables.sql, outbox
         self._kind, self._machine, self._routing = tables.kind, machine, routing
-        self._store = outbox.store.id
-        self.source, self.position = self._find_source() or self._add_source()
+        self._local_id = outbox.store.id
+        self.store, self.position = self._find_store() or self._add_store()
         self._forerunners = [
-            source
-            for (source,) in self._sql.execute(
-                "SELECT old.id FROM sources old, sources new WHERE new.id = %s AND old.began < new.began "
+            store
+            for (store,) in self._sql.execute(
+                "SELECT old.id FROM stores old, stores new WHERE new.id = %s AND old.began < new.began "
                 "AND old.kind = new.kind AND ((old.machine, old.home) = (new.machine, new.home) "
-                "OR old.store = new.store)",
-                (self.source,),
+                "OR old.local_id = new.local_id)",
+                (self.store,),
             )
         ]
 
     def save(self, position: Position) -> None:
         self._sql.execute(
-            "UPDATE sources SET (message, removal, revision, anchor, routing, home, pushed) = "
+            "UPDATE stores SET (message, removal, revision, anchor, routing, home, pushed) = "
             "(%s, %s, %s, %s, %s, %s, now()) WHERE id = %s",
-            (*position, self._outbox.identity(position.message) or 0, self._routing, self._outbox.home, self.source),
+            (*position, self._outbox.identity(position.message) or 0, self._routing, self._outbox.home, self.store),
         )
 
     def find(self, conversations: Collection[Local]) -> dict[int, Pooled]:
         """By their keys in the store."""
-        keys = {self._mark(each): each.key for each in conversations}
-        query = f"SELECT mark, {', '.join(Pooled._fields)} FROM conversations WHERE mark = ANY (%s::bigint[])"
-        return {keys[mark]: Pooled(*rest) for mark, *rest in self._sql.execute(query, (integers(keys),))}
+        keys = {self._name_hash(each): each.key for each in conversations}
+        query = f"SELECT name_hash, {', '.join(Pooled._fields)} FROM conversations WHERE name_hash = ANY (%s::bigint[])"
+        return {keys[name_hash]: Pooled(*rest) for name_hash, *rest in self._sql.execute(query, (integers(keys),))}
 
     def note_forgotten(self, conversations: Collection[Local]) -> None:
         """Forgetting takes a conversation out whoever else has pushed it. The pool learns only a hash of its id."""
-        forgotten = [self._mark(each) for each in conversations if each.forgotten]
+        forgotten = [self._name_hash(each) for each in conversations if each.forgotten]
         lifted = self._sql.execute(
-            "DELETE FROM forgettings WHERE (mark = ANY (%s::bigint[]) AND source = %s) "
-            "OR (mark = ANY (%s::bigint[]) AND source = ANY (%s::bigint[])) RETURNING mark",
-            (integers([*map(self._mark, conversations)]), self.source, integers(forgotten), self._forerunners),
+            "DELETE FROM forgettings WHERE (name_hash = ANY (%s::bigint[]) AND store = %s) "
+            "OR (name_hash = ANY (%s::bigint[]) AND store = ANY (%s::bigint[])) RETURNING name_hash",
+            (integers([*map(self._name_hash, conversations)]), self.store, integers(forgotten), self._forerunners),
         )
-        if {mark for (mark,) in lifted} - set(forgotten):  # undone, and other stores have gone past it meanwhile
-            self._tables.ask_again("kind = %s AND id != %s", (self._kind.value, self.source))
-        self._tables.insert("forgettings (mark, source)", "int8 int8", ((mark, self.source) for mark in forgotten))
+        if {name_hash for (name_hash,) in lifted} - set(
+            forgotten
+        ):  # undone, and other stores have gone past it meanwhile
+            self._tables.ask_again("kind = %s AND id != %s", (self._kind.value, self.store))
+        self._tables.insert("forgettings", "name_hash int8, store int8", [(each, self.store) for each in forgotten])
         if doomed := self.find([each for each in conversations if each.forgotten]):
             ids = integers([each.id for each in doomed.values()])
             self._tables.delete_messages("conversation = ANY (%s::bigint[])", (ids,))
 
     def admitted(self, conversations: Collection[Local], pooled: Mapping[int, Pooled]) -> list[Local]:
         """Not those that any machine has forgotten, nor bare prompts of which the pool has the whole transcript."""
-        query = "SELECT mark FROM forgettings WHERE mark = ANY (%s::bigint[])"
-        barred = {mark for (mark,) in self._sql.execute(query, (integers([*map(self._mark, conversations)]),))}
+        query = "SELECT name_hash FROM forgettings WHERE name_hash = ANY (%s::bigint[])"
+        barred = {
+            name_hash for (name_hash,) in self._sql.execute(query, (integers([*map(self._name_hash, conversations)]),))
+        }
         whole = {key for key, each in pooled.items() if not each.prompts_only}
         return [
             each
             for each in conversations
-            if self._mark(each) not in barred and not (each.labels.prompts_only and each.key in whole)
+            if self._name_hash(each) not in barred and not (each.labels.prompts_only and each.key in whole)
         ]
 
     def withdraw(self, conversation: Pooled) -> None:
         """Take back what this machine has pushed of it."""
-        mine = [self.source, *self._forerunners]
-        condition = "message BETWEEN %s AND %s AND source + 0 = ANY (%s::bigint[])"
+        mine = [self.store, *self._forerunners]
+        condition = "message BETWEEN %s AND %s AND store + 0 = ANY (%s::bigint[])"
         self._tables.delete_claims(condition, (*id_range(conversation.id), mine))
         self._tables.released.add(conversation.id)  # it may have been described before any message was sent
 
@@ -101,19 +105,19 @@ class Ledger:
         removed = self._sql.execute(
             "SELECT m.id, name, agent, identity, number FROM claims, LATERAL (SELECT * FROM messages WHERE id = "
             "message OFFSET 0) m, LATERAL (SELECT name FROM conversations WHERE id = m.conversation OFFSET 0) c "
-            "WHERE source = %s AND local = ANY (%s::bigint[])",
-            (self.source, integers(messages)),
+            "WHERE store = %s AND local = ANY (%s::bigint[])",
+            (self.store, integers(messages)),
         ).fetchall()
         if self._kind is StoreKind.HISTORY:  # a section's label is no part of its identity
             kept = self._outbox.successors(removed)
             sent = self.claimed(kept)
             self._claim({local: pooled for local, pooled in kept.items() if local not in sent})
-        self._tables.delete_claims("source = %s AND local = ANY (%s::bigint[])", (self.source, integers(messages)))
+        self._tables.delete_claims("store = %s AND local = ANY (%s::bigint[])", (self.store, integers(messages)))
 
     def claimed(self, messages: Collection[int]) -> dict[int, int]:
         """The pool's ids for those of the store's messages that it has been sent."""
-        query = "SELECT local, message FROM claims WHERE source = %s AND local = ANY (%s::bigint[])"
-        return dict(self._sql.execute(query, (self.source, integers(messages))).fetchall())
+        query = "SELECT local, message FROM claims WHERE store = %s AND local = ANY (%s::bigint[])"
+        return dict(self._sql.execute(query, (self.store, integers(messages))).fetchall())
 
     def add(self, conversations: Collection[Local], messages: Sequence[StoredMessage]) -> int:
         """Returns how many of the messages were new to the pool."""
@@ -123,8 +127,8 @@ class Ledger:
             if each.key in pooled:
                 self._supersede_prompts(each, pooled[each.key])
             else:
-                added = self._tables.add_conversation(self._mark(each), self.source)
-                pooled[each.key] = Pooled(added, self.source, None, False, False)
+                added = self._tables.add_conversation(self._name_hash(each), self.store)
+                pooled[each.key] = Pooled(added, self.store, None, False, False)
         ids = {each.key: pooled[each.key].id for each in conversations}
         sent = self.claimed([each.message for each in messages])
         offered = [
@@ -136,14 +140,16 @@ class Ledger:
         claims = {message: id for message, (id,) in known.items()}
         if self._forerunners:
             self._sql.execute(
-                "DELETE FROM claims WHERE message = ANY (%s::bigint[]) AND source + 0 = ANY (%s::bigint[])",
+                "DELETE FROM claims WHERE message = ANY (%s::bigint[]) AND store + 0 = ANY (%s::bigint[])",
                 (integers(claims.values()), self._forerunners),
             )
         self._claim(claims)
         self._amend(sent | claims)
         new = self._numbered([each for each in offered if each.message not in known])
         local_ids = [each.message for each in new]
-        added_ids = self._tables.add_messages(new, self._outbox.marks(local_ids), self._outbox.file_uses(local_ids))
+        added_ids = self._tables.add_messages(
+            new, self._outbox.annotations(local_ids), self._outbox.file_uses(local_ids)
+        )
         self._claim(dict(zip(local_ids, added_ids, strict=True)))
         for each in conversations:
             self._describe(each, pooled[each.key])
@@ -159,38 +165,39 @@ class Ledger:
         work, agents, asked, amended = self._outbox.details(conversation.key)
         labels = conversation.labels
         ours, theirs = (conversation.ended or 0, not labels.archived), (pooled.ended or 0, not pooled.archived)
-        inherits = pooled.source in self._forerunners and ours[0] >= theirs[0]
-        if pooled.source == self.source or inherits or ours > theirs:
+        inherits = pooled.store in self._forerunners and ours[0] >= theirs[0]
+        if pooled.store == self.store or inherits or ours > theirs:
             self._sql.execute(
-                f"UPDATE conversations SET (source, machine, {', '.join(Labels._fields)}) = "
+                f"UPDATE conversations SET (store, machine, {', '.join(Labels._fields)}) = "
                 f"(%s, %s{', %s' * len(labels)}) WHERE id = %s",
-                (self.source, self._machine, *labels, pooled.id),
+                (self.store, self._machine, *labels, pooled.id),
             )
         self._sql.execute(
             "UPDATE conversations SET revision = %s, prompts_only = prompts_only AND %s, agents = agents || %s, "
             "work = work || %s, outdated = false, "
             "asked = ARRAY(SELECT DISTINCT unnest(asked || %s::bigint[])) WHERE id = %s",
             (
-                self._tables.revision, labels.prompts_only, Jsonb(agents), Jsonb({self.source: work}),
+                self._tables.revision, labels.prompts_only, Jsonb(agents), Jsonb({self.store: work}),
                 integers(self.claimed(asked).values() if asked else ()), pooled.id,
             ),
         )  # fmt: skip
+        self._tables.put_usage(pooled.id, self.store, self._outbox.usage(conversation.key))
         self._amend(self.claimed(amended) if amended else {})
 
     def _amend(self, pooled: Mapping[int, int]) -> None:
-        """Bring the marks of messages that the pool already has up to date. Takes its ids for them, by the store's."""
+        """Update messages that the pool already has. `pooled` maps their ids in the store to those in the pool."""
         if pooled:
-            marks = self._outbox.marks(pooled)
-            changed = self._tables.amend({pooled[local]: each for local, each in marks.items()})
-            uses = self._outbox.file_uses([local for local in marks if pooled[local] in changed])
+            annotations = self._outbox.annotations(pooled)
+            changed = self._tables.amend({pooled[local]: each for local, each in annotations.items()})
+            uses = self._outbox.file_uses([local for local in annotations if pooled[local] in changed])
             self._tables.replace_file_uses({pooled[local]: each for local, each in uses.items()})
 
     def _supersede_prompts(self, conversation: Local, pooled: Pooled) -> None:
         if pooled.prompts_only and not conversation.labels.prompts_only:
             self._tables.delete_messages(
                 "conversation = %s AND time >= %s "
-                "AND NOT EXISTS (SELECT FROM claims WHERE message = messages.id AND source + 0 = %s)",
-                (pooled.id, (conversation.started or 0) - _SAME_PROMPT_MILLISECONDS, self.source),
+                "AND NOT EXISTS (SELECT FROM claims WHERE message = messages.id AND store + 0 = %s)",
+                (pooled.id, (conversation.started or 0) - _SAME_PROMPT_MILLISECONDS, self.store),
             )
 
     def _numbered(self, messages: Sequence[StoredMessage]) -> list[StoredMessage]:
@@ -201,7 +208,7 @@ class Ledger:
             # The same message as an earlier store of this machine parsed or masked it.
             by_id = {each.message: each for each in spoken}
             retold = [id for m, (id, *same) in occupants.items() if same == [by_id[m].role, by_id[m].time]]
-            condition = "message = ANY (%s::bigint[]) AND source + 0 = ANY (%s::bigint[])"
+            condition = "message = ANY (%s::bigint[]) AND store + 0 = ANY (%s::bigint[])"
             self._tables.delete_claims(condition, (integers(retold), self._forerunners))
             occupants = self._look_up(spoken, "id", "number", "integer")
         ends: dict[tuple[int, str], int] = {}
@@ -236,47 +243,47 @@ class Ledger:
         return {message: rest for message, *rest in found}
 
     def _claim(self, ids: Mapping[int, int]) -> None:
-        rows = ((self.source, local, pooled) for local, pooled in ids.items())
-        self._tables.insert("claims (source, local, message)", "int8 int8 int8", rows)
+        rows = [(self.store, local, pooled) for local, pooled in ids.items()]
+        self._tables.insert("claims", "store int8, local int8, message int8", rows)
 
-    def _mark(self, conversation: Local) -> int:
+    def _name_hash(self, conversation: Local) -> int:
         """Two machines' notes of one name need not be the same note."""
-        owner = self.source if self._kind is StoreKind.MEMORY else ""
+        owner = self.store if self._kind is StoreKind.MEMORY else ""
         return stable_hash(f"{owner} {conversation.labels.name}")
 
-    def _find_source(self) -> tuple[int, Position] | None:
+    def _find_store(self) -> tuple[int, Position] | None:
         found = self._sql.execute(
-            "SELECT id, home, anchor, routing, message, removal, revision FROM sources "
-            "WHERE machine = %s AND store = %s",
-            (self._machine, self._store),
+            "SELECT id, home, anchor, routing, message, removal, revision FROM stores "
+            "WHERE machine = %s AND local_id = %s",
+            (self._machine, self._local_id),
         ).fetchone()
         if found is None:
             return None
-        source, home, anchor, routing, *counters = found
+        store, home, anchor, routing, *counters = found
         if home == self._outbox.path_hash:  # its first push in format 2, which also speaks for its forerunners
             self._sql.execute(
-                "UPDATE sources SET home = %s WHERE (machine, home) = (%s, %s) "
-                "AND began <= (SELECT began FROM sources WHERE id = %s)",
-                (self._outbox.home, self._machine, home, source),
+                "UPDATE stores SET home = %s WHERE (machine, home) = (%s, %s) "
+                "AND began <= (SELECT began FROM stores WHERE id = %s)",
+                (self._outbox.home, self._machine, home, store),
             )
         position = Position(*counters)
         is_ahead = any(pushed > stored for pushed, stored in zip(position, self._outbox.head(), strict=True))
         if is_ahead or self._outbox.identity(position.message) not in (None, anchor):
             # The file was put back as it once was, id and all. Its counters now mean other things.
-            self._sql.execute("UPDATE sources SET store = store || '-' || id WHERE id = %s", (source,))
+            self._sql.execute("UPDATE stores SET local_id = local_id || '-' || id WHERE id = %s", (store,))
             return None
-        return source, position if routing == self._routing else position._replace(revision=-1)
+        return store, position if routing == self._routing else position._replace(revision=-1)
 
-    def _add_source(self) -> tuple[int, Position]:
-        source, home = secrets.randbits(63), self._outbox.home
+    def _add_store(self) -> tuple[int, Position]:
+        store, home = secrets.randbits(63), self._outbox.home
         if self._kind is StoreKind.MEMORY:  # files are the truth there, so an earlier store has nothing to keep
             earlier = self._sql.execute(
-                "DELETE FROM sources WHERE kind = %s AND ((machine = %s AND home = %s) OR store = %s) RETURNING id",
-                (self._kind.value, self._machine, home, self._store),
+                "DELETE FROM stores WHERE kind = %s AND ((machine = %s AND home = %s) OR local_id = %s) RETURNING id",
+                (self._kind.value, self._machine, home, self._local_id),
             )
-            self._tables.delete_claims("source = ANY (%s::bigint[])", (integers([id for (id,) in earlier]),))
+            self._tables.delete_claims("store = ANY (%s::bigint[])", (integers([id for (id,) in earlier]),))
         self._sql.execute(
-            "INSERT INTO sources (id, tenant, kind, machine, store, home) VALUES (%s, %s, %s, %s, %s, %s)",
-            (source, self._tables.tenant, self._kind.value, self._machine, self._store, home),
+            "INSERT INTO stores (id, tenant, kind, machine, local_id, home) VALUES (%s, %s, %s, %s, %s, %s)",
+            (store, self._tables.tenant, self._kind.value, self._machine, self._local_id, home),
         )
-        return source, Position(0, self._outbox.head().removal, -1)
+        return store, Position(0, self._outbox.head().removal, -1)

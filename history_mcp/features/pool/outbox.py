@@ -38,7 +38,7 @@ class Labels(NamedTuple):
     repository: str
     branch: str
     last_prompt: str
-    source_name: str
+    source: str
     continues: str
     attributes: str
     archived: bool
@@ -72,15 +72,18 @@ class Details(NamedTuple):
     amended: list[int]
 
 
-class Marks(NamedTuple):
-    """What a message has beside its text, and another machine or an earlier release may have known less of."""
+class Annotations(NamedTuple):
+    """What a message has beside its text. Another machine, or an earlier release, may know less of it."""
 
     time: int
-    action: str
-    call: str
-    outcome: str
-    undone: bool
-    amended: bool
+    action: str = ""
+    call: str = ""
+    outcome: str = ""
+    undone: bool = False
+    parts: bytes | None = None
+    compacted: bool = False
+    branch: str = ""
+    amended: bool = False  # changed after it was stored, so it may take an `undone` mark back
 
 
 class Outbox:
@@ -136,12 +139,13 @@ class Outbox:
             [message for (message,) in amended],
         )
 
-    def marks(self, ids: Collection[int]) -> dict[int, Marks]:
-        rows = self._all(f"SELECT id, {', '.join(Marks._fields)} FROM messages WHERE id {_IN_LIST}", str(list(ids)))
-        return {
-            message: Marks(time, action, storable(call), outcome, bool(undone), bool(amended))
-            for message, time, action, call, outcome, undone, amended in rows
-        }
+    def annotations(self, ids: Collection[int]) -> dict[int, Annotations]:
+        query = f"SELECT id, {', '.join(Annotations._fields)} FROM messages WHERE id {_IN_LIST}"
+        return {message: Annotations(*rest) for message, *rest in self._all(query, str(list(ids)))}
+
+    def usage(self, key: int) -> list[tuple[Any, ...]]:
+        columns = "reply, model, time, branch, input, output, cache_write, cache_read"
+        return self._all(f"SELECT {columns} FROM usage WHERE conversation = ?", key)
 
     def successors(self, removed: Iterable[tuple[int, str, str, int, int]]) -> dict[int, int]:
         """Takes pooled messages: id, conversation, thread, identity and number. Gives those ids by today's own."""

@@ -29,7 +29,7 @@ _REMOVALS_A_STEP = 5000
 
 
 class _Step(NamedTuple):
-    source: int
+    store: int
     reached: Position
     added: int
     began_again: bool
@@ -63,7 +63,7 @@ class Pusher:
                     step = self._database.run([tenant], work)
                     self.added_messages += step.added
                     if tenant not in self._senders or step.began_again:
-                        self._senders[tenant] = VectorSender(self._database, tenant, self._kind, step.source)
+                        self._senders[tenant] = VectorSender(self._database, tenant, self._kind, step.store)
                     yield Progress("pushing", min(step.reached.message, head.message), head.message)
                     if step.is_last:
                         break
@@ -89,7 +89,7 @@ class Pusher:
 
     def unsent(self, tenant: str) -> tuple[int, bool]:
         """How many messages wait for a tenant, and whether any other change does."""
-        query = "SELECT message, removal, revision, routing FROM sources WHERE machine = %s AND store = %s"
+        query = "SELECT message, removal, revision, routing FROM stores WHERE machine = %s AND local_id = %s"
         found = self._database.fetch([tenant], query, (self._options.machine, self._outbox.store.id))
         *counters, routing = found[0] if found else (0, 0, 0, self._routing)
         counts = self._outbox.counts_after(counters[0])
@@ -119,7 +119,7 @@ class Pusher:
         """Also those that this store was pushed to before, since what no longer goes there must leave."""
         wanted = self._options.destinations
         writable = self._database.permitted(None, writing=True)
-        query = "SELECT DISTINCT tenant FROM sources WHERE store = %s OR (machine = %s AND home = %s)"
+        query = "SELECT DISTINCT tenant FROM stores WHERE local_id = %s OR (machine = %s AND home = %s)"
         store = self._outbox.store
         earlier = self._database.fetch(writable, query, (store.id, self._options.machine, self._outbox.home))
         permitted = self._database.permitted(wanted, writing=True)
@@ -161,7 +161,7 @@ class Pusher:
                 is_last = not (tables.renew_analysis() or (self._kind is StoreKind.HISTORY and upgrade_one(tables)))
             if outbox.store.id != store:
                 raise StoreError("The store was replaced while it was being pushed; push again.")
-        return _Step(ledger.source, reached, added, began_again, is_last)
+        return _Step(ledger.store, reached, added, began_again, is_last)
 
     def _carry_changes(self, ledger: Ledger, tenant: str, changed: list[Local], message: int) -> int:
         """Returns the message to go on from: an earlier one, if a conversation that was passed over is now wanted."""

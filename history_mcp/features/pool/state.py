@@ -179,7 +179,7 @@ def _held(key: int, names_tenant: bool, tenant: str, *columns: Any) -> Held:
         key, labels.name, labels.title, project, labels.folder, labels.repository or project, labels.branch,
         moment(started), moment(ended), count, labels.last_prompt, archived=labels.archived,
         prompts_only=labels.prompts_only, machine=f"{machine} ({tenant})" if names_tenant else machine,
-        source=labels.source_name, automated=labels.automated, commits=tuple(commits.values()),
+        source=labels.source, automated=labels.automated, commits=tuple(commits.values()),
         pull_requests=tuple(pulls.values()), continues=labels.continues or None,
         attributes=orjson.loads(labels.attributes),
     )  # fmt: skip

@@ -1,15 +1,15 @@
 """One transaction on one tenant, which keeps terms, vectors and conversations in step with the messages."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from history_mcp.core.model import FileUse, Role, stable_hash
 from history_mcp.core.text import one_line
-from history_mcp.features.pool.database import integers, storable
+from history_mcp.features.pool.database import given_rows, integers, storable
 from history_mcp.features.pool.lexemes import SLOT_BITS, SLOTS, Analysed, Text, analyse, tag
-from history_mcp.features.pool.outbox import Marks
+from history_mcp.features.pool.outbox import Annotations
 from history_mcp.features.pool.schema import PLACE_BITS, PoolError, Session, refuse_newer, row
 from history_mcp.features.pool.settings import StoreKind
 from history_mcp.indexer.workers import Workers
@@ -21,7 +21,8 @@ from history_mcp.store.messages import file_name
 
 _WORTH_A_WORKER_CHARS = 100_000
 _BLOCKS_A_READ = 16
-_NO_MARKS = Marks(0, "", "", "", False, False)
+_ANNOTATIONS = "time int8, action text, call text, outcome text, undone bool, parts bytea, compacted bool, branch text"
+_USAGE = "reply int8, model text, time int8, branch text, input int8, output int8, cache_write int8, cache_read int8"
 
 
 def refuse_newer_analyzer(version: int) -> None:
@@ -61,60 +62,77 @@ class Tables:
         self._stale_blocks: set[int] = set()
         self._shrunk: set[int] = set()
         self._deleted_texts: set[int] = set()
-        self.released: set[int] = set()  # conversations whose labels may be those of a source that has left them
+        self.released: set[int] = set()  # conversations whose labels may be those of a store that has left them
 
-    def add_conversation(self, mark: int, source: int) -> int:
+    def add_conversation(self, name_hash: int, store: int) -> int:
         while True:
             chosen = secrets.randbelow((1 << 63 - PLACE_BITS) - 1)
             if self.sql.execute(
-                "INSERT INTO conversations (id, tenant, kind, mark, revision, analyzer, source) "
+                "INSERT INTO conversations (id, tenant, kind, name_hash, revision, analyzer, store) "
                 "VALUES (%s, %s, %s, %s, %s, %s, %s) ON CONFLICT (id) DO NOTHING",
-                (chosen, self.tenant, self.kind.value, mark, self.revision, ANALYZER_VERSION, source),
+                (chosen, self.tenant, self.kind.value, name_hash, self.revision, ANALYZER_VERSION, store),
             ).rowcount:
                 return chosen
 
     def add_messages(
-        self, messages: Sequence[StoredMessage], marks: Mapping[int, Marks], uses: Mapping[int, Sequence[FileUse]]
+        self,
+        messages: Sequence[StoredMessage],
+        annotations: Mapping[int, Annotations],
+        uses: Mapping[int, Sequence[FileUse]],
     ) -> list[int]:
         """Takes messages that have the pool's conversations and numbers, and returns their ids in the pool."""
         ids = self._hand_out_ids(messages)
         texts = [Text(id, each.role, each.tool, storable(each.text)) for id, each in zip(ids, messages, strict=True)]
         lengths = self._index(texts).lengths
+        rows = []
+        for id, each in zip(ids, messages, strict=True):
+            place = (id, each.conversation, each.agent, each.number, each.identity)
+            content = (each.role, each.tool, each.text, each.text_hash, lengths[id])
+            rows.append((*place, *content, *annotations.get(each.message, Annotations(each.time))))
         self.insert(
-            "messages (id, conversation, time, text_hash, identity, number, length, agent, role, tool, body, "
-            "action, call, outcome, undone)",
-            "int8 int8 int8 int8 int8 int4 int4 text text text text text text text bool",
-            (
-                (id, each.conversation, each.time, each.text_hash, each.identity, each.number, lengths[id], each.agent,
-                 each.role.value, storable(each.tool), text.text, *marks.get(each.message, _NO_MARKS)[1:5])
-                for id, each, text in zip(ids, messages, texts, strict=True)
-            ),
-        )  # fmt: skip
+            "messages",
+            "id int8, conversation int8, agent text, number int4, identity int8, "
+            f"role text, tool text, body text, text_hash int8, length int4, {_ANNOTATIONS}",
+            rows,
+        )
         self._add_file_uses({id: uses.get(each.message, ()) for id, each in zip(ids, messages, strict=True)})
         # A live conversation's block is indexed a message or two at a time, so it is packed once it is full.
         fresh = set(ids)
         self._stale_blocks |= {id >> SLOT_BITS for id in ids if id % SLOTS == SLOTS - 1 and id - SLOTS + 1 not in fresh}
         return ids
 
-    def amend(self, marks: Mapping[int, Marks]) -> set[int]:
-        """Returns the ids that changed. A machine that is behind another takes nothing back."""
-        if not marks:
+    def amend(self, annotations: Mapping[int, Annotations]) -> set[int]:
+        """Returns the ids of the messages that changed. A machine that is behind another takes nothing back."""
+        if not annotations:
             return set()
+        rows = [(id, *each) for id, each in annotations.items()]
+        given, values = given_rows(f"id int8, {_ANNOTATIONS}, amended bool", rows)
         merged = (
-            "(least(old.time, new.time), coalesce(nullif(new.action, ''), old.action), coalesce(nullif(new.call, ''), "
-            "old.call), coalesce(nullif(new.outcome, ''), old.outcome), new.undone OR (old.undone AND NOT new.amended))"
+            "(least(old.time, new.time), coalesce(nullif(new.action, ''), old.action), "
+            "coalesce(nullif(new.call, ''), old.call), coalesce(nullif(new.outcome, ''), old.outcome), "
+            "new.undone OR (old.undone AND NOT new.amended), coalesce(new.parts, old.parts), "
+            "new.compacted OR old.compacted, coalesce(nullif(new.branch, ''), old.branch))"
         )
         changed = self.sql.execute(
-            f"UPDATE messages old SET (time, action, call, outcome, undone) = {merged} "
-            "FROM (SELECT *, (SELECT time FROM "
-            "messages WHERE id = given.id) AS was FROM unnest(%s::bigint[], %s::bigint[], %s::text[], %s::text[], "
-            f"%s::text[], %s::bool[], %s::bool[]) given (id, {', '.join(Marks._fields)})) new WHERE old.id = new.id "
-            f"AND (old.time, old.action, old.call, old.outcome, old.undone) != {merged} "
-            "RETURNING old.id, new.time < was",
-            (integers(marks.keys()), *map(list, zip(*marks.values(), strict=True))),
+            f"UPDATE messages old SET (time, action, call, outcome, undone, parts, compacted, branch) = {merged} "
+            f"FROM (SELECT *, (SELECT time FROM messages WHERE id = given.id) AS was FROM {given}) new "
+            "WHERE old.id = new.id "
+            "AND (old.time, old.action, old.call, old.outcome, old.undone, old.parts, old.compacted, old.branch) "
+            f"IS DISTINCT FROM {merged} RETURNING old.id, new.time < was",
+            values,
         ).fetchall()
         self._shrunk |= {id >> PLACE_BITS for id, is_earlier in changed if is_earlier}
         return {id for id, _ in changed}
+
+    def put_usage(self, conversation: int, store: int, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Make these a store's rows of a conversation. Only the rows that differ are written."""
+        ours = "FROM usage WHERE conversation = %s AND store = %s"
+        query = f"SELECT reply, model, time, branch, input, output, cache_write, cache_read {ours}"
+        pooled = set(self.sql.execute(query, (conversation, store), binary=True).fetchall())
+        if stale := [reply for reply, *_ in pooled.difference(rows)]:
+            self.sql.execute(f"DELETE {ours} AND reply = ANY (%s::bigint[])", (conversation, store, integers(stale)))
+        new = [(conversation, store, *each) for each in rows if each not in pooled]
+        self.insert("usage", f"conversation int8, store int8, {_USAGE}", new)
 
     def change_roles(self, roles: Mapping[int, Role]) -> None:
         for id, role in roles.items():
@@ -128,8 +146,8 @@ class Tables:
             self._add_file_uses(uses)
 
     def _add_file_uses(self, uses: Mapping[int, Sequence[FileUse]]) -> None:
-        rows = ((id, file_key(use.path), *use) for id, some in uses.items() for use in some)
-        self.insert("file_uses (message, name, path, edited)", "int8 int8 text bool", rows)
+        rows = [(id, file_key(use.path), *use) for id, some in uses.items() for use in some]
+        self.insert("file_uses", "message int8, name int8, path text, edited bool", rows)
 
     def delete_messages(self, condition: str, values: Sequence[object]) -> None:
         deleted = self.sql.execute(f"DELETE FROM messages WHERE {condition} RETURNING id, text_hash", values).fetchall()
@@ -141,7 +159,7 @@ class Tables:
             self._deleted_texts |= {text for _, text in deleted}
 
     def delete_claims(self, condition: str, values: Sequence[object]) -> None:
-        """And the messages that no source holds any longer."""
+        """And the messages that no store holds any longer."""
         if freed := self.sql.execute(f"DELETE FROM claims WHERE {condition} RETURNING message", values).fetchall():
             self.released |= {message >> PLACE_BITS for (message,) in freed}
             self.delete_messages(
@@ -150,8 +168,8 @@ class Tables:
             )
 
     def ask_again(self, condition: str, values: Sequence[object]) -> None:
-        """Have these sources go over their conversations at their next push, and send what is missing."""
-        self.sql.execute(f"UPDATE sources SET revision = -1 WHERE {condition}", values)
+        """Have these stores go over their conversations at their next push, and send what is missing."""
+        self.sql.execute(f"UPDATE stores SET revision = -1 WHERE {condition}", values)
 
     def renew_analysis(self) -> bool:
         """Index one conversation again that an older release analysed. False if there is none."""
@@ -167,17 +185,12 @@ class Tables:
             self._shrunk.add(old[0])
         return bool(old)
 
-    def insert(self, target: str, types: str, rows: Iterable[Sequence[Any]]) -> None:
-        """Many rows of this tenant in one statement. Row-level security rules out COPY."""
-        if columns := [list(column) for column in zip(*rows, strict=True)]:
-            kinds = types.split()
-            arrays = ", ".join(f"%s::{kind}[]" if kind.startswith("int") else f"%b::text[]::{kind}[]" for kind in kinds)
-            values = [
-                integers(column) if kind.startswith("int") else [None if each is None else str(each) for each in column]
-                for kind, column in zip(kinds, columns, strict=True)
-            ]
-            query = f"INSERT INTO {target[:-1]}, tenant) SELECT *, %s FROM unnest({arrays})"
-            self.sql.execute(query, (self.tenant, *values))
+    def insert(self, table: str, columns: str, rows: Collection[Sequence[Any]]) -> None:
+        """Many rows of this tenant in one statement, since row-level security rules out COPY."""
+        if rows:
+            given, values = given_rows(columns, rows)
+            names = ", ".join(column.split()[0] for column in columns.split(","))
+            self.sql.execute(f"INSERT INTO {table} ({names}, tenant) SELECT *, %s FROM {given}", (self.tenant, *values))
 
     def settle(self) -> None:
         """Derive again whatever the deletions have touched."""
@@ -198,11 +211,14 @@ class Tables:
             "WHERE id = ANY (%s::bigint[])",
             (self.revision, shrunk),
         )
-        if self.sql.execute(
+        emptied = self.sql.execute(
             "DELETE FROM conversations WHERE id = ANY (%s::bigint[]) "
-            "AND NOT EXISTS (SELECT FROM messages WHERE conversation = conversations.id OFFSET 0)",
+            "AND NOT EXISTS (SELECT FROM messages WHERE conversation = conversations.id OFFSET 0) RETURNING id",
             (shrunk,),
-        ).rowcount:
+        ).fetchall()
+        if emptied:
+            ids = integers([id for (id,) in emptied])
+            self.sql.execute("DELETE FROM usage WHERE conversation = ANY (%s::bigint[])", (ids,))
             self.sql.execute("UPDATE tenants SET last_drop = revision WHERE tenant = %s", (self.tenant,))
         self.sql.execute(
             "DELETE FROM vectors WHERE text_hash = ANY (%s::bigint[]) "
@@ -211,27 +227,32 @@ class Tables:
         )
 
     def _hand_over(self) -> None:
-        """A source's labels and work come from its messages, so they go with them. Another holder takes over."""
+        """A store's labels and work come from its messages, so they go with them. Another holder takes over."""
         claim = f"FROM claims WHERE message BETWEEN c.id << {PLACE_BITS} AND (c.id + 1 << {PLACE_BITS}) - 1"
         self.sql.execute(
             "UPDATE conversations c SET revision = %s, work = work - ARRAY(SELECT teller FROM jsonb_object_keys(work) "
-            f"teller WHERE NOT EXISTS (SELECT {claim} AND source + 0 = teller::bigint OFFSET 0)) "
+            f"teller WHERE NOT EXISTS (SELECT {claim} AND store + 0 = teller::bigint OFFSET 0)) "
             "WHERE id = ANY (%s::bigint[])",
             (self.revision, integers(self.released)),
         )
+        self.sql.execute(
+            "DELETE FROM usage USING conversations c WHERE c.id = ANY (%s::bigint[]) AND conversation = c.id "
+            "AND NOT c.work ? usage.store::text",
+            (integers(self.released),),
+        )
         text = "SELECT left(body, 2000) FROM messages WHERE conversation = c.id AND agent = '' AND role"
         orphans = self.sql.execute(
-            f"SELECT id, (SELECT source {claim} ORDER BY message LIMIT 1), "
+            f"SELECT id, (SELECT store {claim} ORDER BY message LIMIT 1), "
             f"coalesce(({text} = %(title)s ORDER BY id DESC LIMIT 1), ({text} = %(user)s ORDER BY number LIMIT 1)), "
             f"({text} = %(user)s ORDER BY number DESC LIMIT 1) FROM conversations c "
-            f"WHERE id = ANY (%(ids)s::bigint[]) AND NOT EXISTS (SELECT {claim} AND source + 0 = c.source OFFSET 0)",
+            f"WHERE id = ANY (%(ids)s::bigint[]) AND NOT EXISTS (SELECT {claim} AND store + 0 = c.store OFFSET 0)",
             {"title": Role.TITLE.value, "user": Role.USER.value, "ids": integers(self.released)},
         ).fetchall()
         for id, heir, title, prompt in orphans:
             labels = one_line(title or "", TITLE_CHARACTERS), one_line(prompt or "", PROMPT_CHARACTERS)
             self.sql.execute(
                 "UPDATE conversations SET revision = %s, title = %s, last_prompt = %s, branch = '', "
-                "(source, machine) = (SELECT id, machine FROM sources WHERE id = %s) WHERE id = %s",
+                "(store, machine) = (SELECT id, machine FROM stores WHERE id = %s) WHERE id = %s",
                 (self.revision, *labels, heir, id),
             )
         self.ask_again("id = ANY (%s::bigint[])", (integers({heir for _, heir, *_ in orphans}),))
@@ -262,7 +283,7 @@ class Tables:
         # In this process, a large job would keep taking the interpreter from the searches beside it.
         is_large = sum(len(each.text) for each in texts) > _WORTH_A_WORKER_CHARS
         (analysed,) = (self._workers if is_large else Workers(0)).map(analyse, [(tag(self.tenant, self.kind), texts)])
-        self.insert("terms (block, lexemes)", "int8 tsvector", analysed.rows)
+        self.insert("terms", "block int8, lexemes tsvector", analysed.rows)
         return analysed
 
     def _index_stale_blocks(self) -> None:

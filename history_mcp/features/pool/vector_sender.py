@@ -30,10 +30,10 @@ def padded(vector: NDArray[np.int8] | NDArray[np.float32]) -> tuple[int, str]:
 
 
 class VectorSender:
-    """For one source. It asks the pool which texts lack vectors, so it needs no stored position."""
+    """For one store. It asks the pool which texts lack vectors, so it needs no stored position."""
 
-    def __init__(self, database: Database, tenant: str, kind: StoreKind, source: int) -> None:
-        self._database, self._tenant, self._kind, self._source = database, tenant, kind, source
+    def __init__(self, database: Database, tenant: str, kind: StoreKind, store: int) -> None:
+        self._database, self._tenant, self._kind, self._store = database, tenant, kind, store
         self._missing: set[int] = set()
         self._model, self._looked_through = "", 0
         self._looked_at: object = None
@@ -58,12 +58,12 @@ class VectorSender:
         query = """
             SELECT max(local), array_agg(text_hash) FILTER (WHERE role = ANY (%(roles)s) AND NOT EXISTS (
                 SELECT FROM vectors WHERE text_hash = m.text_hash AND model = %(model)s))
-            FROM (SELECT local, message FROM claims WHERE source = %(source)s AND local > %(after)s
+            FROM (SELECT local, message FROM claims WHERE store = %(store)s AND local > %(after)s
                   ORDER BY local LIMIT %(limit)s) c,
                 LATERAL (SELECT text_hash, role FROM messages WHERE id = c.message OFFSET 0) m
         """
         roles = [role.value for role in EMBEDDED_ROLES]
-        values = {"roles": roles, "model": self._model, "source": self._source, "limit": _CLAIMS_A_READ}
+        values = {"roles": roles, "model": self._model, "store": self._store, "limit": _CLAIMS_A_READ}
         while True:
             ((last, text_hashes),) = self._database.fetch(
                 [self._tenant], query, values | {"after": self._looked_through}
@@ -87,6 +87,6 @@ class VectorSender:
                     (int(each["offset"]), *padded(each["vector"])) for each in ready[text] if each["vector"].any()
                 ]
                 rows += [(text, tables.revision, self._model, *chunk) for chunk in usable or [_NOTHING]]
-            columns = "vectors (text_hash, revision, model, start, size, embedding)"
-            tables.insert(columns, "int8 int8 text int4 int4 halfvec", rows)
+            columns = "text_hash int8, revision int8, model text, start int4, size int4, embedding halfvec"
+            tables.insert("vectors", columns, rows)
         return len(wanted)

@@ -19,9 +19,12 @@ from history_mcp.features.pool.state import Stamp, State, advance, read_stamp
 from history_mcp.features.pool.tables import file_key, id_range
 from history_mcp.search.memo import Latest
 from history_mcp.store.messages import file_name, moment
+from history_mcp.store.parts import unpack_parts
 from history_mcp.store.storage import KINDS, EditedFile, FileTouch
 
-_MESSAGE = "SELECT id, agent, number, role, time, body, tool, action, call, outcome, undone FROM messages"
+_MESSAGE = (
+    "SELECT id, agent, number, role, time, body, tool, action, call, outcome, undone, parts, compacted FROM messages"
+)
 _FIRST_FETCH, _LARGEST_FETCH = 16, 128
 
 
@@ -153,14 +156,20 @@ class View:
 
     def _messages(self, query: str, *values: object) -> list[Message]:
         held = self._state.held
-        return [
-            Message(id, held[id >> PLACE_BITS].conversation.key, agent, number, Role(role), moment(time), *rest)
-            for id, agent, number, role, time, *rest in self._fetch(query, values)
-            if id >> PLACE_BITS in held
-        ]
+        rows = (each for each in self._fetch(query, values) if each[0] >> PLACE_BITS in held)
+        return [_message(id, held[id >> PLACE_BITS].conversation.key, *rest) for id, *rest in rows]
 
     def _fetch(self, query: str, values: object) -> list[tuple[Any, ...]]:
         return self.database.fetch(self.tenants, query, values)
+
+
+def _message(id: int, conversation: int, *columns: Any) -> Message:
+    agent, number, role, time, text, tool, action, call, outcome, undone, parts, compacted = columns
+    return Message(
+        id, conversation, agent, number, Role(role), moment(time), text,
+        tool=tool, action=action, call=call, outcome=outcome, undone=undone, parts=unpack_parts(parts, text),
+        compacted=compacted,
+    )  # fmt: skip
 
 
 def _asked(state: State) -> frozenset[int]:

@@ -124,7 +124,7 @@ def read_prompt_log(
         start = stored if is_intact(str(path), stored, thorough=False) else start
     if not start.offset:
         with database.writing() as sql:
-            sql.execute("DELETE FROM sources WHERE id = ?", (file and file.id,))
+            sql.execute("DELETE FROM readings WHERE id = ?", (file and file.id,))
             file = tracking.begin(sql, str(path), versions)
     assert file
     for position, prompts in reader.read_prompts(path, start, redact):

@@ -65,7 +65,7 @@ class Store:
                 Problem(path, 0, cause) for path, cause in orjson.loads(str(read_meta(sql, "passed_over") or "[]"))
             ]
             for path, places in sql.execute(
-                "SELECT path, problems FROM sources WHERE path NOTNULL AND problems != '[]'"
+                "SELECT path, problems FROM readings WHERE path NOTNULL AND problems != '[]'"
             ):
                 found += [Problem(printable(fsdecode(path)), line, cause) for line, cause in orjson.loads(places)]
         return found
@@ -74,7 +74,7 @@ class Store:
         """Whether more paths were passed over than were read."""
         with self.database.connection() as sql:
             unread = len(orjson.loads(str(read_meta(sql, "passed_over") or "[]")))
-            return bool(unread) and unread > sql.execute("SELECT count(path) FROM sources").fetchone()[0]
+            return bool(unread) and unread > sql.execute("SELECT count(path) FROM readings").fetchone()[0]
 
     def note_passed_over(self, problems: Iterable[Problem]) -> None:
         listed = orjson.dumps(sorted({(printable(problem.path), problem.cause) for problem in problems})).decode()
@@ -88,7 +88,7 @@ class Store:
         """Records of live files that were passed over, by cause."""
         total: Counter[str] = Counter()
         with self.database.connection() as sql:
-            for (counts,) in sql.execute("SELECT skipped FROM sources WHERE path NOTNULL AND skipped != '{}'"):
+            for (counts,) in sql.execute("SELECT skipped FROM readings WHERE path NOTNULL AND skipped != '{}'"):
                 total.update(orjson.loads(counts))
         return dict(total.most_common())
 
@@ -97,7 +97,7 @@ class Store:
         with self.database.connection() as sql:
             row = sql.execute(
                 "SELECT count(*), coalesce(sum(offset), 0), (SELECT count(*) FROM messages), "
-                "(SELECT count(*) FROM conversations WHERE forgotten) FROM sources "
+                "(SELECT count(*) FROM conversations WHERE forgotten) FROM readings "
                 "WHERE path NOTNULL AND conversation NOTNULL"
             ).fetchone()
         return dict(zip(("files", "transcript_bytes", "messages", "forgotten"), row, strict=True))

@@ -104,7 +104,7 @@ def _show_titles(sql: sqlite3.Connection, key: int, started: int | None) -> tupl
     summaries = dict(
         sql.execute(
             "SELECT leaf, text FROM leaves JOIN titles USING (leaf) WHERE conversation = ? AND text != '' "
-            "ORDER BY leaves.source, place, titles.id",
+            "ORDER BY leaves.reading, place, titles.id",
             (key,),
         )
     )

@@ -31,7 +31,7 @@ def erase(sql: sqlite3.Connection, ids: Collection[str]) -> None:
         titles.drop_titles(sql, key)
         conversations.update(sql, key, forgotten=True, **_BLANK)
         conversations.summarize(sql, key)
-        sql.execute("DELETE FROM sources WHERE conversation = ?", (key,))
+        sql.execute("DELETE FROM readings WHERE conversation = ?", (key,))
     titles.blank_forgotten_summaries(sql)
     titles.retitle_copies_of_forgotten(sql)
     ask_all_to_purge(sql)
@@ -42,9 +42,9 @@ def readmit(sql: sqlite3.Connection, ids: Collection[str]) -> None:
     for name in ids:
         key = conversations.find_or_add(sql, name).key
         conversations.update(sql, key, forgotten=False)
-        for table in ("sources", "chains", "leaves"):
+        for table in ("readings", "chains", "leaves"):
             sql.execute(f"DELETE FROM {table} WHERE conversation = ?", (key,))
-    tracking.read_again(sql, "conversation IS NULL OR id IN (SELECT source FROM titles WHERE text = '')")
+    tracking.read_again(sql, "conversation IS NULL OR id IN (SELECT reading FROM titles WHERE text = '')")
 
 
 def forgotten_ids(sql: sqlite3.Connection) -> list[str]:

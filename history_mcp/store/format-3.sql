@@ -1,3 +1,10 @@
+-- A reading is one pass over one file, from its start.
+ALTER TABLE sources RENAME TO readings;
+ALTER TABLE messages RENAME source TO reading;
+ALTER TABLE chains RENAME source TO reading;
+ALTER TABLE titles RENAME source TO reading;
+ALTER TABLE leaves RENAME source TO reading;
+
 ALTER TABLE messages RENAME sort TO action;
 ALTER TABLE messages RENAME digest TO text_hash;
 ALTER TABLE messages ADD parts BLOB;                            -- see store/parts.py
@@ -12,4 +19,4 @@ CREATE TABLE usage (
 ) WITHOUT ROWID;
 
 -- Live files are read again, for what earlier formats did not keep.
-UPDATE sources SET parser = 0, stamp = '' WHERE path NOTNULL;
+UPDATE readings SET parser = 0, stamp = '' WHERE path NOTNULL;

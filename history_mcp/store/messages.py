@@ -46,7 +46,7 @@ class Packed(NamedTuple):
     files: tuple[FileUse, ...]
 
 
-_COLUMNS = ("conversation", "number", "source", "asked", "parser", "redactor", *Packed._fields[:-1])
+_COLUMNS = ("conversation", "number", "reading", "asked", "parser", "redactor", *Packed._fields[:-1])
 _INSERT = f"INSERT OR IGNORE INTO messages ({', '.join(_COLUMNS)}) VALUES ({','.join('?' * len(_COLUMNS))})"
 
 
@@ -113,8 +113,8 @@ def give_outcomes(
 class Appender:
     """Adds messages to the ends of one conversation's threads, and amends them, within one transaction."""
 
-    def __init__(self, sql: sqlite3.Connection, conversation: int, source: int | None, versions: Versions) -> None:
-        self._sql, self._conversation, self._source, self._versions = sql, conversation, source, versions
+    def __init__(self, sql: sqlite3.Connection, conversation: int, reading: int | None, versions: Versions) -> None:
+        self._sql, self._conversation, self._reading, self._versions = sql, conversation, reading, versions
         self._last_numbers: dict[str, int] = {}
         self.added: list[Packed] = []
         self.amended = False  # whether an outcome or an `undone` mark of an earlier message has changed
@@ -178,7 +178,7 @@ class Appender:
             self._sql.execute("UPDATE file_uses SET edited = 0 WHERE message = ?", (message,))
 
     def _insert(self, message: Packed, number: int) -> bool:
-        if added := _insert(self._sql, (self._conversation, number, self._source, False, *self._versions), message):
+        if added := _insert(self._sql, (self._conversation, number, self._reading, False, *self._versions), message):
             self.added.append(message)
         return added
 
@@ -213,7 +213,7 @@ def replace(sql: sqlite3.Connection, message: int, entry: Entry) -> int:
     """Put an entry in a message's place under a new id, which is how followers learn of it. Returns the new id."""
     *place, origin, identity = sql.execute(
         "DELETE FROM messages WHERE id = ? "
-        "RETURNING conversation, number, source, asked, parser, redactor, origin, identity",
+        "RETURNING conversation, number, reading, asked, parser, redactor, origin, identity",
         (message,),
     ).fetchone()
     packed = pack(entry, origin)

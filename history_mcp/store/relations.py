@@ -26,12 +26,12 @@ def relate(sql: sqlite3.Connection) -> None:
     since = read_meta(sql, "related") or 0
     # A file's `parent` is set when its first record is read, and cleared here.
     begun = sql.execute(
-        "SELECT conversation, first_record, parent, id FROM sources WHERE parent NOTNULL AND agent = '' "
+        "SELECT conversation, first_record, parent, id FROM readings WHERE parent NOTNULL AND agent = '' "
         "AND conversation IN (SELECT key FROM conversations WHERE revision > ?)",
         (since,),
     ).fetchall()
     if begun:
-        sql.executemany("UPDATE sources SET parent = NULL WHERE id = ?", [row[3:] for row in begun])
+        sql.executemany("UPDATE readings SET parent = NULL WHERE id = ?", [row[3:] for row in begun])
         _link_parents(sql, {key: parent for key, _, parent, _ in begun if parent})
         _link_plans(sql)
         _link_copies(sql, {first for _, first, _, _ in begun})
@@ -97,7 +97,7 @@ def _link_plans(sql: sqlite3.Connection) -> None:
 def _link_copies(sql: sqlite3.Connection, first_records: set[int]) -> None:
     """A fork or an old-style resume copies its original. It continues the one that it shares the most with."""
     groups = sql.execute(
-        "SELECT first_record, group_concat(DISTINCT conversation) FROM sources WHERE agent = '' AND first_record "
+        "SELECT first_record, group_concat(DISTINCT conversation) FROM readings WHERE agent = '' AND first_record "
         "!= ? GROUP BY first_record HAVING count(DISTINCT conversation) BETWEEN 2 AND ?",
         (stable_hash(""), _MAX_COPIES),
     ).fetchall()

@@ -16,7 +16,7 @@ from history_mcp.store.messages import LATEST_TIME, file_name, unpack
 from history_mcp.store.schema import migrate, write_meta
 
 # The others are derived from these.
-_NUMBERED_TABLES = ("conversations", "sources", "messages", "chains", "titles")
+_NUMBERED_TABLES = ("conversations", "readings", "messages", "chains", "titles")
 _KEYED_TABLES = ("file_uses", "threads", "pull_requests", "indexes", "backups", "usage")
 _TYPES = {"INTEGER": int, "TEXT": str, "BLOB": bytes, "": str | bytes}
 
@@ -116,11 +116,11 @@ def _mend(sql: sqlite3.Connection) -> None:
         "WHERE conversation NOT IN (SELECT key FROM conversations)"
     )
     sql.execute(
-        "DELETE FROM sources WHERE conversation NOT IN (SELECT key FROM conversations WHERE id NOT LIKE '%-rescued')"
+        "DELETE FROM readings WHERE conversation NOT IN (SELECT key FROM conversations WHERE id NOT LIKE '%-rescued')"
     )
     sql.execute(
-        "INSERT INTO sources (id, conversation) SELECT source, min(conversation) FROM messages "
-        "WHERE source NOT IN (SELECT id FROM sources) GROUP BY source"
+        "INSERT INTO readings (id, conversation) SELECT reading, min(conversation) FROM messages "
+        "WHERE reading NOT IN (SELECT id FROM readings) GROUP BY reading"
     )
     for table in ("chains", "titles", "threads", "pull_requests", "usage"):
         column = "holder" if table == "titles" else "conversation"
@@ -128,7 +128,7 @@ def _mend(sql: sqlite3.Connection) -> None:
     for table in ("file_uses", "pull_requests"):
         sql.execute(f"DELETE FROM {table} WHERE message NOT IN (SELECT id FROM messages)")
     sql.execute("INSERT OR IGNORE INTO threads SELECT DISTINCT conversation, agent, '' FROM messages WHERE agent != ''")
-    sql.execute("UPDATE sources SET parser = 0, stamp = '', skipped = '{}', problems = '[]'")
+    sql.execute("UPDATE readings SET parser = 0, stamp = '', skipped = '{}', problems = '[]'")
     sql.execute("UPDATE conversations SET attributes = '{}' WHERE NOT json_valid(attributes)")
     write_meta(sql, "rescued", int(time.time()))
     for (key,) in sql.execute("SELECT key FROM conversations WHERE NOT forgotten").fetchall():

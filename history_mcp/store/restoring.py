@@ -11,7 +11,7 @@ from history_mcp.store.transcripts import SAME_PROMPT_MILLISECONDS, mark_archive
 
 Row = dict[str, Any]
 
-_PLACES = "SELECT id, source, number, time, origin, identity FROM messages WHERE conversation = ? AND agent = ?"
+_PLACES = "SELECT id, reading, number, time, origin, identity FROM messages WHERE conversation = ? AND agent = ?"
 # The other columns of a conversation are derived from its messages.
 _STATED = "project, folder, repository, prompts_only, archived, source, automated, continues, attributes, misplaced"
 
@@ -26,7 +26,7 @@ def restore(sql: sqlite3.Connection, backup: sqlite3.Connection, key: int) -> in
     merge = _Merge(sql, backup, key, known.key)
     if known.prompts_only and not saved["prompts_only"]:
         sql.execute(
-            "DELETE FROM messages WHERE conversation = ? AND source IS NULL AND time >= ?",
+            "DELETE FROM messages WHERE conversation = ? AND reading IS NULL AND time >= ?",
             (known.key, merge.start() - SAME_PROMPT_MILLISECONDS),
         )
     agents = backup.execute("SELECT DISTINCT agent FROM messages WHERE conversation = ?", (key,)).fetchall()
@@ -61,8 +61,8 @@ def still_to_forget(sql: sqlite3.Connection, ids: Iterable[str]) -> list[str]:
 class _Merge:
     def __init__(self, sql: sqlite3.Connection, backup: sqlite3.Connection, saved_key: int, key: int) -> None:
         self._sql, self._backup, self._saved_key, self._key = sql, backup, saved_key, key
-        self.files: dict[int, int] = {}  # the rows of `sources` that were put back, by their ids in the backup
-        query = "SELECT * FROM sources WHERE conversation = ?"
+        self.files: dict[int, int] = {}  # the rows of `readings` that were put back, by their ids in the backup
+        query = "SELECT * FROM readings WHERE conversation = ?"
         self._saved_files = {each["id"]: each for each in _rows(backup, query, saved_key)}
         own = _rows(sql, query, key)
         self._superseded = {id for id, old in self._saved_files.items() if any(_supersedes(new, old) for new in own)}
@@ -81,7 +81,7 @@ class _Merge:
         missing = [
             each | {"is_saved": True}
             for each in saved
-            if each["origin"] in lacking and each["identity"] not in held and each["source"] not in self._superseded
+            if each["origin"] in lacking and each["identity"] not in held and each["reading"] not in self._superseded
         ]
         if not missing:
             return 0
@@ -109,13 +109,13 @@ class _Merge:
             if each["message"] is None:
                 _insert(sql, "pull_requests", each | mine)
         for each in _rows(backup, "SELECT * FROM chains WHERE conversation = ?", self._saved_key):
-            if each["source"] in self.files:
-                _insert(sql, "chains", each | mine | {"id": None, "source": self.files[each["source"]]})
+            if each["reading"] in self.files:
+                _insert(sql, "chains", each | mine | {"id": None, "reading": self.files[each["reading"]]})
         titled = set(sql.execute("SELECT kind, leaf FROM titles WHERE holder = ?", (self._key,)))
         for each in _rows(backup, "SELECT * FROM titles WHERE holder = ? ORDER BY id", self._saved_key):
             if (each["kind"], each["leaf"]) not in titled:
-                source = self.files.get(each["source"], 0)
-                _insert(sql, "titles", each | {"id": None, "holder": self._key, "source": source})
+                reading = self.files.get(each["reading"], 0)
+                _insert(sql, "titles", each | {"id": None, "holder": self._key, "reading": reading})
 
     def _put(self, message: int, number: int, *, is_saved: bool) -> None:
         holder = self._backup if is_saved else self._sql
@@ -123,8 +123,8 @@ class _Merge:
         uses = _rows(holder, "SELECT * FROM file_uses WHERE message = ?", message)
         if not is_saved:
             self._sql.execute("DELETE FROM messages WHERE id = ?", (message,))
-        elif row["source"] is not None:
-            row["source"] = self._file(row["source"])
+        elif row["reading"] is not None:
+            row["reading"] = self._file(row["reading"])
         id = _insert(self._sql, "messages", row | {"id": None, "conversation": self._key, "number": number})
         for use in uses:
             _insert(self._sql, "file_uses", use | {"message": id, "conversation": self._key})
@@ -133,7 +133,7 @@ class _Merge:
         """It comes back as one that is gone. If it is still there, reading it takes its messages over."""
         if saved not in self.files:
             gone = {"id": None, "conversation": self._key, "path": None, "replaces": None, "state": b""}
-            self.files[saved] = _insert(self._sql, "sources", self._saved_files.get(saved, {}) | gone)
+            self.files[saved] = _insert(self._sql, "readings", self._saved_files.get(saved, {}) | gone)
         return self.files[saved]
 
 

@@ -21,10 +21,10 @@ def pack_records(uuids: Iterable[str]) -> bytes:
     return b"".join(struct.pack("<q", stable_hash(uuid)) for uuid in uuids)
 
 
-def add_records(sql: sqlite3.Connection, conversation: int, source: int, records: bytes) -> None:
+def add_records(sql: sqlite3.Connection, conversation: int, reading: int, records: bytes) -> None:
     if records:
         sql.execute(
-            "INSERT INTO chains (conversation, source, records) VALUES (?,?,?)", (conversation, source, records)
+            "INSERT INTO chains (conversation, reading, records) VALUES (?,?,?)", (conversation, reading, records)
         )
 
 
@@ -33,21 +33,21 @@ def holds_record(sql: sqlite3.Connection, conversation: int, uuid: str) -> bool:
     return sql.execute(query, (conversation, pack_records([uuid]))).fetchone() is not None
 
 
-def add_titles(sql: sqlite3.Connection, holder: int, source: int, titles: Iterable[Title]) -> None:
+def add_titles(sql: sqlite3.Connection, holder: int, reading: int, titles: Iterable[Title]) -> None:
     """A title with no leaf is about its holder."""
     latest = {(title.kind, stable_hash(title.leaf) if title.leaf else 0): title.text for title in titles}
     forgotten = _forgotten_records(sql) if any(leaf for _, leaf in latest) else b""
     for (kind, leaf), text in latest.items():
         sql.execute(
-            "INSERT OR REPLACE INTO titles (holder, source, kind, leaf, text) VALUES (?, ?, ?, ?, ?)",
-            (holder, source, kind, leaf, "" if leaf and struct.pack("<q", leaf) in forgotten else text),
+            "INSERT OR REPLACE INTO titles (holder, reading, kind, leaf, text) VALUES (?, ?, ?, ?, ?)",
+            (holder, reading, kind, leaf, "" if leaf and struct.pack("<q", leaf) in forgotten else text),
         )
 
 
-def drop_titles(sql: sqlite3.Connection, holder: int, source: int | None = None) -> None:
+def drop_titles(sql: sqlite3.Connection, holder: int, reading: int | None = None) -> None:
     """Delete the title records of one file, or of all a conversation's, and retitle those they were about."""
     dropped = sql.execute(
-        "DELETE FROM titles WHERE holder = ?1 AND (?2 IS NULL OR source = ?2) RETURNING leaf", (holder, source)
+        "DELETE FROM titles WHERE holder = ?1 AND (?2 IS NULL OR reading = ?2) RETURNING leaf", (holder, reading)
     ).fetchall()
     for key in _holding(sql, [leaf for (leaf,) in dropped]) - {holder}:
         summarize(sql, key, appended=())
@@ -80,9 +80,9 @@ def match_summaries(sql: sqlite3.Connection) -> None:
     fresh = {leaf for (leaf,) in sql.execute("SELECT leaf FROM titles WHERE id > ? AND leaf != 0", (title_mark,))}
     found = []
     if sql.execute("SELECT 1 FROM titles WHERE leaf > 0 OR leaf < 0").fetchone():
-        for chain, conversation, source, records in _chains(sql, 0 if fresh else chain_mark):
+        for chain, conversation, reading, records in _chains(sql, 0 if fresh else chain_mark):
             leaves = _summarized(sql, records) if chain > int(chain_mark) else fresh.intersection(records)
-            found += [(conversation, leaf, source, (chain << 24) + records.index(leaf)) for leaf in leaves]
+            found += [(conversation, leaf, reading, (chain << 24) + records.index(leaf)) for leaf in leaves]
     sql.executemany("INSERT OR IGNORE INTO leaves VALUES (?, ?, ?, ?)", found)
     if found:
         blank_forgotten_summaries(sql)
@@ -98,9 +98,9 @@ def _forgotten_records(sql: sqlite3.Connection) -> bytes:
 
 
 def _chains(sql: sqlite3.Connection, after: int | str) -> Iterator[tuple[int, int, int, tuple[int, ...]]]:
-    query = "SELECT id, conversation, source, records FROM chains WHERE id > ?"
-    for chain, conversation, source, records in sql.execute(query, (after,)):
-        yield chain, conversation, source, struct.unpack_from(f"<{len(records) // 8}q", records)
+    query = "SELECT id, conversation, reading, records FROM chains WHERE id > ?"
+    for chain, conversation, reading, records in sql.execute(query, (after,)):
+        yield chain, conversation, reading, struct.unpack_from(f"<{len(records) // 8}q", records)
 
 
 def _summarized(sql: sqlite3.Connection, records: tuple[int, ...]) -> set[int]:

@@ -1,4 +1,4 @@
-"""How far each file was read. A row of `sources` covers one file from its start; a rewritten file gets a new one."""
+"""How far each file was read. A row of `readings` covers one file from its start; a rewritten file gets a new one."""
 
 import os
 import sqlite3
@@ -17,7 +17,7 @@ Place = tuple[int, int, int, int, bytes]  # a source's Position
 
 
 class TrackedFile(NamedTuple):
-    """A row of `sources`. Two processes that hold equal ones agree on what is to be read next."""
+    """A row of `readings`. Two processes that hold equal ones agree on what is to be read next."""
 
     id: int
     conversation: int | None
@@ -57,14 +57,14 @@ def is_outdated(file: TrackedFile | Seen, versions: Versions) -> bool:
 
 
 def find(sql: sqlite3.Connection, path: str) -> TrackedFile | None:
-    query = f"SELECT {', '.join(TrackedFile._fields)} FROM sources WHERE path = ?"
+    query = f"SELECT {', '.join(TrackedFile._fields)} FROM readings WHERE path = ?"
     row = sql.execute(query, (os.fsencode(path),)).fetchone()
     return TrackedFile(*row) if row else None
 
 
 def seen(sql: sqlite3.Connection, paths: Sequence[str] | None = None) -> dict[str, Seen]:
     """The given transcripts, or all."""
-    query = f"SELECT path, {', '.join(Seen._fields)} FROM sources WHERE conversation NOTNULL AND "
+    query = f"SELECT path, {', '.join(Seen._fields)} FROM readings WHERE conversation NOTNULL AND "
     if paths is None:
         rows = sql.execute(query + "path NOTNULL").fetchall()
     else:
@@ -78,7 +78,7 @@ def begin(sql: sqlite3.Connection, path: str, versions: Versions, **columns: Any
         end(sql, earlier.id)
     columns |= {"path": os.fsencode(path), "parser": versions.parser, "redactor": versions.redactor}
     sql.execute(
-        f"INSERT INTO sources ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})", [*columns.values()]
+        f"INSERT INTO readings ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})", [*columns.values()]
     )
     file = find(sql, path)
     assert file
@@ -92,7 +92,7 @@ def end(sql: sqlite3.Connection, file: int) -> None:
 
 def change(sql: sqlite3.Connection, file: int, /, **columns: Any) -> None:
     assignments = ", ".join(f"{name} = ?" for name in columns)
-    sql.execute(f"UPDATE sources SET {assignments} WHERE id = ?", (*columns.values(), file))
+    sql.execute(f"UPDATE readings SET {assignments} WHERE id = ?", (*columns.values(), file))
 
 
 def advance(sql: sqlite3.Connection, file: TrackedFile, place: Place, versions: Versions) -> None:
@@ -105,7 +105,7 @@ def advance(sql: sqlite3.Connection, file: TrackedFile, place: Place, versions: 
 def note_damage(sql: sqlite3.Connection, file: int, skipped: Mapping[str, int], problems: Sequence[Problem]) -> None:
     if not skipped and not problems:
         return
-    row = sql.execute("SELECT skipped, problems FROM sources WHERE id = ?", (file,)).fetchone()
+    row = sql.execute("SELECT skipped, problems FROM readings WHERE id = ?", (file,)).fetchone()
     counts = Counter(orjson.loads(row[0])) + Counter(skipped)
     places = orjson.loads(row[1]) + [[problem.line, problem.cause] for problem in problems]
     change(
@@ -118,9 +118,9 @@ def note_damage(sql: sqlite3.Connection, file: int, skipped: Mapping[str, int], 
 
 def read_again(sql: sqlite3.Connection, condition: str, *values: int | str | None) -> None:
     """Have the files that meet an SQL condition read from their start."""
-    sql.execute(f"UPDATE sources SET parser = 0, stamp = '' WHERE path NOTNULL AND ({condition})", values)
+    sql.execute(f"UPDATE readings SET parser = 0, stamp = '' WHERE path NOTNULL AND ({condition})", values)
 
 
 def to_read_again(sql: sqlite3.Connection) -> list[str]:
-    query = "SELECT path FROM sources WHERE parser = 0 AND path NOTNULL AND conversation NOTNULL"
+    query = "SELECT path FROM readings WHERE parser = 0 AND path NOTNULL AND conversation NOTNULL"
     return [os.fsdecode(path) for (path,) in sql.execute(query)]

@@ -131,7 +131,7 @@ class TranscriptWriter:
     def _place(self, sql: sqlite3.Connection, file: TrackedFile, known: Known, batch: Batch, repository: str) -> None:
         """The project is where the main file lies, else its first folder. A subagent's will do until that is known."""
         opens_main_file = file.first_record is None and not file.agent
-        others = "SELECT 1 FROM messages WHERE conversation = ? AND agent = '' AND number = 1 AND source IS NOT ?"
+        others = "SELECT 1 FROM messages WHERE conversation = ? AND agent = '' AND number = 1 AND reading IS NOT ?"
         decides = opens_main_file and not sql.execute(others, (known.key, file.replaces)).fetchone()
         columns: dict[str, str] = {}
         if batch.project or (batch.cwd and (decides or not known.project)):
@@ -164,7 +164,7 @@ class _Step:
             return
         first, replaces = stable_hash(first_uuid), self.file.replaces
         if replaces and parent and self._policy.archive and titles.holds_record(self._sql, self._known.key, parent):
-            (before,) = self._sql.execute("SELECT first_record FROM sources WHERE id = ?", (replaces,)).fetchone()
+            (before,) = self._sql.execute("SELECT first_record FROM readings WHERE id = ?", (replaces,)).fetchone()
             replaces = replaces if before == first else None
         self._change(first_record=first, replaces=replaces)
         tracking.change(self._sql, self.file.id, parent=stable_hash(parent) if parent else 0)
@@ -175,9 +175,9 @@ class _Step:
         Those messages may differ from today's, and would be doubled. A longer file that is gone keeps its own.
         """
         copies = self._sql.execute(
-            "SELECT id, path, offset FROM sources WHERE conversation = ?1 AND agent = ?2 AND first_record = ?3 "
+            "SELECT id, path, offset FROM readings WHERE conversation = ?1 AND agent = ?2 AND first_record = ?3 "
             "AND (state_parser < ?4 OR (state_parser = ?4 AND redactor != ?5)) AND NOT rebuilt AND replaces IS NULL "
-            "AND id != ?6 AND id NOT IN (SELECT replaces FROM sources WHERE conversation = ?1 AND replaces NOTNULL)",
+            "AND id != ?6 AND id NOT IN (SELECT replaces FROM readings WHERE conversation = ?1 AND replaces NOTNULL)",
             (self._known.key, self.file.agent, self.file.first_record, *self._policy.versions, self.file.id),
         ).fetchall()
         for copy, path, offset in copies:
@@ -185,7 +185,7 @@ class _Step:
                 tracking.end(self._sql, copy)
                 if self.file.replaces:
                     _join(self._sql, copy, self.file.replaces)
-                    self._sql.execute("DELETE FROM sources WHERE id = ?", (copy,))
+                    self._sql.execute("DELETE FROM readings WHERE id = ?", (copy,))
                 else:
                     self._change(replaces=copy)
 
@@ -226,18 +226,18 @@ class _Step:
         """Whether the file gave this message next last time. If it is new, the rest of what the file gave goes."""
         old = self.file.replaces
         upcoming = self._sql.execute(
-            "SELECT id, agent, identity FROM messages WHERE source = ? ORDER BY id LIMIT 1", (old,)
+            "SELECT id, agent, identity FROM messages WHERE reading = ? ORDER BY id LIMIT 1", (old,)
         ).fetchone()
         if upcoming is None:
             return False
         if upcoming[1:] == (message.agent, message.identity) and self._is_unchanged(upcoming[0], message):
             self._sql.execute(
-                "UPDATE messages SET source = ?, parser = ?, redactor = ?, asked = 0 WHERE id = ?",
+                "UPDATE messages SET reading = ?, parser = ?, redactor = ?, asked = 0 WHERE id = ?",
                 (self.file.id, *self._policy.versions, upcoming[0]),
             )
             self._appender.amend(message)
             return True
-        held = "SELECT source FROM messages WHERE conversation = ? AND agent = ? AND identity = ?"
+        held = "SELECT reading FROM messages WHERE conversation = ? AND agent = ? AND identity = ?"
         if self._sql.execute(held, (self._known.key, message.agent, message.identity)).fetchone() in (None, (old,)):
             self._deleted |= _delete_messages(self._sql, self.file, old)
             self._appender.recount()
@@ -252,7 +252,8 @@ class _Step:
     def _adopt(self, message: Packed) -> None:
         """A moved or restored file answers for the messages that it has."""
         adopted = self._sql.execute(
-            "UPDATE messages SET source = ?1 WHERE conversation = ?2 AND agent = ?3 AND identity = ?4 AND source != ?1",
+            "UPDATE messages SET reading = ?1 WHERE conversation = ?2 AND agent = ?3 AND identity = ?4 "
+            "AND reading != ?1",
             (self.file.id, self._known.key, message.agent, message.identity),
         )
         if adopted.rowcount:
@@ -260,7 +261,7 @@ class _Step:
 
     def _supersede_prompts(self, transcript_start: int) -> None:
         self._sql.execute(
-            "DELETE FROM messages WHERE conversation = ? AND source IS NULL AND time >= ?",
+            "DELETE FROM messages WHERE conversation = ? AND reading IS NULL AND time >= ?",
             (self._known.key, transcript_start - SAME_PROMPT_MILLISECONDS),
         )
         conversations.update(self._sql, self._known.key, prompts_only=False)
@@ -283,32 +284,32 @@ def _retire(sql: sqlite3.Connection, file: TrackedFile, *, archive: bool) -> Non
     assert file.conversation is not None
     tracking.end(sql, file.id)
     if not archive:
-        for source in filter(None, (file.id, file.replaces)):
-            _discard(sql, file, source)
+        for reading in filter(None, (file.id, file.replaces)):
+            _discard(sql, file, reading)
         conversations.summarize(sql, file.conversation)
     mark_archived(sql, file.conversation)
 
 
-def _join(sql: sqlite3.Connection, source: int, heir: int) -> None:
-    """Have one row of `sources` answer for what another gave."""
+def _join(sql: sqlite3.Connection, reading: int, heir: int) -> None:
+    """Have one row of `readings` answer for what another gave."""
     for table in ("messages", "chains", "titles"):
-        sql.execute(f"UPDATE OR IGNORE {table} SET source = ? WHERE source = ?", (heir, source))
-    sql.execute("DELETE FROM titles WHERE source = ?", (source,))
+        sql.execute(f"UPDATE OR IGNORE {table} SET reading = ? WHERE reading = ?", (heir, reading))
+    sql.execute("DELETE FROM titles WHERE reading = ?", (reading,))
 
 
-def _discard(sql: sqlite3.Connection, file: TrackedFile, source: int) -> bool:
-    """Delete what remains of all that one row of `sources` gave. True if that included messages."""
+def _discard(sql: sqlite3.Connection, file: TrackedFile, reading: int) -> bool:
+    """Delete what remains of all that one row of `readings` gave. True if that included messages."""
     assert file.conversation is not None
     for table in ("chains", "leaves"):
-        sql.execute(f"DELETE FROM {table} WHERE conversation = ? AND source = ?", (file.conversation, source))
-    titles.drop_titles(sql, file.conversation, source)
-    deleted = _delete_messages(sql, file, source)
-    sql.execute("DELETE FROM sources WHERE id = ?", (source,))
+        sql.execute(f"DELETE FROM {table} WHERE conversation = ? AND reading = ?", (file.conversation, reading))
+    titles.drop_titles(sql, file.conversation, reading)
+    deleted = _delete_messages(sql, file, reading)
+    sql.execute("DELETE FROM readings WHERE id = ?", (reading,))
     return deleted
 
 
-def _delete_messages(sql: sqlite3.Connection, file: TrackedFile, source: int | None) -> bool:
-    deleted = sql.execute("DELETE FROM messages WHERE source = ?", (source,)).rowcount > 0
+def _delete_messages(sql: sqlite3.Connection, file: TrackedFile, reading: int | None) -> bool:
+    deleted = sql.execute("DELETE FROM messages WHERE reading = ?", (reading,)).rowcount > 0
     if deleted:
         # The same conversation's file in another folder may still have some of them.
         tracking.read_again(sql, "conversation = ? AND agent = ? AND id != ?", file.conversation, file.agent, file.id)
@@ -328,7 +329,7 @@ def _mark_asked(sql: sqlite3.Connection, key: int, agent: str, origin: int) -> N
 
 def mark_archived(sql: sqlite3.Connection, key: int) -> None:
     """Its agent has deleted its main file. One of which only subagents were ever seen is archived when those go."""
-    live = "SELECT 1 FROM sources WHERE conversation = key AND path NOTNULL AND NOT rebuilt"
+    live = "SELECT 1 FROM readings WHERE conversation = key AND path NOTNULL AND NOT rebuilt"
     spoken = "SELECT 1 FROM messages WHERE conversation = key AND agent = '' AND number > 0"
     archived, marked = sql.execute(
         f"SELECT NOT EXISTS ({live} AND (agent = '' OR NOT EXISTS ({spoken}))) OR prompts_only, archived "

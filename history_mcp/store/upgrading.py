@@ -10,9 +10,9 @@ from history_mcp.store.database import Database
 
 # A file that is being read again has yet to confirm or delete what its earlier row gave.
 _OUTDATED_FILES = """
-SELECT sources.id, conversation FROM sources JOIN conversations ON key = conversation
+SELECT readings.id, conversation FROM readings JOIN conversations ON key = conversation
 WHERE +path IS NULL AND parser < :parser AND source = :source AND {0}
-    AND sources.id NOT IN (SELECT replaces FROM sources WHERE replaces NOTNULL AND {0})
+    AND readings.id NOT IN (SELECT replaces FROM readings WHERE replaces NOTNULL AND {0})
 """
 _OF_ALL, _OF_ONE = map(_OUTDATED_FILES.format, ("TRUE", "conversation = :key"))
 
@@ -37,7 +37,7 @@ def _upgrade(
     sql: sqlite3.Connection, key: int, files: list[int], source: str, parser: int, revise: Callable[[Batch], None]
 ) -> None:
     listed = f"IN ({','.join(map(str, files))})"
-    outdated = f"source {listed} AND parser < ?"
+    outdated = f"reading {listed} AND parser < ?"
     ids = sql.execute(f"SELECT id FROM messages WHERE {outdated} ORDER BY agent, number", (parser,)).fetchall()
     if stored := {message: entry for (message,) in ids if (entry := messages.load_entry(sql, message))}:
         about = "SELECT id, project, folder FROM conversations WHERE key = ?"
@@ -54,4 +54,4 @@ def _upgrade(
         sql.execute(f"UPDATE messages SET parser = ? WHERE {outdated}", (parser, parser))
         conversations.note_facts(sql, key, batch)
         conversations.summarize(sql, key)
-    sql.execute(f"UPDATE sources SET parser = ?, parent = 0 WHERE id {listed}", (parser,))
+    sql.execute(f"UPDATE readings SET parser = ?, parent = 0 WHERE id {listed}", (parser,))

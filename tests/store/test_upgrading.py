@@ -49,7 +49,7 @@ def as_an_older_parser(store_path):
     with closing(sqlite3.connect(store_path)) as sql, sql:
         sql.execute("UPDATE messages SET parser = 1, action = '', call = '', outcome = ''")
         sql.execute("UPDATE messages SET role = 'user', identity = identity + 1 WHERE role = 'recap'")
-        sql.execute("UPDATE sources SET parser = 1, state_parser = 1")
+        sql.execute("UPDATE readings SET parser = 1, state_parser = 1")
 
 
 def test_archived_messages_keep_number_and_text_and_get_their_calls(box, store_path, released):
@@ -90,7 +90,7 @@ def test_the_store_is_copied_first_and_its_old_index_goes(box, store_path, relea
 def test_a_kill_loses_nothing(box, store_path, released, statement, count):
     assert subprocess.run([sys.executable, "-c", DIE_AFTER, statement, str(count)]).returncode == -9
     has_columns = run_sql(store_path, "SELECT 1 FROM pragma_table_info('conversations') WHERE name = 'source'")
-    assert run_sql(store_path, "PRAGMA user_version") == [(2 if has_columns else 1,)]
+    assert run_sql(store_path, "PRAGMA user_version") == [(schema.FORMAT_VERSION if has_columns else 1,)]
     box.history()
     assert run_sql(store_path, STORED) == released
     assert run_sql(store_path, "SELECT 1 FROM messages WHERE role = 'call' AND action = ''") == []

@@ -84,12 +84,17 @@ def test_the_pool_says_what_the_store_says_as_a_conversation_grows(laptop):
     assert next(m.parts.command for m in pooled.messages(talk.id) if m.role == "call") == "git push --force"
 
 
-def test_tokens_follow_a_reply_as_it_grows(site, laptop):
+def test_tokens_follow_a_reply_as_it_grows_and_count_once_for_two_machines(laptop, desktop):
     talk = laptop.talk().user("heron")
     for output in (7, 90):
         talk.append(reply_with_tokens(talk, output))
         laptop.push()
-        assert site.sql("SELECT model, input, output, cache_read FROM usage") == [("claude", 3, output, 100)]
+    desktop.copy(talk)
+    desktop.push()
+    view = laptop.reader().view
+    keys = list(view.conversations())
+    assert [(each.model, each.tokens) for each in view.token_sums(keys, 0, 1 << 62)] == [("claude", (3, 90, 0, 100))]
+    assert [each.branch for each in view.prompt_stamps(keys)] == ["main"]
 
 
 def test_a_machine_that_is_behind_takes_no_outcome_back(laptop, desktop):

@@ -19,6 +19,7 @@ ALTER TABLE messages
     ADD parts bytea,                        -- packed as in store/parts.py
     ADD compacted boolean NOT NULL DEFAULT false;
 CREATE INDEX ON messages (conversation) WHERE compacted;
+CREATE INDEX ON messages (conversation) WHERE role = 'user' AND agent = '';
 
 -- Tokens by reply. Each store has its own rows, so that they leave the pool with that store's messages.
 CREATE TABLE usage (

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from history_mcp.core.index import ROLE_CODES, Snapshot
-from history_mcp.core.model import Conversation, Message, Outcome, Role, Thread
+from history_mcp.core.model import Action, Conversation, Message, Outcome, Role, Thread, Tokens
 from history_mcp.features.pool.database import Database, integers, storable
 from history_mcp.features.pool.schema import PLACE_BITS
 from history_mcp.features.pool.settings import StoreKind
@@ -20,11 +20,21 @@ from history_mcp.features.pool.tables import file_key, id_range
 from history_mcp.search.memo import Latest
 from history_mcp.store.messages import file_name, moment
 from history_mcp.store.parts import unpack_parts
-from history_mcp.store.storage import KINDS, EditedFile, FileTouch
+from history_mcp.store.storage import KINDS, EditedFile, FileTouch, PromptStamp, TokenSum
 
 _MESSAGE = (
     "SELECT id, agent, number, role, time, body, tool, action, call, outcome, undone, parts, compacted FROM messages"
 )
+# As in store/usage.py. The inner query makes one row of a reply, its copies and the stores that have pushed it.
+_TOKEN_SUMS = """
+SELECT place, min(time), branch, model,
+    sum(input)::bigint, sum(output)::bigint, sum(cache_write)::bigint, sum(cache_read)::bigint
+FROM (
+    SELECT min(place) - 1 AS place, min(time) AS time, min(branch COLLATE "C") AS branch, min(model) AS model,
+        max(input) AS input, max(output) AS output, max(cache_write) AS cache_write, max(cache_read) AS cache_read
+    FROM unnest(%s::bigint[]) WITH ORDINALITY listed (id, place) JOIN usage ON conversation = id GROUP BY reply
+) replies WHERE time BETWEEN %s AND %s GROUP BY place, time / 900000, branch, model
+"""
 _FIRST_FETCH, _LARGEST_FETCH = 16, 128
 
 
@@ -73,22 +83,45 @@ class View:
         *,
         backwards: bool = False,
         roles: Collection[Role] | None = None,
+        actions: Collection[Action] | None = None,
     ) -> Iterator[Message]:
         span = "number BETWEEN 1 AND %s::integer" if backwards else "number >= greatest(%s::integer, 1)"
         query = (
             f"{_MESSAGE} WHERE conversation = %s AND agent = %s AND {span} AND role = ANY (%s) "
-            f"ORDER BY number {'DESC' if backwards else 'ASC'} LIMIT %s"
+            f"AND (%s OR action = ANY (%s)) ORDER BY number {'DESC' if backwards else 'ASC'} LIMIT %s"
         )
         thread = (self._state.ids.get(conversation, -1), storable(agent))
         wanted = [role.value for role in (Role if roles is None else roles)]
         # Whoever asks for one role nearly always wants only the nearest message.
         start, fetch = min(max(start, 0), 2**31 - 1), 1 if len(wanted) == 1 else _FIRST_FETCH
         while True:
-            found = self._messages(query, *thread, start, wanted, fetch)
+            found = self._messages(query, *thread, start, wanted, not actions, list(actions or ()), fetch)
             yield from found
             if len(found) < fetch:
                 return
             start, fetch = found[-1].number + (-1 if backwards else 1), min(max(fetch * 2, 16), _LARGEST_FETCH)
+
+    def compactions(self, conversation: int, agent: str = "") -> list[Message]:
+        query = f"{_MESSAGE} WHERE conversation = %s AND compacted AND agent = %s ORDER BY number"
+        return self._messages(query, self._state.ids.get(conversation, -1), storable(agent))
+
+    def prompt_stamps(self, conversations: Sequence[int]) -> list[PromptStamp]:
+        ids = self._state.ids
+        keys = {ids[key]: key for key in conversations if key in ids}
+        rows = self._fetch(
+            "SELECT conversation, time, branch, identity FROM messages WHERE conversation = ANY (%s::bigint[]) "
+            "AND agent = '' AND role = 'user' AND action != 'question'",
+            (integers(keys),),
+        )
+        return [PromptStamp(keys[id], *rest) for id, *rest in rows]
+
+    def token_sums(self, conversations: Sequence[int], first: int, last: int) -> list[TokenSum]:
+        ids = self._state.ids
+        rows = self._fetch(_TOKEN_SUMS, (integers([ids.get(key, -1) for key in conversations]), first, last))
+        return [
+            TokenSum(conversations[place], time, branch, model, Tokens(*counts))
+            for place, time, branch, model, *counts in rows
+        ]
 
     def threads(self, conversation: int) -> list[Thread]:
         state = self._state
@@ -122,11 +155,12 @@ class View:
         if (id := self._state.ids.get(conversation)) is None:
             return []
         rows = self._fetch(
-            "SELECT path, time FROM file_uses JOIN messages ON id = message WHERE message BETWEEN %s AND %s AND edited "
+            "SELECT path, time, agent, number FROM file_uses JOIN messages ON id = message "
+            "WHERE message BETWEEN %s AND %s AND edited "
             'ORDER BY time, agent COLLATE "C", number, path COLLATE "C"',
             id_range(id),
         )
-        return [EditedFile(path, moment(time)) for path, time in rows]
+        return [EditedFile(path, moment(time), agent, number) for path, time, agent, number in rows]
 
     def branches(self) -> Mapping[str, Collection[int]]:
         found = defaultdict(list)

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from history_mcp import features
-from history_mcp.core.settings import EngineName, SemanticMode, Settings, load_settings
+from history_mcp.core.setting_values import SemanticMode
+from history_mcp.core.settings import Settings, load_settings
 from history_mcp.features.base import Caller, F, Feature, Offer, StatusLine
 from history_mcp.library.history import LocalHistory, ManagedHistory, OnProgress
 
@@ -155,14 +156,10 @@ class History(LocalHistory):
         home: StrPath | None = None,
         index: StrPath | None = None,
         roots: Iterable[StrPath] | StrPath | None = None,
-        engine: EngineName | None = None,
         semantic: SemanticMode | None = None,
     ) -> None:
         if isinstance(roots, str | os.PathLike):
             roots = [roots]
         folders = None if roots is None else [Path(root) for root in roots]
-        settings = read_settings(
-            home=home, index=index and Path(index), roots=folders, engine=engine, semantic=semantic
-        )
-        app = Application(settings)
+        app = Application(read_settings(home=home, index=index and Path(index), roots=folders, semantic=semantic))
         super().__init__(app.history_pipeline, app.features)

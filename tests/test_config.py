@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from history_mcp import SettingsError, sources
 from history_mcp.app import read_settings
 
-CONFIG = "# café\nengine = 'tantivy'\nexclude_projects = ['résumé']\n"
+CONFIG = "# café\nwatcher = 'poll'\nexclude_projects = ['résumé']\n"
 
 
 def test_flags_beat_the_environment_which_beats_the_file(box, monkeypatch):
@@ -41,16 +41,18 @@ def test_the_file_reads_the_same_however_it_was_saved(box, encoding, line_end):
     box.home.mkdir()
     (box.home / "config.toml").write_bytes(CONFIG.replace("\n", line_end).encode(encoding))
     loaded = read_settings()
-    assert (loaded.engine, loaded.exclude_projects) == ("tantivy", ("résumé",))
+    assert (loaded.watcher, loaded.exclude_projects) == ("poll", ("résumé",))
 
 
 @pytest.mark.parametrize(
     ("toml", "advice"),
     [
-        ("engin = 'whoosh'", "did you mean engine"),
-        ("engine = 'lucene'", "'whoosh' or 'tantivy'"),
+        ("wacher = 'poll'", "did you mean watcher"),
+        ("watcher = 'often'", "'auto' or 'poll'"),
+        ("engine = 'whoosh'", "no setting 'engine'; delete it"),
+        ('exclude_projects = ["C:\\temp\\new"]', "single quotes"),
         ("archive = 'perhaps'", "archive"),
-        ("\nengine = whoosh", "line 2"),
+        ("\nwatcher = poll", "line 2"),
         ("recency_weight = -1", "0 to 100"),
         ("recency_weight = nan", "0 to 100"),
         ("roots = 7", "list"),
@@ -70,11 +72,9 @@ def test_a_bad_entry_gets_one_line_with_its_place_and_fix(box, toml, advice):
 def test_values_as_people_type_them(box, monkeypatch):
     monkeypatch.delenv("HISTORY_MCP_INDEX")
     default = read_settings().index
-    box.configure(
-        "\xa0engine\xa0=\xa0'Tantivy '\nwatcher = 'Poll'\nindex = ''\nroots = ['/a\xa0b']\n[chat]\nmodel = 'm'"
-    )
+    box.configure("\xa0archive\xa0=\xa0'No '\nwatcher = 'Poll'\nindex = ''\nroots = ['/a\xa0b']\n[chat]\nmodel = 'm'")
     loaded = read_settings()
-    assert (loaded.engine, loaded.watcher, loaded.index) == ("tantivy", "poll", default)
+    assert (loaded.archive, loaded.watcher, loaded.index) == (False, "poll", default)
     assert (str(loaded.roots[0]), loaded.tables) == ("/a\xa0b", {"chat": {"model": "m"}})
 
 
@@ -86,7 +86,7 @@ def test_a_bad_variable_is_named(monkeypatch):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    st.sampled_from(["engine", "semantic", "roots", "archive", "model", "secret_patterns", "keyword_weight"]),
+    st.sampled_from(["watcher", "semantic", "roots", "archive", "model", "secret_patterns", "keyword_weight"]),
     st.sampled_from(["1", "[]", "[1]", "{}", "true", "''", "[['a']]", "2026-01-01", '"\\u0000"']) | st.text(max_size=9),
 )
 def test_any_value_loads_or_is_refused(box, name, value):

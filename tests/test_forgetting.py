@@ -19,7 +19,7 @@ def test_the_text_leaves_every_file_of_ours(box):
     gone.subagent().user(HUSH).claude(HUSH)
     summary = {"type": "summary", "summary": f"On {HUSH}", "leafUuid": gone.last_uuid}
     kept = box.talk().append(summary).user("heron")
-    box.history(index=box.index / "idle", engine="tantivy").close()
+    box.history(index=box.index / "idle").close()
     held = box.history(index=box.index / "held")
     held.watch()
     box.history().close()
@@ -30,7 +30,7 @@ def test_the_text_leaves_every_file_of_ours(box):
     done = box.run("forget", gone.id[:8], "--yes")
     assert done.returncode == 0, done.stderr
     assert HUSH.encode() not in box.stored_bytes()
-    assert found(held, "heron") == found(box.history(index=box.index / "idle", engine="tantivy"), "heron") == [kept.id]
+    assert found(held, "heron") == found(box.history(index=box.index / "idle"), "heron") == [kept.id]
 
 
 def test_it_stays_out_until_undone(box):

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from history_mcp.core.settings import EngineName, SemanticMode, Settings
+from history_mcp.core.setting_values import SemanticMode
+from history_mcp.core.settings import Settings
 
 if TYPE_CHECKING:
     from history_mcp.app import Application
@@ -22,9 +23,6 @@ def settings_options(*, hidden: bool) -> list[click.Option]:
         option(["--home"], "Holds the store, config.toml and notes.", **folder),
         option(["--index"], "Holds the index.", **folder),
         option(["--root", "--roots", "roots"], "A history to read; may be repeated.", multiple=True, **folder),
-        option(
-            ["--engine"], "Accepted; both mean Whoosh.", type=click.Choice(get_args(EngineName), case_sensitive=False)
-        ),
         option(["--semantic"], "Search by meaning.", type=click.Choice(get_args(SemanticMode), case_sensitive=False)),
     ]
 

@@ -54,7 +54,7 @@ def _rows(status: Status, features: Mapping[str, StatusLine]) -> Iterator[tuple[
     behind = f" ({status.unindexed_messages:,} not yet indexed)" if status.unindexed_messages else ""
     yield "Messages", f"{status.messages:,}{behind}"
     yield "Store", f"{status.store} ({size(status.store_bytes)})"
-    yield "Index", f"{status.index} ({status.engine}, {size(status.index_bytes)})"
+    yield "Index", f"{status.index} ({size(status.index_bytes)})"
     yield "Indexer", _indexer(status)
     yield "Meaning", status.meaning
     yield from ((name.capitalize(), line.text) for name, line in features.items())

@@ -80,7 +80,6 @@ class Status:
     store_bytes: int
     index: Path
     index_bytes: int
-    engine: str
     files: int
     transcript_bytes: int
     conversations: int

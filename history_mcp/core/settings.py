@@ -1,25 +1,25 @@
-"""Settings. Flags beat the environment, which beats `config.toml`.
+"""Settings. Flags beat the environment, which beats `config.toml`."""
 
-Values are checked by pydantic, which is imported only when there is something to check that is not plain: it would
-be a fifth of a search from the shell.
-"""
-
+import difflib
 import os
 import re
+import tomllib
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar
 
+import platformdirs
+
+from history_mcp.core.encoding import decode_text
 from history_mcp.core.errors import SettingsError
+from history_mcp.core.setting_values import READERS, SemanticMode, WatcherMode
 
 APP_NAME = "history-mcp"
 ENV_PREFIX = "HISTORY_MCP_"
 MAX_CONFIG_BYTES = 1_000_000
 
-EngineName = Literal["whoosh", "tantivy"]  # both mean Whoosh
-SemanticMode = Literal["auto", "on", "off"]
 # The tables that config.toml may have, each with those of its keys that are also the name of a plain setting.
 KnownTables = Mapping[str, tuple[str, ...]]
 T = TypeVar("T")
@@ -30,28 +30,27 @@ calling_session = ContextVar("calling_session", default="")
 
 @dataclass(frozen=True)
 class Settings:
-    """Each field up to `recency_weight` is a variable, such as HISTORY_MCP_ENGINE, and all but `home` a TOML key."""
+    """Each field up to `recency_weight` is a variable, such as HISTORY_MCP_ARCHIVE, and all but `home` a TOML key."""
 
     home: Path
     index: Path
     roots: tuple[Path, ...]
     sources: tuple[str, ...] = ("claude-code",)
-    engine: EngineName = "whoosh"
     semantic: SemanticMode = "auto"
     model: str = "Xenova/all-MiniLM-L6-v2"
     archive: bool = True
     exclude_projects: tuple[str, ...] = ()
     secret_patterns: tuple[str, ...] = ()
-    watcher: Literal["auto", "poll"] = "auto"
+    watcher: WatcherMode = "auto"
     keyword_weight: float = 1.0
     meaning_weight: float = 0.7
     recency_weight: float = 0.03
 
-    current_session: str = field(default="", metadata={"derived": True})
-    current_project: str = field(default="", metadata={"derived": True})
-    scratch: Path | None = field(default=None, metadata={"derived": True})  # stands in for a read-only home
-    tables: Mapping[str, Any] = field(default_factory=dict, metadata={"derived": True})
-    known_tables: KnownTables | None = field(default=None, metadata={"derived": True})
+    current_session: str = ""
+    current_project: str = ""
+    scratch: Path | None = None  # a temporary folder that stands in for a read-only home
+    tables: Mapping[str, Any] = field(default_factory=dict)
+    known_tables: KnownTables | None = None
 
     @property
     def config_path(self) -> Path:
@@ -87,7 +86,7 @@ class Settings:
             )
 
     def given(self, table: str, key: str) -> str:
-        """One key of a table, unchecked and as text. It is for switches, which must not wait for pydantic."""
+        """One key of a table, unchecked and as text, for a switch that must work while the table is faulty."""
         return os.environ.get(_variable(table, key), "").strip() or str(self.tables.get(table, {}).get(key, ""))
 
     def has_table(self, table: str, *keys: str) -> bool:
@@ -103,13 +102,21 @@ class Settings:
         for key in known:
             if raw := os.environ.get(variable := _variable(name, key), "").strip():
                 values[key], places[key] = _from_variable(variable, raw), variable
-        return _checked(shape, values, places, f"{self.config_path}: [{name}]")
+
+        from pydantic import TypeAdapter, ValidationError  # heavy, and only opt-in features have tables
+
+        try:
+            return TypeAdapter(shape).validate_python(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key = str(fault["loc"][0]) if fault["loc"] else ""
+            place = places.get(key, f"{self.config_path}: [{name}] {key}".strip())
+            advice = fault["msg"].replace("Input should", "it should").replace("valid tuple", "list")
+            advice = "it should be a path in quotes" if fault["type"] == "path_type" else advice
+            raise SettingsError(f"{place} cannot be used: {advice}.") from error
 
 
-SETTING_NAMES = tuple(setting.name for setting in fields(Settings) if not setting.metadata)
-_CHOICES = {"engine": get_args(EngineName), "semantic": get_args(SemanticMode), "watcher": ("auto", "poll")}
-_LISTS = ("roots", "exclude_projects", "secret_patterns")
-_WEIGHTS = ("keyword_weight", "meaning_weight", "recency_weight")
+SETTING_NAMES = ("home", *READERS)
 _BEFORE_VALUE = re.compile(r"^[^\n=\"']*=[^\S\n]*", re.MULTILINE)
 
 
@@ -120,47 +127,38 @@ def load_settings(known_tables: KnownTables | None = None, /, **flags: Any) -> S
     """
     flags = {name: value for name, value in flags.items() if value is not None}
     _refuse_unknown(flags, list(SETTING_NAMES), "the arguments")
-    home = _path(flags.pop("home", None) or os.environ.get(f"{ENV_PREFIX}HOME") or _platform_folder("data"))
+    usual_home = platformdirs.user_data_dir(APP_NAME, appauthor=False)
+    home = _path(flags.pop("home", None) or os.environ.get(f"{ENV_PREFIX}HOME") or usual_home)
     config_path = home / "config.toml"
-    values = _read_config(config_path)
-    tables = _take_tables(values, known_tables, config_path)
-    values = {name: value for name, value in values.items() if value != ""}  # blank is unset, as in a variable
-    places = {name: f"{config_path}: {name}" for name in values}
-    for name in SETTING_NAMES:
-        if name != "home" and (raw := os.environ.get(variable := ENV_PREFIX + name.upper(), "").strip()):
-            values[name] = raw.split(os.pathsep) if name == "roots" else _from_variable(variable, raw)
-            places[name] = variable
-    values |= flags
-    places |= {name: f"the {name} option" for name in flags}
+    in_file = _read_config(config_path)
+    tables = _take_tables(in_file, known_tables, config_path)
 
-    sources = _source_names(values.pop("sources"), places["sources"]) if "sources" in values else Settings.sources
-    for name in _LISTS:
-        if isinstance(values.get(name), str | Path):
-            values[name] = [values[name]]
-    for name in _CHOICES:
-        if isinstance(values.get(name), str):
-            values[name] = values[name].strip().lower()
-    if isinstance(values.get("semantic"), bool):
-        values["semantic"] = "on" if values["semantic"] else "off"
-    if not all(_is_plain(name, value) for name, value in values.items()):
-        checked = _checked(Settings, {"home": home, "index": home, "roots": ()} | values, places, str(config_path))
-        values = {name: getattr(checked, name) for name in values}
-    for name in _WEIGHTS:
-        if not 0 <= values.get(name, 0) <= 100:
-            raise SettingsError(f"{places[name]} is {values[name]}; use a number from 0 to 100.")
+    values: dict[str, Any] = {}
+    for name, read in READERS.items():
+        base = None  # of relative paths: the working folder, or for those in config.toml the file's folder
+        if name in flags:
+            given, place = flags[name], f"the {name} option"
+        elif raw := os.environ.get(place := ENV_PREFIX + name.upper(), "").strip():
+            given = raw.split(os.pathsep) if name == "roots" else _from_variable(place, raw)
+        elif (given := in_file.get(name, "")) != "":
+            place, base = f"{config_path}: {name}", home
+        else:
+            continue
+        try:
+            values[name] = read(given)
+        except ValueError as error:
+            raise SettingsError(f"{place} cannot be used: {error}.") from None
+        if name == "index":
+            values[name] = _path(values[name], base)
+        elif name == "roots":
+            values[name] = tuple(dict.fromkeys(_path(root, base) for root in values[name] if root))
 
-    def located(name: str, path: str | Path) -> Path:
-        if "\0" in str(path):
-            raise SettingsError(f"{places[name]} holds a NUL, which no path can; write the path in single quotes.")
-        return _path(path, home if places[name].startswith(str(config_path)) else None)
-
-    roots = [located("roots", root) for root in values.pop("roots", ()) if root]
-    index = located("index", values.pop("index")) if "index" in values else _default_index()
+    # run.sh names its own folder in a variable of its own, so that `index` in config.toml still beats it.
+    usual_index = os.environ.get(f"{ENV_PREFIX}DEFAULT_INDEX") or platformdirs.user_cache_dir(APP_NAME, appauthor=False)
     return Settings(
         home=home,
-        index=index,
-        roots=tuple(dict.fromkeys(roots)),
-        sources=sources,
+        index=values.pop("index", _path(usual_index)),
+        roots=values.pop("roots", ()),
         current_session=os.environ.get("CLAUDE_CODE_SESSION_ID", ""),
         current_project=os.environ.get("CLAUDE_PROJECT_DIR") or _working_folder(),
         tables=tables,
@@ -186,10 +184,6 @@ def _read_config(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise SettingsError(f"{path} cannot be read ({error.strerror}); check its permissions.") from error
 
-    import tomllib
-
-    from history_mcp.core.encoding import decode_text
-
     # Lines copied from a web page have no-break spaces.
     text = _BEFORE_VALUE.sub(lambda start: start[0].replace("\xa0", " "), decode_text(data))
     try:
@@ -207,7 +201,7 @@ def _take_tables(values: dict[str, Any], known: KnownTables | None, path: Path) 
             for name, value in values.items()
             if isinstance(value, dict) and name not in SETTING_NAMES
         }
-    _refuse_unknown(values, [*SETTING_NAMES[1:], *known], str(path))
+    _refuse_unknown(values, [*READERS, *known], str(path))
     for name in known:
         if not isinstance(values.get(name, {}), dict):
             raise SettingsError(f"{path}: {name} is a table; write [{name}] on its own line, with its keys below.")
@@ -226,72 +220,23 @@ def _from_variable(variable: str, raw: str) -> Any:
     """A variable holds one value, or a list written as in TOML."""
     if not raw.startswith(('["', "['", "[]")):
         return raw
-
-    import tomllib
-
     try:
         return tomllib.loads(f"value = {raw}")["value"]
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{variable} is not a list; write it as ['one', 'two'].") from error
 
 
-def _source_names(value: object, place: str) -> tuple[str, ...]:
-    """A list of names, or one text with commas between them."""
-    from history_mcp.core.model import SourceName
-
-    known, items = get_args(SourceName), value if isinstance(value, list | tuple) else [value]
-    text = re.sub(r"claude[ _.]+(code|ai)\b", r"claude-\1", ",".join(map(str, items)).lower())
-    names = [name.removesuffix("-cli") for name in re.findall(r"[^\s,;:\[\]'\"]+", text)]
-    for name in names:
-        if name not in known:
-            raise SettingsError(f"{place}: there is no source {name[:40]!r}; the sources are {', '.join(known)}.")
-    return tuple(name for name in known if name in names)
-
-
-def _is_plain(name: str, value: object) -> bool:
-    if name == "roots":
-        return isinstance(value, list | tuple) and all(isinstance(root, str | Path) for root in value)
-    return isinstance(value, str | Path) if name == "index" else value in _CHOICES.get(name, ())
-
-
 def _refuse_unknown(values: Mapping[str, Any], known: list[str], place: str) -> None:
     for name in values:
         if name not in known:
-            import difflib
-
             near = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7)
-            advice = f"did you mean {near[0]}?" if near else f"the settings are {', '.join(known)}."
+            advice = f"did you mean {near[0]}?" if near else f"delete it. The settings are {', '.join(known)}."
             raise SettingsError(f"{place}: there is no setting {name!r}; {advice}")
-
-
-def _checked(shape: type[T], values: Mapping[str, Any], places: Mapping[str, str], whole: str) -> T:
-    from pydantic import TypeAdapter, ValidationError
-
-    try:
-        return TypeAdapter(shape).validate_python(values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        name = str(fault["loc"][0]) if fault["loc"] else ""
-        advice = fault["msg"].replace("Input should", "it should").replace("valid tuple", "list")
-        advice = "it should be a path in quotes" if fault["type"] == "path_type" else advice
-        raise SettingsError(f"{places.get(name, f'{whole} {name}'.strip())} cannot be used: {advice}.") from error
 
 
 def _path(path: str | Path, base: Path | None = None) -> Path:
     expanded = Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on an unknown user
     return (base / expanded if base else expanded).absolute()
-
-
-def _default_index() -> Path:
-    # run.sh names its own folder this way, so that `index` in config.toml still beats it.
-    return _path(os.environ.get(f"{ENV_PREFIX}DEFAULT_INDEX") or _platform_folder("cache"))
-
-
-def _platform_folder(kind: Literal["data", "cache"]) -> str:
-    import platformdirs
-
-    find = platformdirs.user_data_dir if kind == "data" else platformdirs.user_cache_dir
-    return find(APP_NAME, appauthor=False)
 
 
 def _working_folder() -> str:

@@ -132,7 +132,7 @@ def _records(status: Status) -> Iterator[Finding]:
 
 
 def _index(status: Status) -> Iterator[Finding]:
-    where = f"{status.index} ({status.engine}, {size(status.index_bytes)})"
+    where = f"{status.index} ({size(status.index_bytes)})"
     if status.error:
         yield Finding(
             "index", "problem", f"Indexing fails. {status.error}", f"Mend that, then run `{our_command('index')}`."

@@ -63,7 +63,6 @@ def gather_status(pipeline: Pipeline) -> Status:
         store_bytes=bytes_in(Path(f"{store.path}{suffix}") for suffix in ("", "-wal")),
         index=folder,
         index_bytes=bytes_in(folder.rglob("*")),
-        engine="whoosh",
         files=counts["files"],
         transcript_bytes=counts["transcript_bytes"],
         conversations=len(conversations),

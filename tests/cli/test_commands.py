@@ -57,7 +57,7 @@ def test_words_that_look_like_options_can_be_searched_for(box, talk, words):
         (["search", "x", "--since", "03/04/2026"], "since"),
         (["recent", "--limit", "0"], "limit"),
         (["show", "ffffffffff"], "No conversation"),
-        (["status", "--engine", "lucene"], "whoosh"),
+        (["status", "--semantic", "often"], "auto"),
         (["serve", "--port", "80"], "--http"),
     ],
 )
@@ -67,10 +67,10 @@ def test_a_mistake_is_one_line_and_status_2(box, talk, arguments, expected):
 
 
 def test_a_bad_config_is_one_line(box):
-    box.configure("enigne = 'whoosh'")
+    box.configure("wacther = 'poll'")
     for command in ("status", "serve"):
         done = box.run(command)
-        assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "did you mean engine?" in done.stderr
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "did you mean watcher?" in done.stderr
 
 
 def test_json_shapes(box, talk):
@@ -91,7 +91,7 @@ def test_json_shapes(box, talk):
     (project,) = record("projects")["projects"]
     assert project == {"path": "/work/shop", "conversations": 1, "last_active": shown["ended"], "worktrees": []}
     status = record("status")
-    assert (status["conversations"], status["engine"], status["roots"]) == (1, "whoosh", {str(box.projects): True})
+    assert (status["conversations"], status["roots"]) == (1, {str(box.projects): True})
 
 
 def test_show_in_each_mode(box, talk):

@@ -112,10 +112,10 @@ def test_the_call_tells_which_conversation_asks_whatever_the_environment_says(bo
 
 def test_a_bad_setting_is_an_answer_until_it_is_mended(box):
     box.talk().user("Hello.")
-    box.configure("engine = whoosh")
+    box.configure("watcher = auto")
     with serving(box) as process:
         assert "config.toml" in projects(process)
-        box.configure('engine = "whoosh"')
+        box.configure('watcher = "auto"')
         wait_until(lambda: "/work/shop" in projects(process))
 
 

@@ -51,11 +51,12 @@ def page_timer(link: str) -> Callable[[str], float]:
     address = urlsplit(link)
     connection = HTTPConnection(address.netloc)
     connection.request("GET", f"/?{address.query}")
-    cookie = {"Cookie": connection.getresponse().headers["Set-Cookie"].partition(";")[0]}
+    headers = connection.getresponse().headers
+    base, cookie = headers["Location"].rstrip("/"), {"Cookie": headers["Set-Cookie"].partition(";")[0]}
     connection.close()
 
     def fetch(path: str) -> None:
-        connection.request("GET", path, headers=cookie)
+        connection.request("GET", base + path, headers=cookie)
         with connection.getresponse() as answer:
             assert answer.read() and answer.status == 200, path
 
@@ -101,9 +102,10 @@ def in_browser(link: str, paths: Mapping[str, list[str]], chromium: str) -> dict
         page = browser.new_page(viewport={"width": 1440, "height": 900}, bypass_csp=True)
         page.add_init_script(_FIRST_SCREEN)
         page.goto(link)
+        home = page.url.rstrip("/")
 
         def measure(path: str) -> float:
-            page.goto(link.partition("/?")[0] + path)
+            page.goto(home + path)
             return page.wait_for_function("window.shown").json_value()
 
         return medians(paths, measure)

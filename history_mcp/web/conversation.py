@@ -28,7 +28,8 @@ from history_mcp.views.export import Document, as_markdown
 from history_mcp.views.html import Row, as_html, rows
 from history_mcp.views.markdown import MAX_MARKDOWN_CHARS
 from history_mcp.views.transcript import resume_arguments, resume_command, with_threads
-from history_mcp.web.pages import address, number, parse_date, render
+from history_mcp.web.addresses import address, number, parse_date
+from history_mcp.web.pages import render
 
 _FIRST_WINDOW, _WINDOW = 24, 60  # messages
 _LEAD_IN = 6  # messages above the one that was asked for

@@ -17,7 +17,8 @@ from history_mcp.library.history import LocalHistory
 from history_mcp.search.request import SearchRequest
 from history_mcp.sources import format_named
 from history_mcp.web import charts
-from history_mcp.web.pages import is_fetch, local_date, number, parse_date, render, status_of
+from history_mcp.web.addresses import number, parse_date
+from history_mcp.web.pages import is_fetch, local_date, render, status_of
 
 _FILTERS = [each.name for each in arguments_of(SearchRequest) if each.about.in_browser]
 _FLAGS = {"replies": "include_assistant", "tools": "include_tools"}

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from datetime import date, datetime
 from functools import cache
 from typing import Any
-from urllib.parse import quote, urlencode
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from markupsafe import Markup
@@ -16,9 +15,11 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from history_mcp import Conversation, Excerpt
 from history_mcp.core.errors import HistoryError, InputError, NotFoundError, describe_bug
 from history_mcp.core.model import CLAUDES_WORDS
-from history_mcp.core.text import one_line, quoted
+from history_mcp.core.shell import our_command
+from history_mcp.core.text import one_line
 from history_mcp.library.history import LocalHistory
 from history_mcp.views import hits, html, lists
+from history_mcp.web.addresses import address
 
 Page = Callable[[Request, LocalHistory], Response]
 
@@ -49,7 +50,9 @@ def status_of(error: HistoryError) -> int:
 
 def error_page(request: Request, status: int, message: str = "") -> Response:
     message = one_line(message, 1000)
-    return PlainTextResponse(message, status) if is_fetch(request) else render("error.html", status, message=message)
+    if is_fetch(request):
+        return PlainTextResponse(message, status)
+    return render("error.html", status, message=message)
 
 
 def is_fetch(request: Request) -> bool:
@@ -60,27 +63,6 @@ def is_fetch(request: Request) -> bool:
 def render(template: str, status: int = 200, **values: Any) -> Response:
     page = _environment().get_template(template).render(values, status=status)
     return HTMLResponse(page.encode(errors="replace"), status)
-
-
-def number(request: Request, name: str) -> int:
-    """0 if it is not given."""
-    text = request.query_params.get(name, "").strip().removeprefix("#") or "0"
-    if not text.isdecimal() or len(text) > 12:
-        raise InputError(f"{name} must be a whole number, not {quoted(text)}; mend the address.")
-    return int(text)
-
-
-def parse_date(text: str) -> date:
-    try:
-        return date.fromisoformat(text.strip())
-    except ValueError:
-        raise InputError(f"{quoted(text)} is not a date; write it as 2026-03-14.") from None
-
-
-def address(*path: str, **values: Any) -> str:
-    """Values that are empty are left out."""
-    query = urlencode({name: value for name, value in values.items() if value}, doseq=True, errors="replace")
-    return "/" + "/".join(quote(each, safe="", errors="replace") for each in path) + (query and f"?{query}")
 
 
 def local_date(time: datetime) -> date:
@@ -123,5 +105,5 @@ def _environment() -> Environment:
         "excerpt_text": _excerpt_text,
         "excerpt_address": _excerpt_address,
     }
-    templates.globals = templates.globals | {"address": address}
+    templates.globals = templates.globals | {"address": address, "our_command": our_command}
     return templates

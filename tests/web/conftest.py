@@ -96,5 +96,5 @@ def site(tmp_path_factory):
     assert box.run("index", env=box.env).returncode == 0
     with Reader(box) as reader:
         yield SimpleNamespace(
-            reader=reader, url=reader.origin, retry=retry, long=long, later=later, scripted=scripted, huge=huge
+            reader=reader, url=reader.url, retry=retry, long=long, later=later, scripted=scripted, huge=huge
         )

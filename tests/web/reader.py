@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from functools import cached_property
 
 import httpx2
 from axe_playwright_python.sync_playwright import Axe
@@ -27,8 +28,13 @@ class Reader:
         assert printed, self.process.communicate()[1]
         self.link, self.origin, self.port = printed[0], printed[1], int(printed[2])
 
+    @cached_property
+    def url(self):
+        """Where the link lands: the manual's addresses lie below it."""
+        return self.origin + self.client(let_in=False).get(self.link).headers["location"].rstrip("/")
+
     def client(self, *, let_in=True):
-        client = httpx2.Client(base_url=self.origin, trust_env=False, timeout=60)
+        client = httpx2.Client(base_url=self.url if let_in else self.origin, trust_env=False, timeout=60)
         if let_in:
             client.get(self.link)
         return client

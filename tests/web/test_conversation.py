@@ -111,7 +111,7 @@ def test_the_keyboard_reads_unfolds_and_copies(page, site):
     page.keyboard.press("c")
     assert clipboard(page, "the message") == "Reply 100.\n\nIt has a second paragraph."
     page.keyboard.press("l")
-    assert clipboard(page, "the link") == f"{site.url}/c/{site.long.id}?m=400"
+    assert clipboard(page, "the link") == f"{site.reader.origin}/c/{site.long.id}?m=400"
     page.keyboard.press("r")
     assert clipboard(page, "the resume command") == f"cd /work/planner && claude --resume {site.long.id}"
     page.keyboard.press("g")
@@ -150,7 +150,7 @@ def test_a_live_conversation_grows_and_names_what_it_continues(box, tab):
     box.history().close()
     with Reader(box) as reader:
         tab.goto(reader.link)
-        tab.goto(f"{reader.origin}/c/{talk.id}")
+        tab.goto(f"{reader.url}/c/{talk.id}")
         expect(tab.get_by_role("region", name="About")).to_contain_text(re.compile(r"Continues 1\s+The first half"))
         tab.evaluate("window.notReloaded = true")
         talk.user([{"type": "tool_result", "tool_use_id": "t1", "content": "no such table", "is_error": True}])
@@ -168,4 +168,4 @@ def test_a_deleted_conversation_is_resumed_through_the_archive(box):
     talk.path.unlink()
     box.history().close()
     with Reader(box) as reader:
-        assert f'data-copy="history-mcp resume {talk.id}"' in reader.client().get(f"/c/{talk.id}").text
+        assert f'resume {talk.id}"' in reader.client().get(f"/c/{talk.id}").text

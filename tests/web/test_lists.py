@@ -68,7 +68,7 @@ def test_the_order_is_the_commands(site, query):
     box = site.reader.box
     ranked = re.findall(r"(?m)^\d+\. (\w{8})", box.run("search", query, env=box.env).stdout)
     page = site.reader.client().get("/", params={"q": query}).text
-    assert ranked and re.findall(r'data-item href="/c/(\w{8})', page) == ranked
+    assert ranked and re.findall(r'data-item href="[^"]*/c/(\w{8})', page) == ranked
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_home_fills_as_conversations_are_had_and_pages_through_them(box, tab):
         expect(tab.locator(".weeks a")).to_have_count(13)
         tab.get_by_role("link", name="Older").click()
         expect(titles(tab)).to_have_text(["Topic 30 of the walrus", "Topic 31 of the walrus"])
-        tab.goto(f"{reader.origin}/?q=walrus")
+        tab.goto(f"{reader.url}/?q=walrus")
         tab.get_by_role("link", name="More results").click()
         expect(titles(tab)).to_have_count(12)
 

@@ -1,5 +1,6 @@
 // A conversation: more messages as you scroll, folded text on demand, growth, the outline, find, and copying.
 
+import { BASE, lasting } from "./connection.js";
 import { $, $$, get, keys, parse, repeat, toast, withValues } from "./page.js";
 
 const GROWTH_MS = 1000;
@@ -113,7 +114,7 @@ thread.addEventListener("toggle", ({ target }) => target.open && fill(target), t
 
 repeat(async () => {
   const end = $(":scope > .end", main());
-  if (!end) return (await get("/ping")) && settle();
+  if (!end) return (await get(`${BASE}/state`)) && settle();
   const isFollowing = scrollY > 0 && end.getBoundingClientRect().bottom <= innerHeight;
   if (!(await extend(end))) return;
   if (isFollowing) main().lastElementChild.scrollIntoView({ block: "nearest" });
@@ -371,7 +372,7 @@ Object.assign(keys, {
   g: () => $("#start").click(),
   G: () => $("#end").click(),
   c: () => focusedRow()?.querySelector(":scope > .tools [data-copy-from]")?.click(),
-  l: () => focusedRow() && copy($(":scope > .tools a", focusedRow()).href, "the link"),
+  l: () => focusedRow() && copy(lasting($(":scope > .tools a", focusedRow()).href), "the link"),
   r: () => $("#resume")?.click(),
   Enter: ({ target }) => {
     if (!target.matches(".row")) return "ignored";
@@ -381,7 +382,7 @@ Object.assign(keys, {
   },
   Escape: () => {
     if (outline.matches(".open")) return toggleOutline(false);
-    if (!box.value) return location.assign(sessionStorage.getItem("list") ?? "/");
+    if (!box.value) return location.assign(sessionStorage.getItem("list") ?? `${BASE}/`);
     box.value = "";
     find({ moves: false });
   },

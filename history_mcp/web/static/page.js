@@ -1,14 +1,13 @@
 // What every page does: fetching parts, saying when the reader is out of reach, and the keyboard.
 
+import { BASE, get, repeat } from "./connection.js";
+
+export { get, repeat };
 export const $ = (selector, within = document) => within.querySelector(selector);
 export const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-const STOPPED = "The reader has stopped. Run “history-mcp web” again and open the link that it prints; this tab then goes on.";
-const RESTARTED = "The reader was restarted. Open the link that it printed in your terminal; this tab then goes on.";
 const PING_MS = 3000;
-const READING_MS = 4000; // a message stays this long, though the next request goes well
 const box = $("#box");
-const isLocked = document.body.classList.contains("locked");
 
 export function withValues(address, values) {
   const url = new URL(address, location.href);
@@ -19,43 +18,11 @@ export function withValues(address, values) {
   return url;
 }
 
-let troubleTime = 0;
-function trouble(text) {
-  if (text) troubleTime = Date.now();
-  else if (Date.now() - troubleTime < READING_MS) return;
-  if (!isLocked && $("#trouble").textContent !== text) $("#trouble").textContent = text;
-}
-
-/** The answer's text; null if there is none to use, in which case the page says why. */
-export async function get(address, { signal, showsErrors = false } = {}) {
-  try {
-    const response = await fetch(address, { headers: { "X-Part": "1" }, signal });
-    const text = await response.text();
-    const isUsable = response.ok || (showsErrors && response.headers.get("Content-Type").startsWith("text/html"));
-    trouble(response.status === 401 ? RESTARTED : isUsable ? "" : text);
-    return isUsable ? text : null;
-  } catch (error) {
-    if (error.name !== "AbortError") trouble(STOPPED);
-    return null;
-  }
-}
-
 /** The server has escaped all that came from history. */
 export function parse(html) {
   const template = document.createElement("template");
   template.innerHTML = html;
   return template.content;
-}
-
-/** Runs a job now and then while the tab is in view, never two at once. */
-export function repeat(job, milliseconds) {
-  setTimeout(async () => {
-    try {
-      if (!document.hidden) await job();
-    } finally {
-      repeat(job, milliseconds);
-    }
-  }, milliseconds);
 }
 
 let toastTimer;
@@ -81,7 +48,7 @@ export const keys = {
   "?": () => $("#keys").togglePopover(),
   j: () => moveAmongItems(1),
   k: () => moveAmongItems(-1),
-  Escape: () => location.assign("/"),
+  Escape: () => location.assign(`${BASE}/`),
 };
 
 /** The calendar and the chart are each one stop for Tab, and the arrows move within them. */
@@ -122,11 +89,4 @@ document.addEventListener("keydown", (event) => {
 
 prepareCharts();
 if (!document.body.classList.contains("reading")) sessionStorage.setItem("list", location.href);
-if (isLocked) {
-  // The cookie may come from another tab, or be withheld only because the link was followed from another site.
-  const retry = async () => (await get("/ping")) !== null && location.replace(location.href);
-  retry();
-  repeat(retry, PING_MS / 2);
-} else if (!$("#results, #thread")) {
-  repeat(() => get("/ping"), PING_MS);
-}
+if (!$("#results, #thread")) repeat(() => get(`${BASE}/state`), PING_MS);

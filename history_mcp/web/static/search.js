@@ -1,5 +1,6 @@
 // Home and search: results as you type, with the form kept in the address.
 
+import { BASE } from "./connection.js";
 import { $, get, keys, parse, prepareCharts, repeat } from "./page.js";
 
 const TYPING_MS = 120;
@@ -43,7 +44,7 @@ async function show() {
 async function search({ typed }) {
   clearTimeout(timer);
   const query = String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim())));
-  const address = query ? `/?${query}` : "/";
+  const address = query ? `${BASE}/?${query}` : `${BASE}/`;
   if (address !== location.pathname + location.search) {
     history[typed && isTyping ? "replaceState" : "pushState"](null, "", address);
     scrollTo(0, 0);
@@ -94,7 +95,7 @@ keys.Escape = () => {
 
 // The page follows an index that is being built, and home follows new conversations.
 repeat(async () => {
-  const state = await get("/ping");
+  const state = await get(`${BASE}/state`);
   if (state === null) return;
   if (isStale || ($("#state")?.value ?? state) !== state || $(".notice", results)) await show();
 }, REFRESH_MS);

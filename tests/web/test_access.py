@@ -3,6 +3,8 @@
 import re
 import socket
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
@@ -20,11 +22,36 @@ ROUTES = ("c", "rows", "body", "text", "outline", "find", "export")
 
 def test_nothing_is_shown_without_the_link(site):
     stranger = site.reader.client(let_in=False)
-    paths = ["/", "/?q=retry", "/day/2026-03-02", "/ping", "/?token=", "/?token=é", f"/?token={'x' * 32}"]
+    paths = ["/", "/?q=retry", "/day/2026-03-02", "/state", "/?token=", "/?token=é", f"/?token={'x' * 32}"]
     for path in [*paths, *(f"/{route}/{site.retry.id}?m=1" for route in ROUTES)]:
-        answer = stranger.get(path)
-        assert answer.status_code == 401 and "spins" not in answer.text and not answer.cookies, path
-    assert stranger.get(f"/static/%2e%2e/c/{site.retry.id}").status_code == 404
+        for answer in (stranger.get(path), stranger.get(site.url + path)):
+            assert answer.status_code == 401 and "spins" not in answer.text and not answer.cookies, path
+            assert "/~" not in answer.text
+    answer = stranger.get(f"/static/%2e%2e/c/{site.retry.id}")
+    assert answer.status_code == 404 and "/~" not in answer.text
+
+
+def test_a_server_on_another_port_is_sent_no_cookie(page, site):
+    sent = []
+
+    class OtherServer(BaseHTTPRequestHandler):
+        def do_GET(self):
+            sent.append(f"{self.headers['Cookie']} {self.headers['Referer']}")
+            self.send_response_only(200)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), OtherServer) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page.evaluate("address => void location.assign(address)", f"http://127.0.0.1:{other.server_port}/")
+        wait_until(lambda: sent)
+        other.shutdown()
+    assert sent[0] == "None None"
+
+
+def test_a_bookmark_or_copied_link_opens_in_the_browser_that_was_let_in(page, site):
+    for start in (site.reader.origin, f"{site.reader.origin}/~an-earlier-start"):
+        page.goto(f"{start}/c/{site.retry.id}?m=3")
+        expect(page.locator("#m3")).to_be_focused()
 
 
 def test_the_token_becomes_a_cookie_and_leaves_the_address(page, site):
@@ -32,7 +59,7 @@ def test_the_token_becomes_a_cookie_and_leaves_the_address(page, site):
     assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Strict") and cookie["value"] not in site.reader.link
     assert page.url == f"{site.url}/"
     answer = site.reader.client().get(site.reader.link.replace("/?", "//elsewhere/?q=a&"))
-    assert answer.headers["location"] == "/elsewhere/?q=a"
+    assert answer.headers["location"] == site.url.removeprefix(site.reader.origin) + "//elsewhere/?q=a"
 
 
 def test_foreign_names_and_pages_are_refused(site):
@@ -88,7 +115,7 @@ def test_history_stays_text_on_every_screen(box, browser):
         page = browser.new_page(bypass_csp=True)
         page.goto(reader.link)
         for path in ("/", "/?q=quoll", f"/?q={MARKUP}&file={MARKUP}", f"/day/{talk.now:%F}", f"/c/{talk.id}"):
-            page.goto(reader.origin + path)
+            page.goto(reader.url + path)
             for summary in page.locator(".row details[data-load] > summary").all():
                 summary.click()
                 expect(summary.locator("+ .body")).to_contain_text("quoll")
@@ -104,8 +131,8 @@ def test_after_a_restart_an_open_tab_says_how_to_get_back_in(box, tab):
     box.history().close()
     with Reader(box) as first:
         tab.goto(first.link)
-        tab.goto(f"{first.origin}/c/{talk.id}")
-    expect(tab.get_by_role("alert")).to_contain_text("The reader has stopped. Run “history-mcp web” again")
+        tab.goto(f"{first.url}/c/{talk.id}")
+    expect(tab.get_by_role("alert")).to_contain_text(re.compile(f"stopped.*same port.*web --port {first.port}”"))
     with Reader(box, port=first.port) as second:
         expect(tab.get_by_role("alert")).to_contain_text("restarted. Open the link that it printed")
         assert second.client(let_in=False).get(first.link).status_code == 401

@@ -107,6 +107,10 @@ class ManagedHistory(LocalHistory):
     def conversation_ids(self) -> set[str]:
         return {each.id for each in self._storage.conversations().values()}
 
+    def revision(self, session_id: str | None = None) -> int:
+        """A number that grows with each change to a conversation, or with None to any conversation."""
+        return self._pipeline.store.storage.revision(None if session_id is None else self.conversation(session_id).key)
+
     def import_export(self, paths: Sequence[Path], on_progress: Callable[[Progress], None]) -> "Imported":
         """Store and index what is new in a claude.ai or ChatGPT export."""
         from history_mcp.indexer.importing import import_export

@@ -129,6 +129,16 @@ class LocalStorage:
         self._cached = (store, revision, conversations)
         return conversations
 
+    @again_if_damaged
+    def revision(self, conversation: int | None = None) -> int:
+        """A number that grows with each change to a conversation, or with None to any conversation."""
+        with self._database.connection() as sql:
+            if conversation is None:
+                row = sql.execute("SELECT value FROM meta WHERE key = 'revision'").fetchone()
+            else:
+                row = sql.execute("SELECT revision FROM conversations WHERE key = ?", (conversation,)).fetchone()
+        return int(row[0]) if row else 0
+
     def messages(self, ids: Collection[int]) -> dict[int, Message]:
         return {message.id: message for message in self._fetch(f"{_MESSAGE} WHERE id {_IN_LIST}", _json(ids))}
 

@@ -19,24 +19,30 @@ _PREFIX = f"{APP_NAME}-read-only-"
 
 
 def with_scratch(settings: Settings) -> Settings:
-    """The same settings, but for a private folder that takes all writes. It goes when the process does."""
-    for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/lock"):  # what killed processes left
-        with suppress(OSError):
-            if (descriptor := try_lock(lock)) is not None:
-                shutil.rmtree(lock.parent)
-                os.close(descriptor)
+    """The same settings, but for a private folder that takes all writes. It is deleted when the process ends."""
+    _delete_abandoned_copies()
     try:
         scratch = Path(tempfile.mkdtemp(prefix=_PREFIX))
         atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-        try_lock(scratch / "claim")
-        (scratch / "claim").rename(scratch / "lock")  # only now can another process find it
+        if (descriptor := try_lock(scratch / "lock")) is not None:
+            atexit.register(os.close, descriptor)  # runs first: Windows does not delete an open file
+            os.write(descriptor, b"in use")
     except OSError as error:
         raise _no_room(settings, error) from error
     return replace(settings, scratch=scratch, index=scratch / "index")
 
 
+def _delete_abandoned_copies() -> None:
+    """Killed processes leave theirs behind. An empty lock file is one that its owner is about to lock."""
+    for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/lock"):
+        with suppress(OSError):
+            if lock.stat().st_size and (descriptor := try_lock(lock)) is not None:
+                os.close(descriptor)
+                shutil.rmtree(lock.parent)
+
+
 def copy_store(settings: Settings) -> None:
-    """With its vectors. The index is built anew."""
+    """Copy the store and its vectors into the private folder. The index is built anew."""
     vectors = settings.home / "vectors"
     try:
         for original in (*settings.home.glob(f"{settings.store_path.stem}.*"), *vectors.rglob("*")):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from history_mcp.core.files import drafting
 from history_mcp.core.settings import make_private_folder
-from history_mcp.store.connection import connect
+from history_mcp.store.connection import connect, database_uri
 
 
 class SavedFile(NamedTuple):
@@ -33,7 +33,7 @@ def write_copy(sql: sqlite3.Connection, target: Path, files: Iterable[SavedFile]
     make_private_folder(target.parent)
     sql.execute("INSERT OR IGNORE INTO backups VALUES (?)", (os.fsencode(target),))
     with drafting(target) as draft:
-        sql.execute("VACUUM INTO ?", (draft.as_uri(),))
+        sql.execute("VACUUM INTO ?", (database_uri(draft),))
         with closing(connect(draft)) as copy:
             # Once restored, the copy's counters part from the original's, so no follower may take one for the other.
             copy.execute("UPDATE meta SET value = lower(hex(randomblob(6))) WHERE key = 'id'")

@@ -1,5 +1,6 @@
 """One SQLite connection, and its failures in the user's terms."""
 
+import os
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -25,10 +26,16 @@ _ADVICE = {
 }
 
 
+def database_uri(path: Path) -> str:
+    """SQLite takes no host in a URI, so a drive or a network share is part of the path."""
+    name = quote(os.fsencode(path.absolute().as_posix()), safe="/:")
+    return f"file://{name}" if name.startswith("/") else f"file:///{name}"
+
+
 def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise StoreError(f"This Python has SQLite {sqlite3.sqlite_version}; use one with SQLite 3.35 or newer.")
-    uri = f"file://{quote(bytes(path.absolute()))}?mode={mode}"  # Path.as_uri imports an HTTP client, from Python 3.14
+    uri = f"{database_uri(path)}?mode={mode}"
     sql = sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     sql.execute("PRAGMA secure_delete = ON")
     sql.execute("PRAGMA wal_autocheckpoint = 0")  # see checkpoint_if_due

@@ -170,7 +170,7 @@ def test_a_read_only_home_is_searched_and_left_as_it_is(box, store_path, version
     name, title = run_sql(store_path, query)[0]
     before, env = box.stored_bytes(), {"TMPDIR": str(scratch := box.root / "tmp")}
     (scratch / "history-mcp-read-only-killed").mkdir(parents=True)
-    (scratch / "history-mcp-read-only-killed" / "lock").touch()
+    (scratch / "history-mcp-read-only-killed" / "lock").write_text("in use")
     store_path.chmod(0o400), box.home.chmod(0o500)
     try:
         assert name[:8] in box.run("search", title, env=env).stdout

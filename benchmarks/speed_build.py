@@ -15,7 +15,7 @@ from client import RUN_SH, Home, Server
 from speed_floors import timed
 
 from history_mcp.core.model import OWN_WORDS
-from history_mcp.keywords.commit import Commit, decode_commit, read_commit
+from history_mcp.keywords.manifest import Manifest, decode_manifest, read_contents
 
 MB = 1_000_000
 Question = dict[str, Any]
@@ -66,7 +66,7 @@ class Observer:
     def _sample(self) -> None:
         with suppress(psutil.Error):
             self.peak_bytes = max(self.peak_bytes, resident_bytes(self._process))
-        self.own_words.append((time.perf_counter() - self._start, commit_of(self._home).followed[0]))
+        self.own_words.append((time.perf_counter() - self._start, manifest_of(self._home).followed[0]))
 
 
 def resident_bytes(process: psutil.Process) -> int:
@@ -88,13 +88,13 @@ def wait_for_rest(server: Server) -> None:
             return
 
 
-def commit_of(home: Home) -> Commit:
+def manifest_of(home: Home) -> Manifest:
     folder = next((path for path in home.index.glob("*") if path.is_dir()), home.index)
-    return decode_commit(folder, read_commit(folder))
+    return decode_manifest(folder, read_contents(folder))
 
 
 def indexed_messages(home: Home) -> int:
-    return sum(batch.rows - len(batch.deleted) for batch in commit_of(home).batches)
+    return sum(batch.rows - len(batch.deleted) for batch in manifest_of(home).batches)
 
 
 def first_build(home: Home) -> Build:

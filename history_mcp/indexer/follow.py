@@ -18,23 +18,22 @@ from history_mcp.indexer.workers import Workers
 from history_mcp.keywords.batches import (
     BATCH_CHARS,
     MESSAGE_CHARS,
-    list_segments,
+    commit,
     live_rows,
     read_table,
     write_batch,
 )
-from history_mcp.keywords.commit import (
-    ROLE_GROUPS,
-    Batch,
-    Commit,
-    check_files,
-    decode_commit,
-    read_commit,
-    remove_commit,
-    sweep,
-    write_commit,
-)
 from history_mcp.keywords.local import lag_of
+from history_mcp.keywords.manifest import (
+    ROLE_GROUPS,
+    Contents,
+    IndexedBatch,
+    Manifest,
+    check_files,
+    decode_manifest,
+    read_contents,
+    sweep,
+)
 from history_mcp.keywords.merging import next_merge
 from history_mcp.store import Store
 from history_mcp.store.feed import Feed, Head, StoredMessage
@@ -70,9 +69,9 @@ class Follower:
 
     def __init__(self, store: Store, folder: Path) -> None:
         self._store, self._feed, self._folder = store, store.feed, folder
-        self._stored: bytes | None = None
-        self._commit = Commit()
-        self._retiring: tuple[Batch, ...] | None = None  # during a rebuild, what readers still search
+        self._contents: Contents | None = None
+        self._manifest = Manifest()
+        self._retiring: tuple[IndexedBatch, ...] | None = None  # during a rebuild, what readers still search
         self._has_written = False
         self._load()
 
@@ -83,14 +82,14 @@ class Follower:
         yield from self._follow(range(1 if own_words_only else len(ROLE_GROUPS)), workers)
         if self._retiring is not None and not own_words_only:
             self._retiring = None
-            self._publish(self._commit)
+            self._publish(self._manifest)
             self._sweep()
 
     def rebuild(self) -> None:
         """Have the next catch-up index everything anew. Readers keep the present index until that is complete."""
-        if self._retiring is None and self._commit.batches:
-            self._retiring = self._commit.batches
-        self._commit = Commit()
+        if self._retiring is None and self._manifest.batches:
+            self._retiring = self._manifest.batches
+        self._manifest = Manifest()
 
     def _follow(self, groups: range, workers: Workers) -> Iterator[Progress]:
         head = self._apply_removals()
@@ -102,15 +101,15 @@ class Follower:
             try:
                 for step, batch in zip(steps, batches, strict=True):
                     # A group's last step also passes the other's messages, and one with no step is up to date.
-                    followed = list(self._commit.followed)
+                    followed = list(self._manifest.followed)
                     followed[step.group] = step.through
                     for group in set(groups) - {step.group for step in steps}:
                         followed[group] = max(followed[group], head.message)
-                    self._swap([], batch, self._commit._replace(followed=tuple(followed)))
+                    self._swap([], batch, self._manifest._replace(followed=tuple(followed)))
                     done += len(step.job.ids)
-                    mine = self._commit
+                    mine = self._manifest
                     yield Progress("indexing", done, total)
-                    if self._commit is not mine:
+                    if self._manifest is not mine:
                         break  # something else was done meanwhile, and may have swept our files away
                     if step.group and done < total:
                         self._take_own_words()
@@ -120,16 +119,16 @@ class Follower:
                 batches.close()
 
     def lag(self) -> int:
-        return lag_of(self._commit, self._feed)
+        return lag_of(self._manifest, self._feed)
 
     def tidy(self, *, idle: bool) -> bool:
         """One bounded merge, if any is due; larger ones only when idle. True if there is more to do."""
         self._notice_changes()
-        if merged := next_merge(self._commit.batches, idle=idle):
+        if merged := next_merge(self._manifest.batches, idle=idle):
             # In a process of its own, unless it is small, so that it neither slows searches nor swells the server.
             with Workers(1) as workers:
                 self._rewrite([merged], workers)
-        if next_merge(self._commit.batches, idle=idle):
+        if next_merge(self._manifest.batches, idle=idle):
             return True
         if self._has_written:
             self._has_written = False
@@ -139,38 +138,37 @@ class Follower:
     def purge(self, workers: Workers) -> None:
         """Leave no byte of a removed message's terms in the folder."""
         self._apply_removals()
-        self._rewrite([[batch] for batch in self._commit.batches if batch.deleted], workers)
+        self._rewrite([[batch] for batch in self._manifest.batches if batch.deleted], workers)
 
     def verify(self) -> None:
         """Read every byte of the index. Raises DamagedIndexError."""
-        for batch in decode_commit(self._folder, read_commit(self._folder)).batches:
+        for batch in decode_manifest(self._folder, read_contents(self._folder)).batches:
             check_files(self._folder, batch, thorough=True)
 
     def reset(self) -> None:
         """Empty the index. Files that are not the index's own, such as the lock, stay."""
-        remove_commit(self._folder)
-        self._stored, self._commit, self._retiring = None, Commit(), None
+        self._contents, self._manifest, self._retiring = None, Manifest(), None
         if self._folder.is_dir():
+            self._publish(self._manifest)
             self._sweep()
-            list_segments(self._folder, self._commit)
 
     def close(self) -> None:
         """Clear away what an abandoned catch-up left. Nothing depends on it: the next holder would too."""
         with suppress(OSError, DamagedIndexError):
-            if read_commit(self._folder) == self._stored:
+            if read_contents(self._folder) == self._contents:
                 self._sweep()
 
     def _take_own_words(self) -> None:
         """What the person says during a long build does not wait for its end. No sweep: workers are writing."""
         for step in list(self._plan(0, self._feed.head().message)):
-            followed = (step.through, *self._commit.followed[1:])
-            self._swap([], _write_from(self._feed, step.job), self._commit._replace(followed=followed))
+            followed = (step.through, *self._manifest.followed[1:])
+            self._swap([], _write_from(self._feed, step.job), self._manifest._replace(followed=followed))
 
     def _load(self) -> None:
         try:
-            self._stored, self._retiring = read_commit(self._folder), None
-            self._commit = decode_commit(self._folder, self._stored)
-            for batch in self._commit.batches:
+            self._contents, self._retiring = read_contents(self._folder), None
+            self._manifest = decode_manifest(self._folder, self._contents)
+            for batch in self._manifest.batches:
                 check_files(self._folder, batch, thorough=False)
             if self._matches_store():
                 self._sweep()
@@ -183,20 +181,20 @@ class Follower:
         """A store put back from a backup is behind its index, or has since given the same ids to other messages."""
         if self._is_ahead_of(self._feed.head()):
             return False
-        if not self._commit.batches:
+        if not self._manifest.batches:
             return True
-        table = read_table(self._folder, max(self._commit.batches, key=lambda batch: batch.highest))
+        table = read_table(self._folder, max(self._manifest.batches, key=lambda batch: batch.highest))
         rows = np.flatnonzero(table.length < _SHORT_MESSAGE_TERMS)[-3:]
         indexed = dict(zip(table.message[rows].tolist(), table.identity[rows].tolist(), strict=True))
         return all(indexed[each.message] == each.identity for each in self._feed.messages(indexed))
 
     def _is_ahead_of(self, head: Head) -> bool:
-        return max(self._commit.followed) > head.message or self._commit.removal > head.removal
+        return max(self._manifest.followed) > head.message or self._manifest.removal > head.removal
 
     def _notice_changes(self) -> None:
         """People delete the folder, and disks garble it, while we run."""
         with suppress(DamagedIndexError):
-            if read_commit(self._folder) == self._stored:
+            if read_contents(self._folder) == self._contents:
                 return
         self._load()
 
@@ -205,17 +203,17 @@ class Follower:
         self._notice_changes()
         if self._is_ahead_of(head := self._feed.head()):
             self.reset()
-        if not self._commit.batches:
-            self._commit = self._commit._replace(removal=head.removal)
-        elif head.removal > self._commit.removal:
-            removed = np.array(self._feed.removed(self._commit.removal, head.removal), np.int64)
-            marked = [self._without(batch, removed) for batch in self._commit.batches]
+        if not self._manifest.batches:
+            self._manifest = self._manifest._replace(removal=head.removal)
+        elif head.removal > self._manifest.removal:
+            removed = np.array(self._feed.removed(self._manifest.removal, head.removal), np.int64)
+            marked = [self._without(batch, removed) for batch in self._manifest.batches]
             kept = tuple(batch for batch in marked if len(batch.deleted) < batch.rows)
-            self._publish(self._commit._replace(removal=head.removal, batches=kept))
+            self._publish(self._manifest._replace(removal=head.removal, batches=kept))
             self._sweep()
         return head
 
-    def _without(self, batch: Batch, removed: NDArray[np.int64]) -> Batch:
+    def _without(self, batch: IndexedBatch, removed: NDArray[np.int64]) -> IndexedBatch:
         if not ((removed >= batch.lowest) & (removed <= batch.highest)).any():
             return batch
         gone = np.isin(read_table(self._folder, batch).message, removed) | ~live_rows(batch)
@@ -238,7 +236,7 @@ class Follower:
             yield _Step(group, through, self._job(ids, size, fetches))
 
     def _sizes(self, group: int, through: int) -> Iterator[tuple[int, int]]:
-        after = self._commit.followed[group]
+        after = self._manifest.followed[group]
         while after < through and (sizes := self._feed.sizes(after, through, ROLE_GROUPS[group], _PLANNED_MESSAGES)):
             yield from sizes
             after = sizes[-1][0] if len(sizes) == _PLANNED_MESSAGES else through
@@ -247,7 +245,7 @@ class Follower:
         ordered = np.sort(np.fromiter(ids, np.int64))
         return _Job(self._store.path, self._store.id, self._folder, ordered, size, list(fetches))
 
-    def _rewrite(self, merges: list[list[Batch]], workers: Workers) -> None:
+    def _rewrite(self, merges: list[list[IndexedBatch]], workers: Workers) -> None:
         """Replace each list by one batch, by indexing its live messages again from the store."""
         self._make_room()
         jobs = []
@@ -255,10 +253,10 @@ class Follower:
             ids = np.concatenate([read_table(self._folder, batch).message[live_rows(batch)] for batch in merged])
             jobs.append(self._job(ids, sum(batch.live_size for batch in merged), range(0, len(ids), _FETCHED_MESSAGES)))
         for merged, batch in zip(merges, self._write(jobs, workers), strict=True):
-            self._swap(merged, batch, self._commit)
+            self._swap(merged, batch, self._manifest)
         self._sweep()
 
-    def _write(self, jobs: list[_Job], workers: Workers) -> Generator[Batch | None, None, None]:
+    def _write(self, jobs: list[_Job], workers: Workers) -> Generator[IndexedBatch | None, None, None]:
         """Small jobs at the front are done here and at once, rather than wait for a worker to start."""
         sizes = list(accumulate(job.size for job in jobs))
         inline = bisect(sizes, _INLINE_CHARS) if workers.count else len(jobs)
@@ -270,22 +268,21 @@ class Follower:
         make_private_folder(self._folder)
         self._sweep()
 
-    def _swap(self, old: list[Batch], new: Batch | None, commit: Commit) -> None:
+    def _swap(self, old: list[IndexedBatch], new: IndexedBatch | None, manifest: Manifest) -> None:
         names = {batch.name for batch in old}
-        kept = tuple(batch for batch in commit.batches if batch.name not in names)
-        self._publish(commit._replace(batches=(*kept, new) if new else kept))
+        kept = tuple(batch for batch in manifest.batches if batch.name not in names)
+        self._publish(manifest._replace(batches=(*kept, new) if new else kept))
 
-    def _publish(self, commit: Commit) -> None:
+    def _publish(self, manifest: Manifest) -> None:
         if self._retiring is None:
-            list_segments(self._folder, commit)
-            self._stored = write_commit(self._folder, commit)
-        self._commit, self._has_written = commit, True
+            self._contents = commit(self._folder, manifest)
+        self._manifest, self._has_written = manifest, True
 
     def _sweep(self) -> None:
-        sweep(self._folder, Commit(batches=self._commit.batches + (self._retiring or ())))
+        sweep(self._folder, Manifest(batches=self._manifest.batches + (self._retiring or ())))
 
 
-def _write_in_worker(job: _Job) -> Batch | None:
+def _write_in_worker(job: _Job) -> IndexedBatch | None:
     store = Store(job.store_path)
     try:
         if store.id != job.store_id:
@@ -297,7 +294,7 @@ def _write_in_worker(job: _Job) -> Batch | None:
         store.close()
 
 
-def _write_from(feed: Feed, job: _Job) -> Batch | None:
+def _write_from(feed: Feed, job: _Job) -> IndexedBatch | None:
     def messages() -> Iterator[StoredMessage]:
         for ids in np.split(job.ids, job.fetches[1:]):
             yield from feed.messages(ids.tolist())

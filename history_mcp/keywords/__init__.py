@@ -1,6 +1,10 @@
-"""The keyword index: Whoosh's file format, with our own bulk writer and reader.
+"""The keyword index, which is a Whoosh index.
 
-The folder is an ordinary Whoosh index (table of contents, compound segments, the W3 codec) that `whoosh.index.open_dir`
-opens. But Whoosh's writer and matchers run Python code for every posting, so postings go between arrays and the codec's
-blocks here, a whole term at a time. Its query parser and its scoring are not used.
+Whoosh opens it and looks up terms. But Whoosh's writer and matchers run Python code for every posting, so we write
+segments in bulk, and decode a term's postings straight into arrays. Searches are parsed and ranked in `search`.
 """
+
+import warnings
+
+# Whoosh dates from 2016, and Python warns of its escapes as it first compiles it.
+warnings.filterwarnings("ignore", module=r".*[/\\]whoosh[/\\]")

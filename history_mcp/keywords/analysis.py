@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import Stemmer
 
-ANALYZER_VERSION = 1
+ANALYZER_VERSION = 2  # names the index's folder: raise it when terms or the index's files change
 MAX_TERM_CHARS = 40  # longer terms are cut, in the index and in queries alike
 MAX_COUNT = 255  # of a term in one message; BM25 has long since levelled off
 

@@ -1,11 +1,10 @@
-"""Writing and reading a batch: its table of passages, and its segments."""
+"""Writing and reading a batch: its table of messages, and its segments."""
 
 import os
 import zlib
 from collections.abc import Iterable
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +12,22 @@ from numpy.typing import NDArray
 from history_mcp.core.index import ROLE_CODES, MessageTable
 from history_mcp.keywords.analysis import MAX_COUNT
 from history_mcp.keywords.budget import indexed_text, pieces
-from history_mcp.keywords.commit import BATCH_PREFIX, Batch, Commit, damaged, fingerprint, segment_name, sweep
-from history_mcp.keywords.whoosh_reader import DocumentCounts, WhooshReader
+from history_mcp.keywords.manifest import (
+    BATCH_PREFIX,
+    Contents,
+    IndexedBatch,
+    Manifest,
+    damaged,
+    fingerprint,
+    next_generation,
+    segment_name,
+    sweep,
+    write_contents,
+)
+from history_mcp.keywords.whoosh_reader import DocumentCounts, WhooshIndex
+from history_mcp.keywords.whoosh_schema import table_of_contents
+from history_mcp.keywords.whoosh_writer import WhooshWriter
 from history_mcp.store.feed import StoredMessage
-
-if TYPE_CHECKING:
-    from history_mcp.keywords.whoosh_writer import WhooshWriter
 
 BATCH_CHARS = 10_000_000
 MESSAGE_CHARS = 150  # what a message costs to index beside its text, in characters
@@ -30,17 +39,17 @@ _LAST_SECOND = 2**32 - 1
 NO_MESSAGES = MessageTable._make(np.empty(0, kind) for kind in _COLUMN_TYPES)
 
 
-def write_batch(folder: Path, passages: Iterable[StoredMessage]) -> Batch | None:
+def write_batch(folder: Path, messages: Iterable[StoredMessage]) -> IndexedBatch | None:
     """Index messages into new files that no commit uses yet. None if there are no messages."""
     name = BATCH_PREFIX + os.urandom(8).hex()
     try:
-        return _write_batch(_Segments(folder, name), folder, name, passages)
+        return _write_batch(_Segments(folder, name), folder, name, messages)
     except Exception:
-        sweep(folder, Commit(), name)  # on a full disk, the room is needed
+        sweep(folder, Manifest(), name)  # on a full disk, the room is needed
         raise
 
 
-def read_table(folder: Path, batch: Batch) -> MessageTable:
+def read_table(folder: Path, batch: IndexedBatch) -> MessageTable:
     """All of a batch's rows, the deleted ones too."""
     try:
         data = (folder / batch.table_name).read_bytes()
@@ -52,33 +61,29 @@ def read_table(folder: Path, batch: Batch) -> MessageTable:
     return MessageTable._make(np.frombuffer(data, kind, batch.rows, at) for kind, at in zip(_COLUMN_TYPES, starts))  # noqa: B905
 
 
-def live_rows(batch: Batch) -> NDArray[np.bool_]:
+def live_rows(batch: IndexedBatch) -> NDArray[np.bool_]:
     live = np.ones(batch.rows, np.bool_)
     live[batch.deleted] = False
     return live
 
 
-def list_segments(folder: Path, commit: Commit) -> None:
-    """Bring Whoosh's own table of contents into line with a commit."""
-    from history_mcp.keywords.whoosh_writer import write_table_of_contents
-
+def commit(folder: Path, manifest: Manifest) -> Contents:
+    """Make these batches the index, for us and for Whoosh."""
     listed = []
-    for batch in commit.batches:
+    for batch in manifest.batches:
         for number, documents in enumerate(batch.segments):
             deleted = np.flatnonzero(_live_row_of_documents(batch)[number] < 0).tolist() if batch.deleted else []
             listed.append((segment_name(batch.name, number), documents, set(deleted)))
-    write_table_of_contents(folder, listed)
+    generation = next_generation(folder)
+    return write_contents(folder, generation, table_of_contents(listed, generation), manifest)
 
 
 class BatchReader:
     """A batch's postings, by its live rows."""
 
-    def __init__(self, folder: Path, batch: Batch) -> None:
+    def __init__(self, index: WhooshIndex, batch: IndexedBatch) -> None:
         self.batch = batch
-        self.segments = [
-            WhooshReader(folder, segment_name(batch.name, number), documents)
-            for number, documents in enumerate(batch.segments)
-        ]
+        self.segments = [index.open_segment(segment_name(batch.name, n)) for n in range(len(batch.segments))]
         documents_are_rows = len(batch.segments) == 1 and not batch.splits and not batch.deleted
         self._rows = None if documents_are_rows else _live_row_of_documents(batch)
 
@@ -100,7 +105,7 @@ class BatchReader:
         return rows[live], counts[live]
 
 
-def _live_row_of_documents(batch: Batch) -> list[NDArray[np.intp]]:
+def _live_row_of_documents(batch: IndexedBatch) -> list[NDArray[np.intp]]:
     """For each segment, where its documents come among the batch's live rows; -1 for the deleted."""
     live = live_rows(batch)
     documents = np.ones(batch.rows, np.intp)
@@ -123,9 +128,7 @@ class _Segments:
 
     def add(self, message: int, text: str) -> int:
         if self._writer is None:
-            from history_mcp.keywords import whoosh_writer  # reading must not import Whoosh
-
-            self._writer = whoosh_writer.WhooshWriter(self._folder, segment_name(self._name, len(self.documents)))
+            self._writer = WhooshWriter(self._folder, segment_name(self._name, len(self.documents)))
             self.documents.append(0)
         length = self._writer.add(message, text)
         self.documents[-1] += 1
@@ -140,11 +143,13 @@ class _Segments:
         self._writer, self._chars = None, 0
 
 
-def _write_batch(segments: _Segments, folder: Path, name: str, passages: Iterable[StoredMessage]) -> Batch | None:
+def _write_batch(
+    segments: _Segments, folder: Path, name: str, messages: Iterable[StoredMessage]
+) -> IndexedBatch | None:
     rows: list[tuple[int, ...]] = []
     splits = []
     size = 0
-    for message, conversation, agent, _, role, time, text_hash, identity, tool, text in passages:
+    for message, conversation, agent, _, role, time, text_hash, identity, tool, text in messages:
         text = indexed_text(role, tool, text)
         lengths = [segments.add(message, piece) for piece in pieces(text)]
         if len(lengths) > 1:
@@ -156,7 +161,7 @@ def _write_batch(segments: _Segments, folder: Path, name: str, passages: Iterabl
         return None
     segments.finish()
     columns = list(zip(*rows, strict=True))
-    batch = Batch(name, len(rows), min(columns[0]), max(columns[0]), size, segments.documents, splits, {}, [])
+    batch = IndexedBatch(name, len(rows), min(columns[0]), max(columns[0]), size, segments.documents, splits, {}, [])
     table = folder / batch.table_name
     table.write_bytes(b"".join(np.array(*column).tobytes() for column in zip(columns, _COLUMN_TYPES, strict=True)))
     batch.files.update({path.relative_to(folder).as_posix(): fingerprint(path) for path in (table, *segments.files)})

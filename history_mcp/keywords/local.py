@@ -13,10 +13,11 @@ import numpy as np
 from history_mcp.core.errors import DamagedIndexError
 from history_mcp.core.index import MessageTable, Postings, Snapshot
 from history_mcp.keywords.batches import NO_MESSAGES, BatchReader, live_rows, read_table
-from history_mcp.keywords.commit import ROLE_GROUPS, Commit, check_files, decode_commit, read_commit
+from history_mcp.keywords.manifest import ROLE_GROUPS, Contents, Manifest, check_files, decode_manifest, read_contents
+from history_mcp.keywords.whoosh_reader import WhooshIndex
 from history_mcp.store.feed import Feed
 
-_PATIENCE_SECONDS = 0.05  # for a folder that is being deleted to lose its commit too
+_PATIENCE_SECONDS = 0.05  # for a folder that is being deleted to lose its table of contents too
 _SPARE_FILES = 256
 
 
@@ -46,53 +47,57 @@ class LocalSnapshot:
 
 
 class LocalIndex:
-    """It creates nothing."""
+    """Implements Index. It only reads, and does not even make its folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._lock = threading.Lock()
-        self._stored: bytes | None = None
+        self._contents: Contents | None = None
         self._snapshot = LocalSnapshot(NO_MESSAGES, [])
 
     def snapshot(self) -> Snapshot:
         with self._lock:
-            stored = read_commit(self._folder)
+            contents = read_contents(self._folder)
             while True:
                 try:
-                    self._move_to(stored)
+                    self._move_to(contents)
                     return self._snapshot
                 except DamagedIndexError:
                     # It is only damage if no later commit explains the missing files.
-                    if read_commit(self._folder) == stored:
+                    if read_contents(self._folder) == contents:
                         time.sleep(_PATIENCE_SECONDS)
-                    stored, failed = read_commit(self._folder), stored
-                    if stored == failed:
+                    contents, failed = read_contents(self._folder), contents
+                    if contents == failed:
                         raise
 
     def lag(self, feed: Feed) -> int:
         """How many of the store's messages are not indexed yet: all, if the index cannot be used."""
         try:
-            return lag_of(decode_commit(self._folder, read_commit(self._folder)), feed)
+            return lag_of(decode_manifest(self._folder, read_contents(self._folder)), feed)
         except DamagedIndexError:
-            return lag_of(Commit(), feed)
+            return lag_of(Manifest(), feed)
 
-    def _move_to(self, stored: bytes | None) -> None:
-        if stored != self._stored:
-            self._snapshot, self._stored = self._open(decode_commit(self._folder, stored)), stored
+    def _move_to(self, contents: Contents | None) -> None:
+        if contents != self._contents:
+            self._snapshot, self._contents = self._open(contents), contents
 
-    def _open(self, commit: Commit) -> LocalSnapshot:
+    def _open(self, contents: Contents | None) -> LocalSnapshot:
         """Only the batches that have changed since the last snapshot are read."""
-        _allow_open_files(sum(len(batch.segments) for batch in commit.batches))
+        manifest = decode_manifest(self._folder, contents)
+        if contents is None:
+            return LocalSnapshot(NO_MESSAGES, [])
+        index = WhooshIndex(self._folder, contents)
+        _allow_open_files(sum(len(batch.segments) for batch in manifest.batches))
         known = {at.reader.batch.name: at for at in self._snapshot.placed}
         placed: list[_Placed] = []
         tables = [NO_MESSAGES]
-        for batch in commit.batches:
+        for batch in manifest.batches:
             if (old := known.get(batch.name)) and old.reader.batch == batch:
                 reader = old.reader
                 table = MessageTable._make(column[old.start : old.end] for column in self._snapshot.passages)
             else:
                 check_files(self._folder, batch, thorough=False)
-                reader, table = BatchReader(self._folder, batch), read_table(self._folder, batch)
+                reader, table = BatchReader(index, batch), read_table(self._folder, batch)
                 if batch.deleted:
                     live = live_rows(batch)
                     table = MessageTable._make(column[live] for column in table)
@@ -105,9 +110,9 @@ class LocalIndex:
         return LocalSnapshot(passages, placed)
 
 
-def lag_of(commit: Commit, feed: Feed) -> int:
+def lag_of(manifest: Manifest, feed: Feed) -> int:
     head = feed.head().message
-    followed = commit.followed if max(commit.followed) <= head else Commit().followed
+    followed = manifest.followed if max(manifest.followed) <= head else Manifest().followed
     behind = [(after, roles) for after, roles in zip(followed, ROLE_GROUPS, strict=True) if after < head]
     return sum(len(feed.sizes(after, head, roles, head - after)) for after, roles in behind)
 

@@ -7,7 +7,7 @@ is ever large: a long history is simply many full batches.
 from bisect import bisect
 from collections.abc import Sequence
 
-from history_mcp.keywords.commit import Batch
+from history_mcp.keywords.manifest import IndexedBatch
 
 _TIER_CHARS = (30_000, 250_000, 2_000_000)  # batches above the last are left as they are
 _BATCHES_A_TIER = 8
@@ -16,7 +16,7 @@ _IDLE_MERGE_CHARS = 5_000_000
 _WASTED_SHARE = 0.3
 
 
-def next_merge(batches: Sequence[Batch], *, idle: bool) -> list[Batch]:
+def next_merge(batches: Sequence[IndexedBatch], *, idle: bool) -> list[IndexedBatch]:
     """The batches to write again as one; none if the index is tidy."""
     for tier in range(len(_TIER_CHARS)):
         peers = [batch for batch in batches if bisect(_TIER_CHARS, batch.live_size) == tier]

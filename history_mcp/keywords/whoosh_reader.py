@@ -1,133 +1,115 @@
-"""A Whoosh segment's postings, straight into arrays."""
+"""Reading the index: Whoosh opens its segments and looks up terms, and their postings are decoded into arrays here."""
 
-import array
-import os
 import pickle
+import threading
 import weakref
 import zlib
-from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
-from struct import Struct
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from whoosh.codec.whoosh3 import W3Codec
+from whoosh.filedb.filestore import FileStorage, RamStorage
+from whoosh.filedb.structfile import StructFile
+from whoosh.index import TOC
+from whoosh.reading import SegmentReader, TermNotFound
 
-from history_mcp.keywords import whoosh_format as layout
-from history_mcp.keywords.commit import damaged
+from history_mcp.keywords.manifest import INDEX_NAME, Contents, damaged, table_of_contents_name
+from history_mcp.keywords.whoosh_schema import TEXT_FIELD, VOCABULARY_STARTS, VOCABULARY_SUFFIX
 
 DocumentCounts = tuple[NDArray[np.intp], NDArray[np.uint8]]
 
-_HASH_TABLES = 256
-_SLOT = Struct("!Iq")  # a key's hash and its place
-_STATISTICS_END = b"q\0.x\1"  # the last three bytes of their pickle, and the first two of the zlib stream after it
-_SLOTS_A_READ = 8
-_RECORD_BYTES = 300  # enough for any key with its value, when the postings are inlined too
+_BLOCK_HEAD_BYTES = 8  # a tag and a length, before the block's pickled statistics
 
 
-class _Unpickler(pickle.Unpickler):
-    """Postings are numbers, so a segment has no business calling anything."""
+class _Folder(FileStorage):  # type: ignore[misc]
+    """Files are read, not mapped: a mapping would count as our memory, and crash us if its file were cut."""
 
-    def find_class(self, module: str, name: str) -> Any:
-        if module != "array" or name not in ("array", "_array_reconstructor"):
-            raise pickle.UnpicklingError("a segment names a class")
-        return getattr(array, name)
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path), supports_mmap=False, readonly=True)
+
+    def open_file(self, name: str, **options: Any) -> StructFile:
+        return StructFile(Path(self.folder, name).open("rb", buffering=1024), name=name, **options)
 
 
-class WhooshReader:
-    """Safe to share between threads, and outlives its file. Raises DamagedIndexError.
+class WhooshIndex:
+    """One generation of the index. Raises DamagedIndexError."""
 
-    It reads at offsets rather than mapping the file: no lock, no resident pages, and no crash if the file is cut.
-    """
-
-    def __init__(self, folder: Path, name: str, documents: int) -> None:
-        self._folder, self._name, self._documents = folder, name, documents
+    def __init__(self, folder: Path, contents: Contents) -> None:
+        self._folder = folder
+        # From the bytes whose checksum was verified, since the file itself may have been removed by now.
+        verified = RamStorage()
+        verified.files[table_of_contents_name(contents.generation)] = contents.data
         try:
-            self._file = os.open(folder / (name + layout.SEGMENT_SUFFIX), os.O_RDONLY)
-            weakref.finalize(self, os.close, self._file)
-            self._size = os.fstat(self._file).st_size
-            members = _unpickle(self._read(*layout.EXTENT.unpack(self._read(0, layout.EXTENT.size))))
-            self._terms = members[name + layout.TERMS_SUFFIX]["offset"]
-            self._postings = members[name + layout.POSTINGS_SUFFIX]["offset"]
-            self._vocabulary = members[name + layout.VOCABULARY_SUFFIX]["offset"]
-            # The term file ends with its directory of hash tables, a trailer, and that trailer's length.
-            end = self._terms + members[name + layout.TERMS_SUFFIX]["length"] - 4
-            directory_bytes = _HASH_TABLES * layout.EXTENT.size
-            self._directory = self._read(end - int.from_bytes(self._read(end, 4)) - directory_bytes, directory_bytes)
+            table = TOC.read(verified, INDEX_NAME, contents.generation)
         except Exception as error:
-            raise self._damaged() from error
+            raise damaged(folder, "its table of contents is in another format") from error
+        self._schema = table.schema
+        self._segments = {segment.segment_id(): segment for segment in table.segments}
+
+    def open_segment(self, name: str) -> "Segment":
+        try:
+            return Segment(self._folder, SegmentReader(_Folder(self._folder), self._schema, self._segments[name]))
+        except Exception as error:
+            raise damaged(self._folder, f"the segment {name} cannot be opened") from error
+
+
+class Segment:
+    """Safe to share between threads, and still readable after its file is deleted. Raises DamagedIndexError."""
+
+    def __init__(self, folder: Path, reader: SegmentReader) -> None:
+        self._folder, self._reader = folder, reader
+        self._lock = threading.Lock()  # Whoosh seeks and then reads, in one file for the whole segment
+        weakref.finalize(self, reader.close)
+        self._name, self._documents = reader.segment().segment_id(), reader.doc_count_all()
+        self._postings = reader.storage().open_file(self._name + W3Codec.POSTS_EXT)
+        self._vocabulary = reader.storage().open_file(self._name + VOCABULARY_SUFFIX)
 
     def postings(self, term: str) -> DocumentCounts | None:
         try:
-            value = self._look_up(*_hashed(term))
-            return self._decode(value) if value else None
+            with self._lock:
+                found = self._reader.term_info(TEXT_FIELD, term.encode(errors="replace"))
+                block = None if found.is_inlined() else self._read_block(found)
+            documents, counts = _inlined(*found.inlined_postings()) if block is None else _decode_block(block)
+            if documents.max() >= self._documents or not len(documents) == len(counts) == found.doc_frequency():
+                raise ValueError("postings out of range")
+        except TermNotFound:
+            return None
         except Exception as error:
             raise self._damaged() from error
+        return documents, counts
 
     def terms(self, prefix: str) -> list[str]:
         wanted = b"\n" + prefix.encode(errors="replace")
         try:
-            starts = layout.VOCABULARY_STARTS.unpack(self._read(self._vocabulary, layout.VOCABULARY_STARTS.size))
-            start, end = starts[wanted[1] : wanted[1] + 2]
-            listing = self._read(self._vocabulary + layout.VOCABULARY_STARTS.size + start, end - start) + b"\n"
+            with self._lock:
+                starts = VOCABULARY_STARTS.unpack(self._vocabulary.get(0, VOCABULARY_STARTS.size))
+                start, end = starts[wanted[1] : wanted[1] + 2]
+                listing: bytes = self._vocabulary.get(VOCABULARY_STARTS.size + start, end - start) + b"\n"
             if b"\n" in wanted[1:] or (first := listing.find(wanted)) < 0:
                 return []
             return listing[first + 1 : listing.index(b"\n", listing.rfind(wanted) + 1)].decode().split("\n")
         except Exception as error:
             raise self._damaged() from error
 
-    def _look_up(self, key: bytes, wanted: int) -> bytes | None:
-        table, slots = layout.EXTENT.unpack_from(self._directory, wanted % _HASH_TABLES * layout.EXTENT.size)
-        probed = 0
-        while probed < slots:
-            slot = (wanted // _HASH_TABLES + probed) % slots
-            count = min(_SLOTS_A_READ, slots - slot)
-            for hashed, place in _SLOT.iter_unpack(
-                self._read(self._terms + table + slot * _SLOT.size, count * _SLOT.size)
-            ):
-                if not place:
-                    return None
-                if hashed == wanted:
-                    record = self._read(self._terms + place, _RECORD_BYTES + len(key))
-                    key_bytes, _ = layout.LENGTHS.unpack_from(record)
-                    if key_bytes == len(key) and record.startswith(key, layout.LENGTHS.size):
-                        return record[layout.LENGTHS.size + key_bytes :]
-            probed += count
-        return None
-
-    def _decode(self, value: bytes) -> DocumentCounts:
-        inlined, _, count, *_ = layout.TERM_INFO.unpack_from(value)
-        if inlined:
-            numbers, weights, _ = _unpickle(value[layout.TERM_INFO.size :])
-            documents = np.array(numbers, np.intp)
-            last = max(numbers)
-        else:
-            offset, length = layout.EXTENT.unpack_from(value, layout.TERM_INFO.size)
-            block = self._read(self._postings + offset, length)
-            steps, weights, _ = _unpickle(
-                zlib.decompress(block[block.index(_STATISTICS_END, layout.BLOCK_HEAD.size) + 3 :])
-            )
-            documents = np.add.accumulate(np.asarray(memoryview(steps)).astype(np.intp))
-            last = documents[-1]
-        if last >= self._documents or not len(documents) == len(weights) == count:
-            raise ValueError("postings out of range")
-        return documents, np.frombuffer(weights, np.uint8)
-
-    def _read(self, offset: int, length: int) -> bytes:
-        if offset + length > self._size or len(data := os.pread(self._file, length, offset)) != length:
-            raise EOFError
-        return data
+    def _read_block(self, term_info: Any) -> bytes:
+        offset, (length,) = term_info.extent()  # Whoosh leaves the length in the tuple that it was unpacked into
+        return bytes(self._postings.get(offset, length))
 
     def _damaged(self) -> Exception:
-        return damaged(self._folder, f"{self._name}{layout.SEGMENT_SUFFIX} cannot be read")
+        return damaged(self._folder, f"the segment {self._name} cannot be read")
 
 
-@lru_cache(maxsize=4)  # each segment is asked for the same term in turn
-def _hashed(term: str) -> tuple[bytes, int]:
-    key = layout.FIELD_KEY + term.encode(errors="replace")
-    return key, layout.key_hash(key)
+def _inlined(documents: tuple[int, ...], counts: bytes, _values: None) -> DocumentCounts:
+    return np.array(documents, np.intp), np.frombuffer(counts, np.uint8)
 
 
-def _unpickle(data: bytes) -> Any:
-    return _Unpickler(BytesIO(data)).load()
+def _decode_block(block: bytes) -> DocumentCounts:
+    """Our writer puts all of a term's postings in one block: the gaps between its documents, and its counts."""
+    stream = BytesIO(block)
+    stream.seek(_BLOCK_HEAD_BYTES)
+    pickle.load(stream)  # the statistics
+    gaps, counts, _values = pickle.loads(zlib.decompress(stream.read()))
+    return np.add.accumulate(np.asarray(memoryview(gaps)).astype(np.intp)), np.frombuffer(counts, np.uint8)

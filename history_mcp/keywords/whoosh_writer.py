@@ -1,35 +1,36 @@
 """A Whoosh segment, inverted with numpy and written a term at a time."""
 
 import pickle
-import warnings
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
+from hashlib import md5
 from itertools import accumulate, islice, pairwise
 from pathlib import Path
+from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from whoosh.codec import whoosh3
+from whoosh.filedb.compound import CompoundStorage
+from whoosh.filedb.filestore import RamStorage
+from whoosh.filedb.filetables import OrderedHashWriter
+from whoosh.filedb.structfile import StructFile
+from whoosh.util.numeric import length_to_byte
 
-from history_mcp.keywords import whoosh_format as layout
 from history_mcp.keywords.analysis import MAX_COUNT, token_terms, tokens
-from history_mcp.keywords.commit import BATCH_PREFIX, replace_file
+from history_mcp.keywords.whoosh_schema import MESSAGE_FIELD, TEXT_FIELD, VOCABULARY_STARTS, VOCABULARY_SUFFIX
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")  # Whoosh dates from 2016, and Python warns as it first compiles it
-    from whoosh import columns, fields
-    from whoosh.codec import whoosh3
-    from whoosh.filedb.compound import CompoundStorage
-    from whoosh.filedb.filestore import RamStorage
-    from whoosh.filedb.filetables import OrderedHashWriter
-    from whoosh.filedb.structfile import StructFile
-    from whoosh.index import TOC
-    from whoosh.util.numeric import length_to_byte
+# The records of Whoosh 2.7.4's files that are packed here, rather than by a call to Whoosh for each term.
+_FIELD_KEY = b"\0\0"  # starts each key in the term file: the number of our only field
+# Inlined?, total weight, documents, least and greatest length, greatest weight, first and last document.
+_TERM_INFO = Struct("!BfIBBfII")
+_EXTENT = Struct("!qi")  # the offset and length of a term's postings
+_LENGTHS = Struct("!ii")  # of a key and its value, before them
+_BLOCK_HEAD = Struct("!4si")  # a tag, and the block's length: negative in a term's last block, here its only one
 
-_INDEX_NAME = BATCH_PREFIX.rstrip("_")
-_TEXT, _MESSAGE = "text", "message"
 _MAX_TERMS = 120_000
 _CACHED_TOKENS = 100_000
 _MAX_OCCURRENCES = 2_500_000
@@ -94,23 +95,23 @@ class WhooshWriter:
         return len(self._numbers) > _MAX_TERMS or len(self._occurrences) // 4 > _MAX_OCCURRENCES
 
     def finish(self) -> list[Path]:
-        storage = RamStorage()
+        files = RamStorage()
         inverted = self._invert()
         lengths = np.array(list(map(cache(length_to_byte), self._lengths)), np.uint8)
-        with storage.create_file(self._name + layout.POSTINGS_SUFFIX) as postings:
-            terms = OrderedHashWriter(storage.create_file(self._name + layout.TERMS_SUFFIX))
-            terms.extras["fieldmap"] = {_TEXT: 0}
+        with files.create_file(self._name + whoosh3.W3Codec.POSTS_EXT) as postings:
+            terms = OrderedHashWriter(files.create_file(self._name + whoosh3.W3Codec.TERMS_EXT))
+            terms.extras["fieldmap"] = {TEXT_FIELD: 0}
             _add_records(terms, _term_records(inverted, lengths, postings))
             terms.close()
-        with storage.create_file(f"{self._name}._stored.col") as stored:
+        with files.create_file(f"{self._name}._stored.col") as stored:
             whoosh3.STORED_COLUMN.writer(stored).finish(len(lengths))
-        storage.files[f"{self._name}._{_TEXT}_len.col"] = lengths.tobytes()
-        storage.files[f"{self._name}.{_MESSAGE}.col"] = np.array(self._messages, ">i8").tobytes()
-        storage.files[self._name + layout.VOCABULARY_SUFFIX] = _vocabulary(inverted.terms)
+        files.files[f"{self._name}._{TEXT_FIELD}_len.col"] = lengths.tobytes()
+        files.files[f"{self._name}.{MESSAGE_FIELD}.col"] = np.array(self._messages, ">i8").tobytes()
+        files.files[self._name + VOCABULARY_SUFFIX] = _vocabulary(inverted.terms)
 
-        path = self._folder / (self._name + layout.SEGMENT_SUFFIX)
+        path = self._folder / (self._name + whoosh3.W3Segment.COMPOUND_EXT)
         with path.open("wb") as file:
-            CompoundStorage.assemble(StructFile(file), storage, storage.list())
+            CompoundStorage.assemble(StructFile(file), files, files.list())
         return [path]
 
     def _invert(self) -> _Inverted:
@@ -137,33 +138,15 @@ class WhooshWriter:
         return _Inverted([terms[at] for at in order], starts, pairs.astype(np.uint32), counts.astype(np.uint8))
 
 
-def write_table_of_contents(folder: Path, segments: Iterable[tuple[str, int, set[int]]]) -> None:
-    """From each segment's name, number of documents and deleted documents."""
-    schema = fields.Schema(
-        **{_TEXT: fields.KEYWORD(scorable=True), _MESSAGE: fields.COLUMN(columns.NumericColumn("q"))}
-    )
-    codec = whoosh3.W3Codec()
-    entries = []
-    for name, documents, deleted in segments:
-        entry = whoosh3.W3Segment(codec, _INDEX_NAME, documents, name.removeprefix(BATCH_PREFIX), deleted or None)
-        entry.compound = True
-        entry._fieldlengths = {}  # totals for Whoosh's own scoring, which does without
-        entries.append(entry)
-    storage = RamStorage()
-    TOC(schema, entries, 0).write(storage, _INDEX_NAME)
-    for name, data in storage.files.items():
-        replace_file(folder / name, data)
-
-
 def _add_records(terms: Any, records: Iterator[tuple[bytes, bytes]]) -> None:
     """As the writer's `add_all`, which takes a dozen Python calls for each term."""
     while some := list(islice(records, _RECORDS_A_WRITE)):
-        packed = [layout.LENGTHS.pack(len(key), len(value)) + key + value for key, value in some]
+        packed = [_LENGTHS.pack(len(key), len(value)) + key + value for key, value in some]
         places = list(accumulate(map(len, packed[:-1]), initial=terms.tell()))
         terms.dbfile.write(b"".join(packed))
         terms.index.extend(places)
         for (key, _), place in zip(some, places, strict=True):
-            hashed = layout.key_hash(key)
+            hashed = int.from_bytes(md5(key, usedforsecurity=False).digest()[-4:])
             terms.buckets[hashed & 255].append((hashed, place))
 
 
@@ -191,16 +174,16 @@ def _term_records(inverted: _Inverted, lengths: NDArray[np.uint8], postings: Any
     ):
         count, last = end - start, numbers[end - 1]
         inlined = count <= _INLINED_POSTINGS
-        info = layout.TERM_INFO.pack(inlined, total, count, shortest, longest, heaviest, numbers[start], last)
+        info = _TERM_INFO.pack(inlined, total, count, shortest, longest, heaviest, numbers[start], last)
         if inlined:
             place = pickle.dumps((tuple(numbers[start:end]), weights[start:end], None), _PICKLE_PROTOCOL)
         else:
             data = pickle.dumps((_narrowed(steps[start:end], step), weights[start:end], None), _PICKLE_PROTOCOL)
             block = pickle.dumps((count, last, heaviest, _COMPRESSION, shortest, longest), _PICKLE_PROTOCOL)
             block += zlib.compress(data, _COMPRESSION)
-            place = layout.EXTENT.pack(postings.tell(), layout.BLOCK_HEAD.size + len(block))
-            postings.write(layout.BLOCK_HEAD.pack(whoosh3.WHOOSH3_HEADER_MAGIC, -len(block)) + block)
-        yield layout.FIELD_KEY + term, info + place
+            place = _EXTENT.pack(postings.tell(), _BLOCK_HEAD.size + len(block))
+            postings.write(_BLOCK_HEAD.pack(whoosh3.WHOOSH3_HEADER_MAGIC, -len(block)) + block)
+        yield _FIELD_KEY + term, info + place
 
 
 def _narrowed(steps: NDArray[np.uint32], greatest: int) -> "bytes | array[int]":
@@ -214,4 +197,4 @@ def _vocabulary(terms: list[bytes]) -> bytes:
     sizes = np.bincount(
         np.array([term[0] + 1 for term in terms], np.intp), [len(term) + 1 for term in terms], minlength=257
     )
-    return layout.VOCABULARY_STARTS.pack(*sizes.cumsum().astype(int).tolist()) + b"\n".join([b"", *terms])
+    return VOCABULARY_STARTS.pack(*sizes.cumsum().astype(int).tolist()) + b"\n".join([b"", *terms])

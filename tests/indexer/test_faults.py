@@ -26,7 +26,7 @@ STEPS = [
     "store.transcripts:_retire",
     "store.titles:match_summaries",
     "indexer.follow:write_batch",
-    "indexer.follow:write_commit",
+    "indexer.follow:commit",
     "indexer.follow:sweep",
     "store.requests:Requests.note_served",
 ]
@@ -105,7 +105,7 @@ def test_a_full_disk_under_the_store(box, monkeypatch):
     assert wait_until(lambda: not history.status().error)
 
 
-@pytest.mark.parametrize("step", ["write_batch", "write_commit"])
+@pytest.mark.parametrize("step", ["write_batch", "commit"])
 def test_a_full_disk_under_the_index(box, monkeypatch, step):
     talk = box.talk().user("heron")
     history = box.history()

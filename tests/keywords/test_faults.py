@@ -39,7 +39,7 @@ def follow_elsewhere(rig, fault):
 
 
 def needed_files(rig):
-    return [path for path in rig.files() if path.suffix != ".toc" and path.name[0] != "." and path.stat().st_size]
+    return [path for path in rig.files() if path.suffix != ".toc" or path == max(rig.folder.glob("*.toc"))]
 
 
 @pytest.mark.parametrize("ruin", [lambda data: data[: len(data) // 2], lambda data: b"\0" * (len(data) // 2), None])
@@ -49,7 +49,7 @@ def test_any_ruined_file_is_reported_then_mended(rig, ruin):
         path = sorted(needed_files(rig), key=lambda path: (path.suffix, path.name))[number]
         if ruin:
             path.write_bytes(ruin(path.read_bytes()))
-        elif path.name == "commit":
+        elif path.suffix == ".toc":
             continue
         else:
             path.unlink()
@@ -81,10 +81,10 @@ def test_garbled_bytes_fail_verification_and_raise_nothing_but_damage(rig):
 
 
 def test_files_cut_under_an_open_reader(rig):
-    rig.add("heron")
+    rig.add(*(f"heron {number}" for number in range(1000)))  # more than a reader holds in its buffer
     rig.counts("heron")
     for path in needed_files(rig):
-        if path.name != "commit":
+        if path.suffix != ".toc":
             path.write_bytes(b"")
     with pytest.raises(DamagedIndexError):
         rig.counts("heron")
@@ -122,7 +122,7 @@ def test_a_kill_before_the_commit_loses_and_leaves_nothing(rig):
     rig.add("heron one")
     before = rig.files()
     rig.put("heron two")
-    kill = "follow.write_commit = lambda *_: os.kill(os.getpid(), signal.SIGKILL)"
+    kill = "follow.commit = lambda *_: os.kill(os.getpid(), signal.SIGKILL)"
     assert follow_elsewhere(rig, kill) == -signal.SIGKILL
     assert len(rig.files()) > len(before) and rig.texts("heron") == ["heron one"]
     rig.restart()

@@ -11,8 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from history_mcp.app import History
     from history_mcp.core.errors import HistoryError, InputError, NotFoundError, SettingsError, StoreError
-    from history_mcp.core.model import Commit, Conversation, Message, PullRequest, Role, Thread
-    from history_mcp.core.results import Digest, Listed, Progress, Project, Recent, Status
+    from history_mcp.core.model import Commit, Conversation, Message, PullRequest, Role, Thread, Tokens
+    from history_mcp.core.results import Digest, Listed, Progress, Project, Recent, Stats, StatsRow, Status
     from history_mcp.library.pages.page import Page
     from history_mcp.search.results import Excerpt, Hit, SearchResult
 
@@ -36,9 +36,12 @@ __all__ = [
     "Role",
     "SearchResult",
     "SettingsError",
+    "Stats",
+    "StatsRow",
     "Status",
     "StoreError",
     "Thread",
+    "Tokens",
 ]
 
 _MODULES = ("core.errors", "core.model", "core.results", "library.pages.page", "search.results", "app")

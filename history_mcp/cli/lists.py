@@ -1,47 +1,80 @@
-"""`recent` and `projects`."""
+"""`recent`, `stats` and `projects`."""
+
+from typing import Any
 
 import click
 
 from history_mcp.cli import options
 from history_mcp.cli.context import caught_up_history
 from history_mcp.core.errors import NOT_FOUND
+from history_mcp.library.requests import RecentRequest, StatsRequest
 from history_mcp.views.console import emit, emit_json, in_terminal, remark
-from history_mcp.views.lists import NO_HISTORY, folded_runs, nothing_recent, project_entry, recent_entries
-from history_mcp.views.records import projects_record, recent_record
+from history_mcp.views.lists import (
+    NO_HISTORY,
+    folded_runs,
+    nothing_fits,
+    nothing_recent,
+    project_entry,
+    recent_entries,
+    recent_heading,
+)
+from history_mcp.views.records import projects_record, recent_record, stats_record
+from history_mcp.views.stats import aligned, stats_cells, stats_remarks
 
 
 @click.command("recent")
-@click.option("-n", "--limit", type=int, metavar="N", help="List this many. Default: 10; with --detail and dates, 100.")
-@options.offset
-@options.project
-@options.since
-@options.until
-@options.source
-@click.option("--detail", is_flag=True, help="A digest of all that were active: prompts, commits, files, last words.")
-@click.option("--automated", is_flag=True, help="Also list scripted and scheduled runs, as --json always does.")
+@options.declared(RecentRequest, automated={"default": False})
 @options.as_json
-def recent_command(
-    limit: int | None, offset: int, detail: bool, automated: bool, as_json: bool, **filters: str | None
-) -> None:
-    """List the latest conversations."""
+def recent_command(automated: bool, as_json: bool, **arguments: Any) -> None:
+    """List the latest conversations.
+
+    With --json, scripted and scheduled runs are always listed.
+    """
     history = caught_up_history()
-    recent = history.recent(limit=limit, offset=offset, detail=detail, automated=automated or as_json, **filters)
+    recent = history.recent(automated=automated or as_json, **arguments)
     if as_json:
         emit_json(recent_record(recent, history.files_edited))
     elif not recent.stored:
         emit(NO_HISTORY)
     elif not recent.conversations:
-        remark([nothing_recent(recent, filters)])
+        remark([nothing_recent(recent, RecentRequest(**arguments).filters)])
     elif in_terminal():
         from history_mcp.cli.terminal.lists import print_recent
 
         print_recent(recent)
     else:
-        emit("\n".join(recent_entries(recent)))
+        heading = [recent_heading(recent)] if recent.totals else []
+        emit("\n".join([*heading, *recent_entries(recent)]))
         if (reached := recent.offset + len(recent.conversations)) < recent.total:
             remark([f"{recent.total:,} conversations. Next page: --offset {reached}"])
     remark([*folded_runs(recent, "--automated"), *recent.notices])
     if recent.stored and not recent.conversations:
+        click.get_current_context().exit(NOT_FOUND)
+
+
+@click.command("stats")
+@options.declared(StatsRequest)
+@options.as_json
+def stats_command(as_json: bool, **arguments: Any) -> None:
+    """Count conversations, prompts, commits, pull requests and tokens.
+
+    Only what happened within the dates, and on the branch, is counted. What a fork copied is counted once.
+    """
+    stats = caught_up_history().stats(**arguments)
+    if as_json:
+        emit_json(stats_record(stats))
+    elif not stats.stored:
+        emit(NO_HISTORY)
+    elif not stats.total.conversations:
+        remark([nothing_fits(StatsRequest(**arguments).filters)])
+    elif in_terminal():
+        from history_mcp.cli.terminal.lists import print_stats
+
+        print_stats(stats)
+    else:
+        emit("\n".join(aligned(stats_cells(stats, exact=True))))
+    remark([*stats_remarks(stats), *stats.notices])
+    if stats.stored and not stats.total.conversations:
         click.get_current_context().exit(NOT_FOUND)
 
 

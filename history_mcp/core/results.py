@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
-from history_mcp.core.model import Commit, Conversation, PullRequest
+from history_mcp.core.model import Commit, Conversation, PullRequest, Tokens
+
+StatsGrouping = Literal["day", "week", "month", "project", "branch", "model"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,30 @@ class Listed:
 
 
 @dataclass(frozen=True)
+class StatsRow:
+    """The totals of one day, project, model and so on. What a fork copied is counted once."""
+
+    key: str  # 2026-03-14 for a day or a week's Monday, 2026-03 for a month, else the name; empty in a total
+    conversations: int  # those that were active in it
+    prompts: int
+    commits: int
+    pull_requests: int
+    tokens: Tokens | None  # None if none were recorded
+    uncounted: int = 0  # those of the conversations whose tokens were not recorded
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A conversation may be active in several rows, and is one in the total."""
+
+    by: StatsGrouping
+    rows: list[StatsRow]
+    total: StatsRow
+    stored: int  # conversations in the whole history, whatever the filters
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Recent:
     """One page of conversations, by the time of their last message."""
 
@@ -40,6 +67,7 @@ class Recent:
     stored: int  # conversations in the whole history, whatever the filters
     notices: tuple[str, ...] = ()  # such as an index still being built
     folded: int = 0  # automated runs that pass the filters, and were left out
+    totals: StatsRow | None = None  # with `detail`: of all the pages
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from history_mcp.core.arguments import check_flags, check_numbers, check_texts, takes_fields_of
 from history_mcp.core.errors import NotFoundError
-from history_mcp.core.model import Conversation, Message, Role, Thread, nothing_from, source_named
-from history_mcp.core.results import Listed, Project, Recent
+from history_mcp.core.model import Conversation, Message, Role, Thread
+from history_mcp.core.results import Project, Recent, Stats
 from history_mcp.core.settings import Settings
-from history_mcp.search.ids import find_conversation, short_id
+from history_mcp.library.listing import gather_stats, list_projects, list_recent, most_edited
+from history_mcp.library.requests import RecentRequest, StatsRequest
+from history_mcp.search.ids import find_conversation
 from history_mcp.search.request import SearchRequest
 
 if TYPE_CHECKING:
@@ -88,64 +90,21 @@ class Reader:
         view = ThreadView(self._storage, conversation, self._storage.threads(conversation.key), None, self.notices())
         return read_page(view, request, lambda: self._searcher)
 
-    def recent(
-        self,
-        *,
-        limit: int | None = None,
-        offset: int = 0,
-        project: str | None = None,
-        since: str | None = None,
-        until: str | None = None,
-        source: str | None = None,
-        detail: bool = False,
-        automated: bool = True,
-    ) -> Recent:
-        """Conversations by the time of their last message, latest first. `since` and `until` apply to that time.
+    @takes_fields_of(RecentRequest)
+    def recent(self, request: RecentRequest) -> Recent:
+        """Conversations by the time of their last message, latest first. The arguments are those of `list_recent`."""
+        with self._explaining():
+            return list_recent(self._storage, self._settings, request, self.notices())
 
-        Args:
-            limit: 10 by default, or 100 for the detail of a range of time.
-            detail: Every conversation that was active in the range, each with a `Digest` of that time.
-            automated: With False, scripted, scheduled and team-worker runs are only counted, unless there is no other.
-
-        The other arguments are written as for `search`.
-        """
-        from history_mcp.library.listing import Period, digest_of, latest_first, was_active
-        from history_mcp.search.dates import parse_range
-        from history_mcp.search.projects import in_project
-
-        check_texts(project=project, since=since, until=until, source=source)
-        check_flags(detail=detail, automated=automated)
-        period = Period(*parse_range(since, until))
-        limit = (100 if detail and any(period) else 10) if limit is None else limit
-        check_numbers(1, limit=limit)
-        check_numbers(0, offset=offset)
-        notices, storage = self.notices(), self._storage
-        conversations = storage.conversations()
-        found = latest_first(conversations)
-        if project and project.strip():
-            with self._explaining():
-                keys = in_project(conversations, project, self._settings.current_project)
-            found = [each for each in found if each.key in keys]
-        if source := source_named(source):
-            found = [each for each in found if each.source == source]
-            if source not in self._settings.sources and all(each.source != source for each in conversations.values()):
-                notices += (nothing_from(source),)
-        if any(period):
-            found = [
-                each for each in found if period.holds(each.ended) or (detail and was_active(storage, each, period))
-            ]
-        kept = found if automated else [each for each in found if not each.automated] or found
-        listed = [
-            Listed(short_id(conversations, each.id), each, digest_of(storage, each, period) if detail else None)
-            for each in kept[offset : offset + limit]
-        ]
-        return Recent(listed, len(kept), offset, len(conversations), notices, len(found) - len(kept))
+    @takes_fields_of(StatsRequest)
+    def stats(self, request: StatsRequest) -> Stats:
+        """Conversations, prompts, commits, pull requests and tokens, under the filters of `recent`."""
+        with self._explaining():
+            return gather_stats(self._storage, self._settings, request, self.notices())
 
     def projects(self) -> list[Project]:
         """Every project, latest first, with its git worktrees grouped under it."""
-        from history_mcp.library.listing import group_projects
-
-        return group_projects(self._storage.conversations())
+        return list_projects(self._storage.conversations())
 
     def conversation(self, session_id: str) -> Conversation:
         """A conversation's title, project, dates and state."""
@@ -178,9 +137,7 @@ class Reader:
 
     def files_edited(self, session_id: str) -> list[str]:
         """The files that a conversation or its subagents changed, the most often edited first."""
-        from history_mcp.library.listing import most_edited
-
-        return list(most_edited(path for path, _ in self._storage.edits(self.conversation(session_id).key)))
+        return list(most_edited(each.path for each in self._storage.edits(self.conversation(session_id).key)))
 
     def notices(self) -> tuple[str, ...]:
         """What a user should know before trusting an answer, such as that the index is still being built."""

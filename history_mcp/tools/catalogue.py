@@ -4,15 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, field_validator
 
+from history_mcp.library.requests import RecentRequest
 from history_mcp.search.request import SearchRequest
 from history_mcp.tools.tool import Arguments, Tool, declared_arguments
 
 if TYPE_CHECKING:
     from history_mcp.library.reader import Reader
-
-_PROJECT = 'A path or its last part; "." is the current project. Default: all.'
-_SINCE = "Inclusive, local time: 30d, yesterday, 2026-03 or 2026-03-14."
-_UNTIL = "As since."
 
 
 class ReadArguments(Arguments):
@@ -35,17 +32,6 @@ class ReadArguments(Arguments):
         return value.strip().removeprefix("#") if isinstance(value, str) else value
 
 
-class RecentArguments(Arguments):
-    limit: int | None = Field(None, description="Default: 10; with detail and dates, 100.")
-    offset: int = Field(0, description="Conversations to skip.")
-    project: str | None = Field(None, description=_PROJECT)
-    since: str | None = Field(None, description=_SINCE)
-    until: str | None = Field(None, description=_UNTIL)
-    source: str | None = Field(None, description="As for search.")
-    detail: bool = Field(False, description="A digest of all active in the range: asked, commits, files, last words.")
-    automated: bool = Field(False, description="Also list scripted and scheduled runs.")
-
-
 # The handlers import their presenters late, to keep them out of the handshake.
 def _search(reader: "Reader", arguments: Arguments) -> str:
     from history_mcp.views.hits import render_hits
@@ -57,12 +43,10 @@ def _read(reader: "Reader", arguments: ReadArguments) -> str:
     return reader.read(**vars(arguments)).text
 
 
-def _recent(reader: "Reader", arguments: RecentArguments) -> str:
+def _recent(reader: "Reader", arguments: Arguments) -> str:
     from history_mcp.views.lists import render_recent
 
-    filters = {"project": arguments.project, "since": arguments.since, "until": arguments.until}
-    filters["source"] = arguments.source
-    return render_recent(reader.recent(**vars(arguments)), filters)
+    return render_recent(reader.recent(**vars(arguments)), RecentRequest(**vars(arguments)).filters)
 
 
 def _projects(reader: "Reader", _: Arguments) -> str:
@@ -93,9 +77,9 @@ HISTORY_TOOLS: tuple[Tool[Any], ...] = (
     ),
     Tool(
         "list_recent",
-        'The latest conversations, newest first, with title and last prompt. For "what did I do yesterday" or '
-        '"what is unfinished", add detail.',
-        RecentArguments,
+        'The latest conversations, newest first, with title and last prompt. For "what did I do yesterday", '
+        '"what is unfinished" or "what happened on this branch", add detail.',
+        declared_arguments(RecentRequest, automated=False),
         _recent,
         keywords="history sessions yesterday",
     ),

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar, get_origin
 
@@ -41,13 +41,15 @@ class Arguments(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
 
-def declared_arguments(request: type, wanted: Callable[[About], bool] = lambda _: True) -> type[Arguments]:
-    """The arguments that a request's dataclass declares, or the wanted ones among them."""
-    declared: dict[str, Any] = {
-        each.name: (_forgiving(each), Field(each.default, description=each.about.description))
-        for each in arguments_of(request)
-        if wanted(each.about)
-    }
+def declared_arguments(
+    request: type, wanted: Callable[[About], bool] = lambda _: True, **defaults: object
+) -> type[Arguments]:
+    """The arguments that a request's dataclass declares, or the wanted ones among them. `defaults` overrule its own."""
+    declared: dict[str, Any] = {}
+    for each in arguments_of(request):
+        default = ... if each.default is MISSING else defaults.get(each.name, each.default)
+        if wanted(each.about):
+            declared[each.name] = (_forgiving(each), Field(default, description=each.about.description))
     return create_model(request.__name__, __base__=Arguments, **declared)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from history_mcp.core.model import DEFAULT_SOURCE, Conversation
 from history_mcp.core.results import Digest, Listed, Project, Recent
-from history_mcp.core.text import counted, day, flattened, minute, one_line
+from history_mcp.core.text import counted, day, flattened, minute, one_line, quoted
+from history_mcp.views.stats import totals_phrase
 from history_mcp.views.transcript import name_commits, name_pull_requests, period, some
 
 MAX_LIST_CHARS = 20_000
@@ -18,11 +19,16 @@ def render_recent(recent: Recent, filters: Mapping[str, str | None]) -> str:
     shown = list(_within_budget(recent_entries(recent)))
     if not shown:
         return "\n".join([nothing_recent(recent, filters), *notes(recent.notices)])
-    lines = [f"{counted(recent.total, 'conversation')}, latest first", *notes(recent.notices), *shown]
+    lines = [recent_heading(recent), *notes(recent.notices), *shown]
     lines += folded_runs(recent, "automated=true")
     if (reached := recent.offset + len(shown)) < recent.total:
         lines.append(f"More: offset={reached}")
     return "\n".join(lines)
+
+
+def recent_heading(recent: Recent) -> str:
+    totals = f" · {totals_phrase(recent.totals)}" if recent.totals else ""
+    return f"{counted(recent.total, 'conversation')}, latest first{totals}"
 
 
 def nothing_recent(recent: Recent, filters: Mapping[str, str | None]) -> str:
@@ -30,7 +36,11 @@ def nothing_recent(recent: Recent, filters: Mapping[str, str | None]) -> str:
         return NO_HISTORY
     if recent.total:
         return f"The list has {counted(recent.total, 'conversation')}; use an offset below {recent.total}."
-    given = [f'{name} "{one_line(value, 80)}"' for name, value in filters.items() if value and value.strip()]
+    return nothing_fits(filters)
+
+
+def nothing_fits(filters: Mapping[str, str | None]) -> str:
+    given = [f"{name} {quoted(value)}" for name, value in filters.items() if value and value.strip()]
     return f"No conversation fits {', '.join(given)}. Widen the dates or leave a filter out."
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from history_mcp.core.model import Commit, Conversation, Message, PullRequest, Role, Thread
-from history_mcp.core.results import Digest, Listed, Project, Recent, Status
+from history_mcp.core.results import Digest, Listed, Project, Recent, Stats, StatsRow, Status
 
 if TYPE_CHECKING:
     from history_mcp.search.results import Excerpt, Hit, SearchResult
@@ -64,7 +64,17 @@ def transcript_record(
 
 def recent_record(recent: Recent, files: FilesEdited) -> Record:
     conversations = [_listed(listed, files) for listed in recent.conversations]
-    return {"total": recent.total, "conversations": conversations, "notices": list(recent.notices)}
+    totals = {"totals": _stats_row(recent.totals)} if recent.totals else {}
+    return {"total": recent.total, **totals, "conversations": conversations, "notices": list(recent.notices)}
+
+
+def stats_record(stats: Stats) -> Record:
+    rows = list(map(_stats_row, stats.rows))
+    return {"by": stats.by, "rows": rows, "total": _stats_row(stats.total), "notices": list(stats.notices)}
+
+
+def _stats_row(row: StatsRow) -> Record:
+    return asdict(row) | {"tokens": row.tokens._asdict() if row.tokens else None}
 
 
 def projects_record(projects: Iterable[Project], notices: Iterable[str]) -> Record:

@@ -1,5 +1,6 @@
 """Conversations, projects and facts in a terminal."""
 
+import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -10,11 +11,14 @@ from rich.text import Text
 
 from history_mcp.cli.terminal import FAINT, ID, PLACE, open_console, print_line, print_wrapped
 from history_mcp.core.model import Conversation
-from history_mcp.core.results import Project, Recent
+from history_mcp.core.results import Project, Recent, Stats
 from history_mcp.core.text import ago, counted, day, minute, one_line
-from history_mcp.views.lists import details, project_name, remarks
+from history_mcp.views.lists import details, project_name, recent_heading, remarks
+from history_mcp.views.stats import aligned, stats_cells
 
 INDENT = 4
+_SHORTEST_BAR, _LONGEST_BAR = 10, 40
+_SHORTEST_NAME = 20
 
 
 def print_heading(
@@ -33,6 +37,9 @@ def dated(time: datetime) -> str:
 
 def print_recent(recent: Recent) -> None:
     console = open_console()
+    if recent.totals:
+        print_wrapped(console, Text(recent_heading(recent), "bold"))
+        console.print()
     for rank, listed in enumerate(recent.conversations, recent.offset + 1):
         each = listed.conversation
         ended = (listed.digest or each).ended
@@ -47,6 +54,30 @@ def print_recent(recent: Recent) -> None:
     reached = recent.offset + len(recent.conversations)
     more = f"; more with --offset {reached}" if reached < recent.total else ""
     print_wrapped(console, Text(f"{counted(recent.total, 'conversation')}{more}. Read one: show ID", FAINT))
+
+
+def print_stats(stats: Stats) -> None:
+    """A table with a bar for each row: of its output tokens, or of its prompts if no tokens were recorded."""
+    console = open_console()
+    table = stats_cells(stats, exact=False)
+    table[0][1:] = [
+        "Conv.",
+        *(name.replace("Cache write", "C.write").replace("Cache read", "C.read") for name in table[0][2:]),
+    ]
+    numbers_width = len(aligned([["", *cells[1:]] for cells in table])[0])
+    name_width = max(console.width - numbers_width - _SHORTEST_BAR - 1, _SHORTEST_NAME)
+    for cells in table:
+        cells[0] = _ending(_shortened(cells[0]), name_width)
+    heading, *lines, total = aligned(table)
+    room = min(console.width - len(heading) - 1, _LONGEST_BAR)
+    sizes = [(row.tokens.output if row.tokens else 0) if stats.total.tokens else row.prompts for row in stats.rows]
+    largest = max([*sizes, 1])
+    print_line(console, (heading, FAINT))
+    for line, size in zip(lines, sizes, strict=True):
+        print_line(console, line, (f" {'█' * math.ceil(room * size / largest)}".rstrip(), PLACE))
+    print_line(console, (total, "bold"))
+    bars = f"Bars show {'output tokens' if stats.total.tokens else 'prompts'}. " if room > 0 else ""
+    print_wrapped(console, Text(f"{bars}C.write and C.read are tokens written to the cache and read from it.", FAINT))
 
 
 def print_projects(projects: Sequence[Project]) -> None:
@@ -72,11 +103,15 @@ def print_facts(rows: Sequence[tuple[str, str]]) -> None:
 
 def _print_project(console: Console, project: Project, name: str, kind: str = "") -> None:
     start = f"{ago(project.last_active):14}{project.conversations:>13,}  "
-    name = one_line(name, 500)
-    # The end of a path tells more than its start.
-    while cell_len(name) > max(console.width - len(start + kind), 10):
-        name = "…" + name[2:]
+    name = _ending(one_line(name, 500), max(console.width - len(start + kind), 10))
     print_line(console, start, (kind, FAINT), (name, "" if kind else PLACE))
+
+
+def _ending(path: str, width: int) -> str:
+    """The end of a path tells more than its start."""
+    while cell_len(path) > width:
+        path = "…" + path[2:]
+    return path
 
 
 def _shortened(path: str) -> str:

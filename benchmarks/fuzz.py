@@ -31,7 +31,7 @@ from history_mcp.sources.lines import is_intact  # noqa: E402
 
 HANG_SECONDS = 60
 PATHS = ("p/s.jsonl", "p/s.jsonl", "p/agent-a1.jsonl", "p/s/subagents/agent-aside_question-1.jsonl")
-ENCODINGS = ("utf-16", "utf-16-be", "utf-32", "utf-8-sig", "cp1252")
+ENCODINGS = ("utf-8-sig", "cp1252")
 UNCLEAN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 TAGS = "system-reminder command-name command-args task-notification result bash-input persisted-output tick status"
 WORDS = [
@@ -104,8 +104,8 @@ def make_case(rng: random.Random, corpus: list[dict[str, Any]]) -> bytes:
     for _ in range(rng.randrange(20)):
         index = rng.randrange(len(records))
         records[index] = mutated(rng, records[index])
-    indent, plain = rng.choice((None, None, None, 2)), rng.random() < 0.5
-    text = "".join(json.dumps(record, indent=indent, ensure_ascii=plain) + "\n" for record in records)
+    plain = rng.random() < 0.5
+    text = "".join(json.dumps(record, ensure_ascii=plain) + "\n" for record in records)
     data = bytearray(text.encode(rng.choice(ENCODINGS) if rng.random() < 0.1 else "utf-8", errors="replace"))
     for _ in range(rng.choice((0, 0, 1, 3, 10))):
         at = rng.randrange(len(data) + 1)
@@ -123,7 +123,7 @@ def check_case(rng: random.Random, root: Path, data: bytes, redact: Redactor) ->
     """Read the case as it grows in random steps, as a transcript and then as a prompt list."""
     path = root / rng.choice(PATHS)
     path.parent.mkdir(parents=True, exist_ok=True)
-    data += LAST
+    data = b"{}\n" + data + LAST  # a file that opens like UTF-16 is refused
     position, titles = Position(), []
     for size in [*sorted(rng.choices(range(len(data)), k=rng.randrange(3))), len(data)]:
         path.write_bytes(data[:size])
@@ -136,8 +136,7 @@ def check_case(rng: random.Random, root: Path, data: bytes, redact: Redactor) ->
             for entry in batch.entries:
                 check_entry(entry)
         assert is_intact(str(path), position, thorough=True)
-    is_wide = b"\0" in data[:4] or data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    assert is_wide or titles[-1:] == ["the end"], "the record after the damage was lost"
+    assert titles[-1:] == ["the end"], "the record after the damage was lost"
     for _, prompts in read_prompts(path, Position(), redact):
         for prompt in prompts:
             check_entry(prompt.entry)

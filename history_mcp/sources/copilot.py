@@ -9,7 +9,6 @@ from pathlib import Path
 import orjson
 
 from history_mcp.core.batch import Batch, Position, Transcript
-from history_mcp.core.encoding import decode_text
 from history_mcp.core.model import Role, stable_hash
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
@@ -85,7 +84,8 @@ class _Events(Dialogue):
     def close(self) -> None:
         path, fields = Path(self.transcript.path), {}
         with suppress(OSError), open_regular(path.with_name(_WORKSPACE)) as file:
-            fields = {key: _scalar(value) for key, value in _FIELD.findall(decode_text(file.read(100_000)))}
+            text = file.read(100_000).decode("utf-8-sig", "replace")
+            fields = {key: _scalar(value) for key, value in _FIELD.findall(text)}
         self.locate(fields.get("cwd"))
         kind = "custom" if fields.get("user_named") == "true" else "ai"
         self.title(kind, fields.get("name") or fields.get("summary", ""))  # type: ignore[arg-type]

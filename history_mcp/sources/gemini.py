@@ -13,7 +13,6 @@ from hashlib import sha256
 from pathlib import Path
 
 from history_mcp.core.batch import Batch, Position, Transcript
-from history_mcp.core.encoding import decode_text
 from history_mcp.core.model import Role, stable_hash
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
@@ -96,7 +95,7 @@ class Gemini(Format):
         if transcript.agent:
             return transcript
         with open_regular(transcript.path) as file:
-            named = _SESSION_ID.search(decode_text(file.read(4096)))
+            named = _SESSION_ID.search(file.read(4096).decode(errors="replace"))
         return transcript._replace(conversation=session_id(named and named[1]))
 
     def is_appended(self, transcript: Transcript) -> bool:
@@ -131,7 +130,7 @@ def _chunks(path: str) -> Iterable[Chunk]:
     try:
         whole = mapping(load(data))
     except (ValueError, RecursionError) as error:  # as while it is being written: what we hold of it must stay
-        raise OSError(f"it is cut short, damaged or larger than {MAX_LINE_BYTES >> 20} MiB") from error
+        raise OSError(f"it is cut short, damaged, not UTF-8 or larger than {MAX_LINE_BYTES >> 20} MiB") from error
     return [Chunk(path, Position(), [{"$set": whole | {"messages": None}}, *objects_in(whole.get("messages"))])]
 
 
@@ -278,7 +277,7 @@ def _project(transcript: Transcript, project_hash: str) -> str:
     """The folder that a session was started in. Its file holds only the SHA-256 of that path."""
     folder = Path(transcript.path).parents[2 if transcript.agent else 1]
     with suppress(OSError), open_regular(folder / ".project_root") as file:
-        if marked := decode_text(file.read(16_384)).strip():
+        if marked := file.read(16_384).decode("utf-8-sig", "replace").strip():
             return marked
     wanted = project_hash or folder.name
     listed = mapping(read_sidecar(folder.parents[1] / "projects.json").get("projects"))
@@ -295,7 +294,7 @@ def _project(transcript: Transcript, project_hash: str) -> str:
 def _folder_named(file: str, stamp: str, wanted: str) -> str:
     """The start of a path in a file's JSON that has this hash."""
     with suppress(OSError), open_regular(file) as opened:
-        for escaped in set(_ABSOLUTE_PATH.findall(decode_text(opened.read(_MAX_BYTES_ASKED)))):
+        for escaped in set(_ABSOLUTE_PATH.findall(opened.read(_MAX_BYTES_ASKED).decode(errors="replace"))):
             path: str = escaped.replace("\\\\", "\\")
             for end in _END_OF_NAME.finditer(path):
                 if sha256(path[: end.start()].encode()).hexdigest() == wanted:

@@ -1,4 +1,4 @@
-"""JSON values from bytes: forgiving about encoding, and frugal when a value is huge."""
+"""JSON values from bytes: fields of the wrong type are empty, and a huge value takes little memory."""
 
 import json
 import re
@@ -8,8 +8,6 @@ from functools import cache
 from typing import Any, Self
 
 import orjson
-
-from history_mcp.core.encoding import decode_text
 
 Record = dict[str, Any]
 
@@ -29,7 +27,6 @@ _CHARACTERS = rb"(?:[^\\]|\\[^u]|\\u(?:[^dD]...|[dD][^89abAB]..|[dD][89abAB]..(?
 
 _SCALAR = re.compile(rb"[\w.+-]+")
 _SPACE = re.compile(rb"\s*")
-_STRING_OR_LAST_COMMA = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|,(?=\s*[}\]])', re.DOTALL)  # left by editing by hand
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -87,11 +84,8 @@ def load(data: bytes) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
-        text = decode_text(data)
-    try:
-        value = json.loads(text, strict=False)
-    except ValueError:
-        value = json.loads(_STRING_OR_LAST_COMMA.sub(r"\1", text), strict=False)
+        # JavaScript writes halves of surrogate pairs, and Copilot has written raw line ends inside strings.
+        value = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
     return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
 
 

@@ -1,8 +1,9 @@
 """Reading a JSONL file from where we left off, whatever state it is in."""
 
 import codecs
+import errno
 import io
-import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,10 +22,14 @@ from history_mcp.sources.salvage import DAMAGED, salvage
 BLOCK_BYTES = 256 << 10  # small enough for its records to stay in the processor's cache, which halves their cost
 MAX_LINE_BYTES = 256 << 20
 TOO_LONG = f"line longer than {MAX_LINE_BYTES >> 20} MiB"
+NOT_UTF8 = "bytes that are not UTF-8"
+INDENTED = "JSON that is indented, not one record a line"
 
 _TAIL_BYTES = 4096
 _MAX_PROBLEMS_A_CHUNK = 20
 _MAX_BROKEN_LINES = 2000
+_WIDE_OPENINGS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE, b'{\0"\0', b'\0{\0"')
+_INDENTED = re.compile(rb'[ \t]++["{}\]]|[{}]\s*+$')
 
 
 @dataclass
@@ -56,7 +61,7 @@ def is_intact(path: str, position: Position, *, thorough: bool) -> bool:
 def read_chunks(path: str, position: Position) -> Iterator[Chunk]:
     """The records after a position. An unfinished last one is left for the next time. Raises OSError."""
     with open_regular(path) as file:
-        reader = _Reader(file, path, position)
+        reader = _LineReader(file, path, position)
         while chunk := reader.next_chunk():
             yield chunk
 
@@ -76,10 +81,11 @@ def stream_chunks(file: io.BufferedIOBase, path: str) -> Iterator[Chunk]:
         yield chunk
 
 
-class _Reader:
+class _LineReader:
     def __init__(self, file: BinaryIO, path: str, position: Position) -> None:
+        if file.read(4).startswith(_WIDE_OPENINGS):
+            raise OSError(errno.EILSEQ, "it was saved as UTF-16 or UTF-32, and transcripts are UTF-8")
         self._file, self._path, self._position = file, path, position
-        self._wide = _wide_encoding(file.read(_TAIL_BYTES))
         self._recent = _bytes_before(file, position.offset)
         # Whatever is appended from now on brings an event of its own, and a busy file must not hold us forever.
         self._size = file.seek(0, io.SEEK_END)
@@ -89,28 +95,25 @@ class _Reader:
         size = min(BLOCK_BYTES, self._size - start)
         while size > 0:
             self._file.seek(start)
-            raw = self._file.read(size)
-            at_end = len(raw) < size or start + size == self._size
-            text = self._as_utf8(raw)
-            used, lines = _parse_block(text, chunk, at_end=at_end)
+            block = self._file.read(size)
+            at_end = len(block) < size or start + size == self._size
+            used, lines = _parse_block(block, chunk, at_end=at_end)
             if used:
-                if self._wide:
-                    used = len(text[:used].decode().encode(self._wide))
-                taken = memoryview(raw)[:used]
+                taken = memoryview(block)[:used]
                 return self._advance(chunk, used, lines, crc32(taken, self._position.checksum), taken)
             if at_end:
                 break
-            in_long_line = b"\n" not in text and b"\r" not in text
-            del raw, text
+            in_long_line = b"\n" not in block
+            del block
             size = self._line_end(start + (size if in_long_line else 2 * size)) - start
             if size > MAX_LINE_BYTES:
-                return self._pass_over(chunk, self._line_end(start) - start)
+                return self._skip_long_line(chunk, self._line_end(start) - start)
         return None
 
-    def _pass_over(self, chunk: Chunk, size: int) -> Chunk | None:
+    def _skip_long_line(self, chunk: Chunk, size: int) -> Chunk | None:
         start = self._position.offset
         last = _bytes_before(self._file, start + size)
-        if not self._as_utf8(last).endswith((b"\n", b"\r")):
+        if not last.endswith(b"\n"):
             return None
         chunk.skip(self._position.line + 1, TOO_LONG)
         checksum = _checksum(self._file, start, start + size, self._position.checksum)
@@ -122,30 +125,20 @@ class _Reader:
         chunk.position = self._position = Position(offset, line, checksum, crc32(self._recent))
         return chunk
 
-    def _as_utf8(self, raw: bytes) -> bytes:
-        return codecs.getincrementaldecoder(self._wide)("replace").decode(raw).encode() if self._wide else raw
-
     def _line_end(self, at: int) -> int:
         """The offset after the next line end, else the file's size."""
-        ends = [end.encode(self._wide or "ascii") for end in "\n\r"]
-        width = len(ends[0])
-        self._file.seek(at := at - at % width)
-        while at < self._size and (block := self._file.read(BLOCK_BYTES)):
-            for end in ends:
-                found = block.find(end)
-                while found > 0 and found % width:
-                    found = block.find(end, found + 1)
-                if found >= 0:
-                    return min(at + found + width, self._size)
+        self._file.seek(at)
+        while at < self._size and (block := self._file.readline(BLOCK_BYTES)):
             at += len(block)
-        return self._size
+            if block.endswith(b"\n"):
+                break
+        return min(at, self._size)
 
 
 def _parse_block(block: bytes, chunk: Chunk, *, at_end: bool) -> tuple[int, int]:
     """Put a block's finished records in the chunk; returns how many bytes and line ends they take."""
-    lines = _split_lines(block)
-    # The LF of a CRLF may be in the next block, unless this block was measured to end here.
-    finished = block.endswith(b"\n") or (block.endswith(b"\r") and (at_end or len(block) != BLOCK_BYTES))
+    lines = list(io.BytesIO(block))  # faster than `splitlines`, and a block of one line is not copied
+    finished = block.endswith(b"\n")
     if lines and not finished and not at_end:
         lines.pop()
         finished = True
@@ -160,42 +153,31 @@ def _parse_block(block: bytes, chunk: Chunk, *, at_end: bool) -> tuple[int, int]
             add(record)
             index += 1
             continue
-        after = _end_of_indented_record(lines, index) if line[:80].strip(b" \t\r\n\xef\xbb\xbf") == b"{" else index + 1
-        if line.startswith(b'{"') and record is None and len(line) <= LARGE_BYTES:
+        after = index + 1
+        if line.startswith(b'{"') and len(line) <= LARGE_BYTES:
             after = _end_of_broken_record(lines, index, at_end=at_end)
         if after > count:
             break
         found = salvage(b"".join(lines[index:after]))
         chunk.records += found.records
         unfinished = after == count and not finished
-        if loss := found.loss if unfinished else found.loss or found.loss_after:
-            chunk.skip(chunk.position.line + index + 1, loss)
-        elif record is not None and not found.records and not unfinished:
-            chunk.skip(chunk.position.line + index + 1, DAMAGED)
+        loss = found.loss if unfinished else found.loss or found.loss_after or _undecodable(line)
+        if loss or (record is not None and not found.records and not unfinished):
+            chunk.skip(chunk.position.line + index + 1, INDENTED if _INDENTED.match(line) else loss or DAMAGED)
         if unfinished:
             return sum(map(len, lines[:index])) + found.end, after - 1 if found.end else index
         index = after
     return sum(map(len, lines[:index])), index - (0 < index == count and not finished)
 
 
-def _split_lines(block: bytes) -> list[bytes]:
-    if b"\r" in block:
-        return block.splitlines(keepends=True)
-    return list(io.BytesIO(block))  # several times faster, and a block of one line is not copied
-
-
-def _end_of_indented_record(lines: list[bytes], first: int) -> int:
-    """The index after a pretty-printed record's last line; beyond the lines if it has not ended yet."""
-    margin = len(lines[first]) - len(lines[first].lstrip())
-    for index in range(first + 1, len(lines)):
-        content = lines[index].lstrip()
-        if content and len(lines[index]) - len(content) <= margin and content.rstrip() != b"}{":
-            return index + content.startswith(b"}")
-    return len(lines) + 1
+def _undecodable(line: bytes) -> str:
+    """The record is read all the same, with a replacement character for each such byte."""
+    is_utf8 = len(line) > LARGE_BYTES or line.decode(errors="ignore").encode() == line
+    return "" if is_utf8 else NOT_UTF8
 
 
 def _end_of_broken_record(lines: list[bytes], first: int, *, at_end: bool) -> int:
-    """The same for a record whose text holds raw line ends. One that is simply damaged ends with its line."""
+    """The index after a record whose text holds raw line ends; beyond the lines if it may not have ended yet."""
     after = first + 1
     while after < min(len(lines), first + _MAX_BROKEN_LINES) and not lines[after].startswith(b'{"'):
         after += 1
@@ -205,13 +187,6 @@ def _end_of_broken_record(lines: list[bytes], first: int, *, at_end: bool) -> in
         if after > first + 1 and load(b"".join(lines[first:after])):
             return after
     return first + 1
-
-
-def _wide_encoding(start: bytes) -> str:
-    """UTF-16 or UTF-32, as some editors save; empty for the encodings in which ASCII is one byte."""
-    # Asked about what follows any byte-order mark, it names the order, which reading from the middle needs.
-    encoding = json.detect_encoding(start[4:8])
-    return encoding if encoding != "utf-8" and "{" in start.decode(encoding, "ignore") else ""
 
 
 def _bytes_before(file: BinaryIO, offset: int) -> bytes:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
-from history_mcp.core.failures import ERROR_WORDS
+from history_mcp.core.long_output import error_lines, first_and_last
 from history_mcp.sources.jsontext import pieces, string
 
 Redact = Callable[[str], str]
@@ -12,11 +12,12 @@ Redact = Callable[[str], str]
 MAX_TOOL_CHARS = 100_000
 _END_CHARS = 40_000  # kept at each end of longer tool text
 _MARGIN_CHARS = 10_000  # masked along with an end and then dropped, so that no cut leaves half a secret
-_MAX_ERROR_LINES = 100
+_ERROR_CHARS = 10_000  # of the error lines from between the ends
 _MAX_ERROR_LINE_CHARS = 2_000
 _MAX_LABEL_CHARS = 300
 _MAX_PATH_CHARS = 4096
 
+_LONG_LINE = re.compile(rf"\n.{{{_MAX_ERROR_LINE_CHARS},}}")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ufeff]")
 _ORDINARY_BYTES = bytes({*range(0x20, 0x100), *b"\t\n"} - {0x7F, 0xC2})  # 0xC2 leads the C1 controls
@@ -88,14 +89,18 @@ def tool_text(texts: list[str], redact: Redact, tidy: Callable[[str], str] = str
 def streamed_tool_text(parts: Iterable[str], redact: Redact, tidy: Callable[[str], str] = str) -> str:
     """Like `tool_text`, for consecutive parts of a text that need not fit in memory."""
     window = _END_CHARS + _MARGIN_CHARS
-    head = tail = ""
-    total, errors = 0, _ErrorLines()
+    head = tail = unfinished = ""
+    total, errors = 0, list[str]()
     for part in map(clean, _gathered(parts)):
         total += len(part)
         room = window - len(head)
         head += part[:room]
         tail = (tail + part[room:])[-window:]
-        errors.read(part, known=head)
+        lines, _, unfinished = (unfinished[-_MAX_ERROR_LINE_CHARS:] + part).rpartition("\n")
+        # Only whole lines: a part of one could hold half a secret, which masking would not know.
+        whole = error_lines(_LONG_LINE.sub("", f"\n{lines}"), _MAX_ERROR_LINE_CHARS)
+        shown = set(head[: _END_CHARS // 2].split("\n"))
+        errors = first_and_last([*errors, *(line for line in whole if line not in shown)], _ERROR_CHARS)
     if total <= 2 * window:
         return prose(tidy(head + tail), redact)
     head, tail = (prose(tidy(end), redact) for end in (head, tail))
@@ -103,10 +108,10 @@ def streamed_tool_text(parts: Iterable[str], redact: Redact, tidy: Callable[[str
     # Ending on whole lines reads better, where that costs little.
     head = head[: max(head.rfind("\n", -200), 0) or None]
     tail = tail[tail.find("\n", 0, 200) + 1 :]
-    lines = [prose(tidy(line), redact)[:_MAX_LABEL_CHARS] for line in errors.found]
-    lines = [line for line in lines if line not in head and line not in tail]
+    errors = [prose(tidy(line), redact)[:_MAX_LABEL_CHARS] for line in errors]
+    errors = [line for line in errors if line not in head and line not in tail]
     note = f"[… about {total - len(head) - len(tail):,} characters left out"
-    middle = [f"{note}, but for these lines:", *lines, "…]"] if lines else [f"{note} …]"]
+    middle = [f"{note}, but for these lines:", *errors, "…]"] if errors else [f"{note} …]"]
     return "\n".join([head, *middle, tail]).strip()
 
 
@@ -120,32 +125,3 @@ def _gathered(parts: Iterable[str]) -> Iterator[str]:
             yield "".join(held)
             held, size = [], 0
     yield "".join(held)
-
-
-class _ErrorLines:
-    """The first and the last lines of a stream that look like errors, without repeats."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, None] = {}
-        self._last: dict[str, None] = {}
-        self._unfinished = ""
-
-    @property
-    def found(self) -> list[str]:
-        return [*self._first, *self._last]
-
-    def read(self, part: str, known: str) -> None:
-        text, _, unfinished = (self._unfinished + part).rpartition("\n")
-        self._unfinished = unfinished[: _MAX_ERROR_LINE_CHARS + 1]
-        lowered = text.lower()
-        if not (words := [word for word in ERROR_WORDS if word in lowered]):
-            return
-        shown = set(known[: _END_CHARS // 2].split("\n"))
-        looks_wrong = re.compile("|".join(words)).search
-        for line, lowered_line in zip(text.split("\n"), lowered.split("\n"), strict=True):
-            if len(line) > _MAX_ERROR_LINE_CHARS or not looks_wrong(lowered_line):
-                continue
-            if line not in shown and line not in self._first:
-                (self._first if len(self._first) < _MAX_ERROR_LINES // 2 else self._last)[line] = None
-                if len(self._last) > _MAX_ERROR_LINES // 2:
-                    del self._last[next(iter(self._last))]

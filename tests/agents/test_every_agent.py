@@ -218,8 +218,6 @@ SAVED_AS = {
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n \n")).encode(),
     "no final newline": lambda text: text.rstrip().encode(),
-    "UTF-16": lambda text: text.encode("utf-16"),
-    "cp1252": lambda text: text.encode("cp1252"),
 }
 
 

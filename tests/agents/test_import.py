@@ -143,12 +143,12 @@ def test_shards_in_zips_and_folders_and_a_members_name_is_no_path(box):
     assert list(box.root.parent.rglob("escaped.json")) == []
 
 
-@pytest.mark.parametrize("form", sorted(SAVED_AS.keys() - {"cp1252"}))
+@pytest.mark.parametrize("form", SAVED_AS)
 def test_an_export_reads_the_same_however_it_was_saved(box, form):
     chats = [chatgpt("chat-gpt", "café €5"), claude_ai("chat-claude", "café €5")]
     text = json.dumps(chats, indent=1, ensure_ascii=False)
     assert elements(saved(box, SAVED_AS[form](text))) == json.loads(text)
-    assert elements(saved(box, SAVED_AS[form](f"<script>var data = {text};</script>"))) == json.loads(text)
+    assert elements(saved(box, text.encode("utf-16"))) == json.loads(text)
 
 
 SOUND = json.dumps([chatgpt(f"chat-{number}", "the heron " * 50_000) for number in range(6)]).encode()

@@ -20,13 +20,7 @@ SAVED_AS = {
     "plain": lambda text: text.encode(),
     "no final newline": lambda text: text.rstrip().encode(),
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-    "CR": lambda text: text.replace("\n", "\r").encode(),
-    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 without a mark": lambda text: text.encode("utf-16-be"),
-    "UTF-32": lambda text: text.encode("utf-32"),
-    "cp1252": lambda text: text.encode("cp1252"),
     "joined": lambda text: text.replace("}\n{", "}{").encode(),
-    "trailing commas": lambda text: text.replace("  }\n}", "  },\n}").replace("}}\n", "},}\n").encode(),
 }
 
 
@@ -35,9 +29,9 @@ def line(talk, text, **fields):
     return json.dumps(record, ensure_ascii=False).encode()
 
 
-def resaved(talk, form, indent):
+def resaved(talk, form):
     records = map(json.loads, talk.path.read_bytes().splitlines())
-    return SAVED_AS[form]("".join(json.dumps(record, ensure_ascii=False, indent=indent) + "\n" for record in records))
+    return SAVED_AS[form]("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
 
 
 STEPS = [
@@ -58,14 +52,13 @@ STEPS = [
 @given(
     steps=st.lists(st.tuples(st.sampled_from(STEPS), WORDS), max_size=6),
     cuts=st.lists(st.floats(0, 1), max_size=8),
-    indent=st.sampled_from([None, 2]),
     block=st.sampled_from([64, 1000, 1 << 18]),
 )
-def test_any_split_of_any_saved_form_equals_one_clean_read(box, monkeypatch, form, steps, cuts, indent, block):
+def test_any_split_of_any_saved_form_equals_one_clean_read(box, monkeypatch, form, steps, cuts, block):
     talk = box.talk().user("Café €5")
     for step, text in steps:
         step(talk, text)
-    whole, data = batches(box, talk), resaved(talk, form, indent)
+    whole, data = batches(box, talk), resaved(talk, form)
     monkeypatch.setattr(lines, "BLOCK_BYTES", block)
     parts = []
     for size in [*sorted(int(cut * len(data)) for cut in cuts), len(data)]:
@@ -93,9 +86,28 @@ def test_damage_is_counted_with_its_place(box):
     talk.append(line(talk, "two").replace(b"two", b"t\xffo \\ud83d \xe2\x80\xa8!") + b"\n")
     talk.append(b'{"type":"user","message":' + b"[" * 400_000 + b"]" * 400_000 + b"}\n").user("three")
     [batch] = batches(box, talk)
-    assert [entry.text for entry in batch.entries] == ["one", "tÿo \ufffd \n!", "three"]
-    assert [(p.line, p.cause) for p in batch.problems] == [(3, "damaged record"), (5, "record nested too deeply")]
-    assert batch.skipped.total() == 2
+    assert [entry.text for entry in batch.entries] == ["one", "t\ufffdo \ufffd \n!", "three"]
+    assert [(p.line, p.cause) for p in batch.problems] == [
+        (3, "damaged record"),
+        (4, lines.NOT_UTF8),
+        (5, "record nested too deeply"),
+    ]
+    assert batch.skipped.total() == 3
+
+
+@pytest.mark.parametrize(
+    ("resave", "cause"),
+    [
+        (lambda text: text.encode("utf-16"), "saved as UTF-16"),
+        (lambda text: text.encode("utf-16-be"), "saved as UTF-16"),
+        (lambda text: text.encode("cp1252"), "bytes that are not UTF-8"),
+        (lambda text: json.dumps(json.loads(text), indent=2).encode() + b"\n", "JSON that is indented"),
+    ],
+)
+def test_doctor_names_the_cause_when_an_editor_has_saved_a_transcript(box, resave, cause):
+    talk = box.talk().user("Café €5")
+    talk.path.write_bytes(resave(line(talk, "Café €5").decode() + "\n"))
+    assert cause in box.run("doctor").stdout
 
 
 def test_messages_inside_a_torn_progress_record_stay_out(box):

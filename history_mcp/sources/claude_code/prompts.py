@@ -8,7 +8,6 @@ from uuid import NAMESPACE_URL, uuid5
 
 from history_mcp.core.batch import Position
 from history_mcp.core.batch import Prompt as Prompt
-from history_mcp.core.encoding import decode_text
 from history_mcp.core.model import Entry, Role
 from history_mcp.sources.claude_code.markup import Voice, interpret, without_markup
 from history_mcp.sources.claude_code.state import key_of
@@ -68,6 +67,6 @@ def _paste(paste: Record, cache: Path) -> str:
         with open_regular(cache / f"{name}.txt", follow_links=False) as file:
             too_large = file.seek(0, 2) > _MAX_PASTE_BYTES
             file.seek(0)
-            return "" if too_large else decode_text(file.read())
+            return "" if too_large else file.read().decode(errors="replace")
     except OSError:
         return ""

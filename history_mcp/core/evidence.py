@@ -1,0 +1,52 @@
+"""What a record shows of a file's content, beside the edit itself. Versions are rebuilt from this and checked by it."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from typing import Literal, Self
+
+MAX_FILE_CHARS = 1_000_000  # of one file or edit that is kept whole
+
+EvidenceKind = Literal[
+    "before",  # the whole file, just before the call
+    "after",  # the whole file, just after it
+    "copy",  # the whole file, from the coding agent's own backup
+    "read",  # lines that a tool read: all of them, unless `first_line` is set
+    "listing",  # like "read", but taken from numbered output, which may not show that it was cut short
+    "hunk",  # the checksum of some lines just after the call, from its patch
+]
+Gap = Literal["", "absent", "too large", "binary"]  # why a whole file has no text
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """One record's word on one file.
+
+    `text` is masked. It is None where the call's edits give it, and in a loaded `Message` wherever it is stored
+    apart: `Storage.file_contents` then has it under `hash`.
+    """
+
+    path: str
+    kind: EvidenceKind
+    text: str | None = None
+    hash: int = 0  # `content_hash` of the whole masked file, or a hunk's `lines_checksum`
+    first_line: int = 0  # counts from 1
+    line_count: int = 0  # of a hunk; for part of a file that was read, of the whole file if that is known
+    gap: Gap = ""
+    time: int = 0  # when a copy was made, in milliseconds, if that was not at its message
+
+    def masked(self, mask: Callable[[str], str]) -> Self:
+        text = self.text and mask(self.text)
+        is_new = text is not None and text != self.text and self.hash
+        return replace(self, path=mask(self.path), text=text, hash=content_hash(text or "") if is_new else self.hash)
+
+
+def content_hash(text: str) -> int:
+    """A signed 64-bit hash, which SQLite and PostgreSQL can both hold."""
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), "big", signed=True)
+
+
+def lines_checksum(lines: Iterable[str]) -> int:
+    """Ignores whitespace, since patches show tabs as spaces. It is too short to give away a secret in the lines."""
+    return zlib.crc32("\n".join("".join(line.split()) for line in lines).encode(errors="replace")) & 0xFFFF

@@ -1,0 +1,149 @@
+"""What Claude Code's records show of files: the text before an edit, patches, reads, and its own backups."""
+
+import ntpath
+import posixpath
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from history_mcp.core.edits import apply_edits
+from history_mcp.core.evidence import Evidence, lines_checksum
+from history_mcp.core.parts import Edit
+from history_mcp.sources.claude_code.markup import without_reminders
+from history_mcp.sources.claude_code.parser import Parser
+from history_mcp.sources.claude_code.state import key_of, remember
+from history_mcp.sources.jsontext import Record, mapping, string
+from history_mcp.sources.times import milliseconds
+
+BACKUP_RECORDS = frozenset({"file-history-snapshot", "file-history-delta"})
+
+_BACKUP_NAME = re.compile(r"\w{1,64}@v\d{1,9}", re.ASCII)
+_NUMBERED_LINE = re.compile(r" *(\d{1,9})[→\t](.*)")
+_READ_LINE_CHARS = 2_000  # Read cuts a longer line
+_READ_LINES = 2_000  # and stops after so many, unless it is told otherwise
+
+
+def note_call(parser: Parser, call: str, tool: str, arguments: Record) -> None:
+    """Remember what the result's record will not say. The call is the batch's last message."""
+    entry = parser.batch.entries[-1]
+    if entry.parts.edits:
+        remember(parser.state.file_calls, call, _key_of_edits(entry.parts.edits))
+    elif tool == "Read" and entry.files and not arguments.get("limit"):
+        remember(parser.state.file_calls, call, entry.files[0].path)
+
+
+def note_result(parser: Parser, call: str, tool: str, output: str, shown: str) -> None:
+    """Gather what a successful call's record shows. `shown` is the masked text of the message that will carry it."""
+    details, noted = mapping(parser.record.get("toolUseResult")), parser.state.file_calls.pop(call, "")
+    if tool in ("Edit", "MultiEdit", "Write") and (path := string(details.get("filePath"))):
+        _note_edit(parser, path, details, noted)
+    elif tool == "Read" and (read := _read(details) if details else _listing(noted, output)):
+        if max(map(len, (read.text or "").split("\n"))) < _READ_LINE_CHARS:
+            parser.files.read(parser.agent, read, shown)
+
+
+def note_backups(parser: Parser, record: Record) -> None:
+    """A snapshot lists every tracked file's latest backup, new or not. A delta names one, made during a call."""
+    state, is_delta = parser.state, "trackingPath" in record
+    snapshot = mapping(mapping(record.get("snapshot")).get("trackedFileBackups"))
+    for tracked, value in ({string(record["trackingPath"]): record.get("backup")} if is_delta else snapshot).items():
+        backup = mapping(value)
+        name, key = string(backup.get("backupFileName")), key_of(tracked)
+        path = _absolute(tracked, state.first_folder, string(backup.get("realParentDir")))
+        if path and _BACKUP_NAME.fullmatch(name) and state.backups.get(key) != name and (folder := _backups(parser)):
+            remember(state.backups, key, name)
+            parser.files.copied(path, folder / name, 0 if is_delta else milliseconds(backup.get("backupTime")) or 0)
+
+
+def _backups(parser: Parser) -> Path | None:
+    projects = next((folder for folder in Path(parser.transcript.path).parents if folder.name == "projects"), None)
+    folder = projects and projects.parent / "file-history" / parser.state.conversation
+    return None if folder is None or folder.is_symlink() else folder
+
+
+def _absolute(tracked: str, project: str, parent: str) -> str:
+    """A tracked path is relative to the folder that the conversation began in, if the file lies in it."""
+    paths = ntpath if "\\" in project + tracked + parent else posixpath
+    if paths.isabs(tracked):
+        return tracked
+    return paths.join(project, tracked) if project else parent and paths.join(parent, paths.basename(tracked))
+
+
+def _note_edit(parser: Parser, path: str, details: Record, called: str) -> None:
+    edits, hunks = _edits(path, details), _hunks(details.get("structuredPatch"))
+    before = details.get("originalFile", details.get("originalFileContents"))
+    before = before if isinstance(before, str) else None
+    is_write = bool(edits) and edits[0].operation == "write"
+    if details.get("type") == "create":
+        parser.files.created(path)
+        before = None
+    elif not before and edits and edits[0].old:  # an empty text then means that it was left out
+        before = None
+    after = apply_edits(before, edits) if edits else None
+    if after is not None and not is_write and not _agrees(after, hunks):
+        after = None  # as when deleting a line's text took its line end too
+    parser.files.edited(parser.agent, path, before, after, edits if _key_of_edits(edits) == called else ())
+    if after is None:
+        parser.files.patched(path, hunks)
+
+
+def _edits(path: str, details: Record) -> tuple[Edit, ...]:
+    """The edits as they were made. The person may have changed them, and the tool may have mended their quotes."""
+    if isinstance(content := details.get("content"), str):
+        return (Edit(path, "write", new=content),)
+    several = details.get("edits")
+    given = (
+        [(each.get("old_string"), each.get("new_string"), each.get("replace_all")) for each in map(mapping, several)]
+        if isinstance(several, list)
+        else [(details.get("oldString"), details.get("newString"), details.get("replaceAll"))]
+    )
+    edits = tuple(
+        Edit(path, old=old, new=new, replace_all=everywhere is True)
+        for old, new, everywhere in given
+        if isinstance(old, str) and isinstance(new, str)
+    )
+    return edits if len(edits) == len(given) else ()
+
+
+def _key_of_edits(edits: tuple[Edit, ...]) -> str:
+    return key_of("\0".join(f"{edit.operation} {edit.replace_all} {edit.old}\0{edit.new}" for edit in edits))
+
+
+def _hunks(patch: object) -> list[tuple[int, list[str]]]:
+    """Each hunk's lines as they stood after the edit, with the number of the first."""
+    found = []
+    for hunk in map(mapping, patch if isinstance(patch, list) else ()):
+        first, lines = hunk.get("newStart"), hunk.get("lines")
+        if type(first) is int and 0 < first < 1 << 31 and isinstance(lines, list):
+            found.append((first, [line[1:] for line in map(string, lines) if line[:1] in (" ", "+")]))
+    return found
+
+
+def _agrees(text: str, hunks: list[tuple[int, list[str]]]) -> bool:
+    lines = text.split("\n", max(first + len(shown) for first, shown in hunks)) if hunks else []
+    return all(
+        lines_checksum(lines[first - 1 : first - 1 + len(shown)]) == lines_checksum(shown)
+        for first, shown in hunks
+    )
+
+
+def _read(details: Record) -> Evidence | None:
+    file = mapping(details.get("file"))
+    path, text, first, total = (file.get(key) for key in ("filePath", "content", "startLine", "totalLines"))
+    if not (isinstance(path, str) and isinstance(text, str) and type(first) is int and type(total) is int):
+        return None
+    if first <= 1 and text.count("\n") + 1 == total and not file.get("truncatedByTokenCap"):
+        return Evidence(path, "read", text)
+    is_sound = text and 0 <= first <= total < 1 << 31 and not file.get("truncatedByTokenCap")
+    return Evidence(path, "read", text, first_line=max(first, 1), line_count=total) if is_sound else None
+
+
+def _listing(path: str, output: str) -> Evidence | None:
+    """A subagent's records have only the numbered lines that Claude saw."""
+    if not path or not (numbered := without_reminders(output).strip("\n")):
+        return None
+    lines = [found for line in numbered.split("\n") if (found := _NUMBERED_LINE.fullmatch(line))]
+    if len(lines) != numbered.count("\n") + 1 or int(lines[-1][1]) - int(lines[0][1]) + 1 != len(lines):
+        return None
+    read, first = Evidence(path, "listing", "\n".join(line[2] for line in lines)), int(lines[0][1])
+    return read if first <= 1 and len(lines) < _READ_LINES else replace(read, first_line=max(first, 1))

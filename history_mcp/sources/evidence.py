@@ -1,0 +1,140 @@
+"""Choosing what to keep of the files that records show: each text once, masked, and none that its edits give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from history_mcp.core.edits import apply_edits
+from history_mcp.core.evidence import MAX_FILE_CHARS, Evidence, EvidenceKind, Gap, content_hash, lines_checksum
+from history_mcp.core.parts import Edit
+from history_mcp.sources.files import open_regular
+from history_mcp.sources.jsontext import LongText
+from history_mcp.sources.text import Redact, file_text
+
+_MAX_REMEMBERED = 128
+_MAX_HUNKS = 20
+_CONTEXT_CHARS = 300  # around an edit, in which the name that makes its new text a secret may stand
+_MAX_BYTES_A_CHARACTER = 4
+
+
+@dataclass(slots=True)
+class FileMemory:
+    """What must outlast a batch. It is stored with the transcript's position, so it is bounded and holds no text."""
+
+    # Hash of a thread and a path -> the hash of the file's last known text, and whether that is free of secrets.
+    known: dict[str, tuple[int, bool]] = field(default_factory=dict)
+    # Masked path, backup file and time of the copies that wait for a message to carry them.
+    copies: list[tuple[str, str, int]] = field(default_factory=list)
+
+
+class FileRecorder:
+    """Gathers the evidence for the next message. A text that the thread has shown already is not masked again."""
+
+    def __init__(self, redact: Redact) -> None:
+        self._redact = redact
+        self.memory = FileMemory()  # a reader that goes on from a position puts its own here
+        self._gathered: list[Evidence] = []
+
+    def take(self) -> tuple[Evidence, ...]:
+        copies = [found for copy in self.memory.copies if (found := self._read_copy(*copy))]
+        taken = (*copies, *self._gathered)
+        self.memory.copies.clear()
+        self._gathered.clear()
+        return taken
+
+    def edited(self, thread: str, path: str, before: str | None, after: str | None, edits: Sequence[Edit]) -> None:
+        """A call changed a file. `edits` are the call's own, as they were stored; None stands for an unknown text."""
+        key = _key(thread, path)
+        known = self.memory.known.pop(key, None)
+        masked_before = None
+        if before is not None and not self._is_left_out(path, "before", before):
+            is_known = known is not None and known[0] == content_hash(before)
+            masked_before = before if is_known and known and known[1] else file_text(before, self._redact)
+            if not is_known:
+                self._add(Evidence(path, "before", masked_before, content_hash(masked_before)))
+        if after is None or self._is_left_out(path, "after", after):
+            return
+        replayed = apply_edits(masked_before, edits) if edits else None
+        is_clean = replayed == after and masked_before == before and self._adds_no_secret(after, edits)
+        masked = after if is_clean else file_text(after, self._redact)
+        masked_hash = content_hash(masked)
+        self._add(Evidence(path, "after", None if replayed == masked else masked, masked_hash))
+        self._remember(key, masked_hash if masked == after else content_hash(after), is_clean=masked == after)
+
+    def created(self, path: str) -> None:
+        """The file did not exist before the call."""
+        self._add(Evidence(path, "before", gap="absent"))
+
+    def patched(self, path: str, hunks: Sequence[tuple[int, list[str]]]) -> None:
+        """Some of a file's lines just after a call, each stretch with the number of its first."""
+        for first, lines in hunks[:_MAX_HUNKS]:
+            self._add(Evidence(path, "hunk", hash=lines_checksum(lines), first_line=first, line_count=len(lines)))
+
+    def read(self, thread: str, read: Evidence, shown: str) -> None:
+        """A tool read the unmasked `read.text`. `shown` is its message's masked text, which mostly holds all of it."""
+        text = read.text or ""
+        if _gap(text):
+            return
+        masked = text if text.strip(" \t\n") in shown else file_text(text, self._redact)
+        if not read.first_line:
+            read = replace(read, hash=content_hash(masked))
+            if read.kind == "read":
+                raw_hash = read.hash if masked == text else content_hash(text)
+                self._remember(_key(thread, read.path), raw_hash, is_clean=masked == text)
+        elif masked.strip() not in shown:
+            return  # a part is not worth a copy of its own
+        self._add(replace(read, text=masked))
+
+    def copied(self, path: str, backup: Path, time: int) -> None:
+        """The coding agent made a copy of a file. With no time, it did so just before the next message."""
+        if len(self.memory.copies) < _MAX_REMEMBERED:
+            self.memory.copies.append((self._redact(path), str(backup), time))
+
+    def _read_copy(self, path: str, backup: str, time: int) -> Evidence | None:
+        limit = MAX_FILE_CHARS * _MAX_BYTES_A_CHARACTER
+        try:
+            with open_regular(backup, follow_links=False) as file:
+                data = file.read(limit + 1)
+            text = data.decode() if len(data) <= limit else ""
+        except OSError:
+            return None
+        except UnicodeDecodeError:
+            return Evidence(path, "copy", gap="binary", time=time)
+        if gap := "too large" if len(data) > limit else _gap(text):
+            return Evidence(path, "copy", gap=gap, time=time)
+        masked = file_text(text, self._redact)
+        return Evidence(path, "copy", masked, content_hash(masked), time=time)
+
+    def _adds_no_secret(self, after: str, edits: Sequence[Edit]) -> bool:
+        """Masking only the lines around one replacement costs a small part of masking the file."""
+        (edit, *more) = edits
+        if more or edit.operation != "replace" or not edit.new or after.count(edit.new) != 1:
+            return False
+        start = after.find(edit.new)
+        end = after.find("\n", start + len(edit.new) + _CONTEXT_CHARS)
+        around = after[after.rfind("\n", 0, max(start - _CONTEXT_CHARS, 0)) + 1 : end if end > 0 else None]
+        return file_text(around, self._redact) == around
+
+    def _is_left_out(self, path: str, kind: EvidenceKind, text: str) -> bool:
+        if gap := _gap(text):
+            self._add(Evidence(path, kind, gap=gap))
+        return bool(gap)
+
+    def _add(self, evidence: Evidence) -> None:
+        self._gathered.append(replace(evidence, path=self._redact(evidence.path)))
+
+    def _remember(self, key: str, text_hash: int, *, is_clean: bool) -> None:
+        known = self.memory.known
+        known[key] = (text_hash, is_clean)
+        if len(known) > _MAX_REMEMBERED:
+            del known[next(iter(known))]
+
+
+def _key(thread: str, path: str) -> str:
+    return f"{content_hash(f'{thread} {path}') % (1 << 48):x}"
+
+
+def _gap(text: str) -> Gap:
+    if isinstance(text, LongText) or len(text) > MAX_FILE_CHARS:
+        return "too large"
+    return "binary" if "\0" in text else ""

@@ -43,8 +43,8 @@ class Evidence:
 
 
 def content_hash(text: str) -> int:
-    """A signed 64-bit hash, which SQLite and PostgreSQL can both hold."""
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), "big", signed=True)
+    """Seven bytes: the store uses it as a row's id, and a rescue reads no longer ones."""
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=7).digest())
 
 
 def lines_checksum(lines: Iterable[str]) -> int:

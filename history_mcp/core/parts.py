@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from history_mcp.core.evidence import Evidence
+
 # "replace" puts `new` for `old`. "write" makes `new` the whole file. "patch" has the hunks of a patch in `new`.
 Operation = Literal["replace", "write", "patch", "delete"]
 
@@ -52,6 +54,7 @@ class Parts:
     questions: tuple[Question, ...] = ()
     todos: tuple[Todo, ...] = ()
     replaces_todos: bool = False  # `todos` is the whole list, not a change to it
+    evidence: tuple[Evidence, ...] = ()  # what its record shows of files
 
     def __bool__(self) -> bool:
         return self != NO_PARTS
@@ -74,6 +77,7 @@ class Parts:
                 for q in self.questions
             ),
             todos=tuple(Todo(mask(todo.text), mask(todo.status), mask(todo.id)) for todo in self.todos),
+            evidence=tuple(each.masked(in_file) for each in self.evidence),
         )
 
 

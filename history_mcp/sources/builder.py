@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from history_mcp.core.batch import Batch
+from history_mcp.core.evidence import MAX_FILE_CHARS
 from history_mcp.core.model import Action, Entry, FileUse, Outcome, Role, Title, TitleKind, Tokens, Usage
 from history_mcp.core.parts import NO_PARTS, Edit, Parts
+from history_mcp.sources.evidence import FileRecorder
 from history_mcp.sources.jsontext import LongText, identifier
 from history_mcp.sources.text import Redact, file_text, label, long_prose, prose, streamed_tool_text, tool_text
 
 Tidy = Callable[[str], str]
 
-MAX_FILE_CHARS = 1_000_000  # of one file or edit that is kept whole
 _MAX_TOKENS = 1 << 40  # a larger count is damage, and sums of such counts would overflow
 
 
@@ -32,6 +33,7 @@ class Builder:
         self.branch = ""  # as the record has it
         self.undone = False
         self.compacted: list[str] = []  # threads that were compacted since their last message
+        self.files = FileRecorder(redact)
         self._names: dict[str, str] = {}
 
     def mask(self, text: str) -> Masked:
@@ -88,6 +90,8 @@ class Builder:
         entry = Entry(role, text, self.time, origin, self.agent, branch, tool, tuple(files), action, call, outcome)
         entry.undone, entry.compacted = self.undone, compacted
         entry.parts = parts if parts is NO_PARTS else self._mask_parts(parts, text)
+        if evidence := self.files.take():
+            entry.parts = replace(entry.parts, evidence=evidence)
         self.batch.entries.append(entry)
 
     def _mask_parts(self, parts: Parts, text: str) -> Parts:

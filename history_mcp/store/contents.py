@@ -9,7 +9,6 @@ from typing import NamedTuple
 import orjson
 
 from history_mcp.core.evidence import Evidence
-from history_mcp.core.model import stable_hash
 from history_mcp.core.parts import Parts
 from history_mcp.core.paths import folded, last_part
 
@@ -19,13 +18,13 @@ _COMPRESSION_LEVEL = 4
 class EvidenceRow(NamedTuple):
     """Says that a message has evidence on a file, and holds a text that is stored apart from the message."""
 
-    name: int  # `name_hash` of the file's path
+    name: str  # `evidence_name` of the file's path
     content: int = 0  # the text's hash, or 0 for none
     body: bytes = b""
 
 
-def name_hash(path: str) -> int:
-    return stable_hash(folded(last_part(path)))
+def evidence_name(path: str) -> str:
+    return folded(last_part(path))
 
 
 def is_stored_apart(evidence: Evidence, message_text: str) -> bool:
@@ -40,10 +39,10 @@ def split_contents(parts: Parts, message_text: str) -> tuple[Parts, tuple[Eviden
     kept, rows = [], []
     for each in parts.evidence:
         if each.text is not None and is_stored_apart(each, message_text):
-            rows.append(EvidenceRow(name_hash(each.path), each.hash, zlib.compress(each.text.encode(), _COMPRESSION_LEVEL)))
+            rows.append(EvidenceRow(evidence_name(each.path), each.hash, zlib.compress(each.text.encode(), _COMPRESSION_LEVEL)))
             kept.append(replace(each, text=None))
         else:
-            rows.append(EvidenceRow(name_hash(each.path)))
+            rows.append(EvidenceRow(evidence_name(each.path)))
             kept.append(each)
     return replace(parts, evidence=tuple(kept)), tuple(rows)
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import orjson
 
+from history_mcp.core.evidence import Evidence
 from history_mcp.core.parts import NO_PARTS, Edit, Parts, Question, Todo
 
 _SHORTEST_REFERENCE = 20  # characters; a reference to less would be longer than the text itself
 _REFERENCE = "@"  # the key of [leading whitespace, start, end, trailing whitespace]
-_MEMBER_TYPES = {"edits": Edit, "questions": Question, "todos": Todo}
+_MEMBER_TYPES = {"edits": Edit, "questions": Question, "todos": Todo, "evidence": Evidence}
 
 
 def pack_parts(parts: Parts, text: str) -> bytes | None:

@@ -12,6 +12,7 @@ import orjson
 from history_mcp.core.errors import DamagedStoreError
 from history_mcp.core.exclusion import is_excluded
 from history_mcp.core.model import Action, Commit, Conversation, Message, Outcome, PullRequest, Role, Thread
+from history_mcp.store.contents import evidence_name, load_contents
 from history_mcp.store.database import Database
 from history_mcp.store.feed import Head, StoredMessage
 from history_mcp.store.messages import file_name, moment, unpack
@@ -224,6 +225,17 @@ class LocalStorage:
                 (wanted if name.isascii() else "",),  # SQLite knows the case of no other letters
             )
             return [FileTouch(m, key, path, bool(edited)) for m, key, path, edited in rows if wanted in path.casefold()]
+
+    @again_if_damaged
+    def file_evidence(self, name: str) -> list[int]:
+        with self._database.connection() as sql:
+            rows = sql.execute("SELECT DISTINCT message FROM file_evidence WHERE name = ?", (evidence_name(name),))
+            return [message for (message,) in rows]
+
+    @again_if_damaged
+    def file_contents(self, hashes: Collection[int]) -> dict[int, str]:
+        with self._database.connection() as sql:
+            return load_contents(sql, hashes)
 
     @again_if_damaged
     def of_kind(self, kind: str) -> dict[int, Outcome]:

@@ -110,6 +110,14 @@ class Storage(Protocol):
         """Tool calls that named a path with `name` anywhere in it, ignoring case."""
         ...
 
+    def file_evidence(self, name: str) -> list[int]:
+        """Ids of the messages whose parts have evidence on a file with this last path component, visible or not."""
+        ...
+
+    def file_contents(self, hashes: Collection[int]) -> dict[int, str]:
+        """Those texts of files that are stored apart from their messages, by `Evidence.hash`."""
+        ...
+
     def of_kind(self, kind: str) -> dict[int, Outcome]:
         """The outcome of each message of one of the KINDS, by id, visible or not."""
         ...

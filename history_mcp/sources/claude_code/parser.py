@@ -23,7 +23,7 @@ class Parser(Builder):
     def __init__(self, transcript: Transcript, state: ParserState, batch: Batch, redact: Redact) -> None:
         super().__init__(batch, redact)
         self.transcript, self.state, self.agent = transcript, state, transcript.agent
-        self.compacted = state.compacted
+        self.compacted, self.files.memory = state.compacted, state.files
         self.nearby: list[Record] = []  # the records that were read together with the current one
         self.record: Record = {}
         self._cwd: object = None
@@ -88,7 +88,7 @@ class Parser(Builder):
     def note_folder(self, cwd: str) -> None:
         """A file that was moved lies in the folder of another project than its first records name."""
         state, batch = self.state, self.batch
-        batch.cwd = batch.cwd or cwd
+        batch.cwd, state.first_folder = batch.cwd or cwd, state.first_folder or cwd
         if not cwd or state.placed or self.transcript.agent:
             return
         for folder in _with_parents(cwd):

@@ -7,6 +7,7 @@ from pathlib import Path
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.failures import mark_hidden_failures
 from history_mcp.core.model import TitleKind
+from history_mcp.sources.claude_code.files import BACKUP_RECORDS, note_backups
 from history_mcp.sources.claude_code.layout import REBUILT
 from history_mcp.sources.claude_code.markup import without_injections
 from history_mcp.sources.claude_code.outputs import loads_tools, texts_of
@@ -35,7 +36,7 @@ _TITLES: dict[str, tuple[TitleKind, str]] = {
     "summary": ("summary", "summary"),
 }
 _HOUSEKEEPING = frozenset(
-    {"file-history-snapshot", "file-history-delta", "last-prompt", "permission-mode", "mode", "bridge-session"}
+    {"last-prompt", "permission-mode", "mode", "bridge-session"}
     | {"agent-name", "frame-link", "fork-context-ref", "tag", "content-replacement", "ended-by-model"}
     | {"api-request", "api-request-blob", "api-request-route", "api-request-shape", "atis-latch", "call-started"}
     | {"cost-state", "tools-used"}
@@ -144,6 +145,8 @@ def _read_unchained(parser: Parser, kind: str, record: Record) -> None:
         if text.strip() and (leaf or not parser.transcript.agent):
             parser.title(title_kind, text, leaf)
             state.renamed |= title_kind == "custom"
+    elif kind in BACKUP_RECORDS:
+        note_backups(parser, record)
     elif kind == "queue-operation":
         read_queue_operation(parser, record)
     elif kind == "worktree-state":

@@ -9,6 +9,7 @@ from history_mcp.sources.claude_code.calls import (
     files_named,
     parts_of_result,
 )
+from history_mcp.sources.claude_code.files import note_call, note_result
 from history_mcp.sources.claude_code.outputs import (
     DECLINED,
     INTERRUPTED,
@@ -81,6 +82,7 @@ def _call(parser: Parser, block: Record) -> None:
     remember(state.calls, call, (tool, action))
     parser.release()
     parser.call(call, tool, action, describe_call(tool, arguments), files, parts_of_call(tool, action, arguments))
+    note_call(parser, call, tool, arguments)
 
 
 def read_result(parser: Parser, block: Record) -> None:
@@ -114,6 +116,8 @@ def read_result(parser: Parser, block: Record) -> None:
             parser.speak(Role.RECAP, plan, [], "plan", outcome="approved")
         text = spilled_output(first, parser.spill_folder, parser) or output_text(tool, texts, parser, failed=failed)
         parser.release()
+        if text and outcome == "ok":
+            note_result(parser, call, tool, first, text)
         role, parts = Role.ERROR if failed else Role.OUTPUT, parts_of_result(tool, action, details)
         parser.add(role, text, tool=tool, action=action, call=call, outcome=outcome, parts=parts)
         parser.settle(call, outcome)

@@ -6,6 +6,7 @@ from typing import Self, TypeVar
 import orjson
 
 from history_mcp.core.model import Action, Outcome, stable_hash
+from history_mcp.sources.evidence import FileMemory
 from history_mcp.sources.jsontext import Record, identifier
 
 _Value = TypeVar("_Value")
@@ -143,12 +144,17 @@ class ParserState:
     muted: dict[str, bool] = field(default_factory=dict)  # threads in a turn that is no conversation
     compacted: list[str] = field(default_factory=list)  # threads that were compacted since their last message
     held: list[tuple[str, str, int, str]] | None = None  # role, text, time, origin: replies that may be a warm-up's
+    first_folder: str = ""
+    file_calls: dict[str, str] = field(default_factory=dict)  # unanswered call -> hash of its edits, or the path it reads
+    backups: dict[str, str] = field(default_factory=dict)  # hash of a tracked path -> its latest backup's name
+    files: FileMemory = field(default_factory=FileMemory)
     turns: Turns = field(default_factory=Turns)
     inbox: Inbox = field(default_factory=Inbox)
 
     @classmethod
     def load(cls, data: bytes) -> Self:
         values = orjson.loads(data or b"{}")
+        values["files"] = FileMemory(**values.get("files", {}))
         return cls(**values | {"inbox": Inbox(**values.get("inbox", {})), "turns": Turns(**values.get("turns", {}))})
 
     def dump(self) -> bytes:

@@ -1,0 +1,253 @@
+"""One file's versions, from its steps. A replayed text stands only while every record that can check it agrees."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from history_mcp.core.edits import apply_edits
+from history_mcp.core.evidence import MAX_FILE_CHARS, Evidence, content_hash, lines_checksum
+from history_mcp.core.parts import Edit
+from history_mcp.masking import MARK
+from history_mcp.search.files.results import Basis, VersionKind
+from history_mcp.search.files.steps import Step
+
+_SOURCES = {
+    "before": "the text that the edit's record says it started from",
+    "copy": "the coding agent's own backup of the file",
+    "read": "a read of the whole file",
+    "listing": "the numbered lines of a read, which may have been cut short",
+}
+_GAPS = {
+    "too large": f"it was not kept, since it has over {MAX_FILE_CHARS:,} characters",
+    "binary": "it was not kept, since it is binary or not UTF-8",
+    "absent": "it did not exist",
+}
+_UNRECORDED = "something else changed the file"
+_TOOLS_THAT_DELETE_LINE_ENDS = ("Edit", "MultiEdit")
+
+
+@dataclass(eq=False)
+class Revision:
+    """A version while it is worked out. Most hold only their edits, so that many of a large file take little room."""
+
+    step: Step
+    kind: VersionKind
+    basis: Basis
+    origin: str
+    whole: str | None = None
+    parent: "Revision | None" = None  # the one that `edits` apply to
+    edits: Sequence[Edit] = ()
+    masked_lines: tuple[int, ...] = ()
+    start_basis: Basis = "unknown"  # of a change: how sure it is that the revision before is what it started from
+
+    @property
+    def is_known(self) -> bool:
+        return self.basis in ("recorded", "replayed")
+
+    def text(self) -> str | None:
+        chain = [self]
+        while chain[-1].whole is None and (parent := chain[-1].parent):
+            chain.append(parent)
+        edits = [edit for each in reversed(chain[:-1]) for edit in each.edits]
+        return apply_edits(chain[-1].whole, edits) if self.is_known else None
+
+
+class Replay:
+    """`contents` has the texts that are stored apart. `moved_text` gives the file that a step moved here."""
+
+    def __init__(self, contents: Mapping[int, str], moved_text: Callable[[Step], str | None]) -> None:
+        self._contents, self._moved_text = contents, moved_text
+        self.revisions: list[Revision] = []
+        self._text: str | None = None  # of the last revision
+        self._seen_by: dict[tuple[int, str], str] = {}  # the text that each thread last knew
+        self._lines_read: dict[int, str] = {}  # by number, since the file last changed
+
+    def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, str | None, str | None]]:
+        """Yields each change with the file's text before and after it, as far as those are known."""
+        for step in steps:
+            for evidence in step.evidence:
+                if evidence.kind in ("before", "copy"):
+                    self._see(step, evidence)
+            if step.is_change:
+                before = self._change(step)
+                yield step, before, self._text
+            for evidence in step.evidence:
+                if evidence.kind in ("read", "listing"):
+                    self._see_part(step, evidence) if evidence.first_line else self._see(step, evidence)
+
+    def _see(self, step: Step, evidence: Evidence) -> None:
+        """A record has the whole file."""
+        text, last = self._text_of(evidence), self.revisions[-1] if self.revisions else None
+        if text is None:
+            basis: Basis = "absent" if evidence.gap == "absent" else "unknown"
+            if not (last and last.basis == basis == "absent"):
+                self._add(Revision(step, "found", basis, _GAPS.get(evidence.gap, "its text was lost from the store")))
+            return
+        if evidence.kind == "listing":
+            if self._text is None or _plain(self._text).rstrip("\n") != _plain(text).rstrip("\n"):
+                self._contradict(step)
+                self._add(Revision(step, "found", "replayed", _SOURCES["listing"], text), text)
+            return
+        if evidence.kind != "copy":
+            self._seen_by[step.thread] = text
+        if last is None or self._text is None or _plain(self._text) != _plain(text):
+            self._contradict(step)
+            self._add(Revision(step, "found", "recorded", _SOURCES[evidence.kind], text), text)
+            return
+        if last.basis == "replayed":
+            last.basis, last.origin = "recorded", f"a replay of the edits, confirmed by {_SOURCES[evidence.kind]}"
+        if evidence.kind == "copy" and text != self._text:  # only a backup has the true line ends
+            last.whole = self._text = text
+
+    def _see_part(self, step: Step, read: Evidence) -> None:
+        shown = _plain(read.text or "").split("\n")
+        if self._text is not None:
+            lines = _plain(self._text).split("\n")
+            held = lines[read.first_line - 1 : read.first_line - 1 + len(shown)]
+            is_alike = all(a == b or MARK in a + b for a, b in zip(held, shown, strict=False))
+            if is_alike and len(held) >= len(shown) - 1 and read.line_count in (0, len(lines)):
+                return
+            self._contradict(step)
+            self._add(Revision(step, "found", "unknown", f"a read of some lines shows that {_UNRECORDED}"))
+        numbered = dict(enumerate(shown, read.first_line))
+        if any(self._lines_read.get(number, line) != line for number, line in numbered.items()):
+            self._lines_read = {}
+        self._lines_read |= numbered
+        if read.line_count and sorted(self._lines_read) == list(range(1, min(read.line_count, MAX_FILE_CHARS) + 1)):
+            text = "\n".join(line for _, line in sorted(self._lines_read.items()))
+            self._add(Revision(step, "found", "replayed", "several reads of its parts, joined", text), text)
+
+    def _change(self, step: Step) -> str | None:
+        """Add the revision that a change made. Returns the text that it started from."""
+        after = next((each for each in step.evidence if each.kind == "after"), None)
+        if step.moved_from:
+            self._text = self._moved_text(step)
+        elif after and not any(each.kind == "before" for each in step.evidence):
+            self._return_to_seen(step, after)
+        before = self._text
+        revision, text = (after and self._recorded(step, after)) or self._replayed(step)
+        if step.moved_from:
+            revision.whole, revision.start_basis = text, "unknown"
+        elif after or any(each.kind in ("before", "copy") for each in step.evidence):
+            is_shown = revision.parent or any(each.kind in ("before", "copy") for each in step.evidence)
+            revision.start_basis = "recorded" if is_shown else revision.start_basis
+        if text is not None and after:
+            self._seen_by[step.thread] = text
+        self._add(revision, text)
+        return before
+
+    def _return_to_seen(self, step: Step, after: Evidence) -> None:
+        """A record leaves out a starting text that its thread has shown, though others may have had theirs since."""
+        seen = self._seen_by.get(step.thread)
+        if seen is None or _plain(seen) == _plain(self._text or "") or step.edits[:1] and step.edits[0].operation == "write":
+            return
+        if (text := apply_edits(seen, step.edits)) is not None and content_hash(text) == after.hash:
+            self._add(Revision(step, "found", "recorded", _SOURCES["before"], seen), seen)
+
+    def _recorded(self, step: Step, after: Evidence) -> tuple[Revision, str | None] | None:
+        kind = _kind(step)
+        if after.gap:
+            return Revision(step, kind, "unknown", _GAPS[after.gap]), None
+        origin = "the text that was written" if kind == "write" else "the edit's record of the whole file"
+        text = apply_edits(self._text, step.edits) if step.edits else None
+        if text is not None and after.hash in (content_hash(text), "\r" in text and content_hash(_plain(text))):
+            if kind == "write":
+                return Revision(step, kind, "recorded", origin, text, start_basis="replayed"), text
+            return Revision(step, kind, "recorded", origin, parent=self._last(), edits=step.edits), text
+        if (text := self._text_of(after)) is not None:
+            return Revision(step, kind, "recorded", origin, text, start_basis="replayed"), text
+        return None
+
+    def _replayed(self, step: Step) -> tuple[Revision, str | None]:
+        kind, last = _kind(step), self._last()
+        if obstacle := _obstacle(step):
+            return Revision(step, kind, "unknown", obstacle, start_basis="replayed"), None
+        if kind == "delete":
+            moved = step.edits[-1].moved_to
+            origin = f"it was moved to {moved}" if moved else "it was deleted"
+            return Revision(step, kind, "absent", origin, start_basis="replayed"), None
+        hunks = [each for each in step.evidence if each.kind == "hunk"]
+        for edits in _readings(step, self._text):
+            if (text := apply_edits(self._text, edits)) is None or not _fits(text, hunks):
+                continue
+            if kind == "write" or self._text is None:
+                is_sure = len(edits) == 1 and not edits[0].approximate and "__" not in step.message.tool
+                origin = "the text that was written" + ("" if is_sure else ", as far as the call's words show it")
+                return Revision(step, kind, "recorded" if is_sure else "replayed", origin, text, start_basis="replayed"), text
+            origin = "a replay of the edits on an earlier text" + (", checked against the patch" if hunks else "")
+            revision = Revision(step, kind, "replayed", origin, parent=last, edits=edits, start_basis="replayed")
+            if last and last.step.thread == step.thread and last.step.message.number + 3 >= step.message.number:
+                revision.start_basis = last.basis
+            return revision, text
+        if self._text is None:
+            is_left_out = last is not None and last.origin in (_GAPS["too large"], _GAPS["binary"])
+            why = last.origin if last and is_left_out else "the text that the edit started from is not known"
+            return Revision(step, kind, "unknown", why), None
+        self._contradict(step)
+        return Revision(step, kind, "unknown", f"the edit does not fit the text before it, so {_UNRECORDED}"), None
+
+    def _contradict(self, step: Step) -> None:
+        """The file is not as we had it. If that rested on this conversation's replay, the replay may be the fault."""
+        last = self._last()
+        if last and last.basis == "replayed" and last.step.message.conversation == step.message.conversation:
+            last.basis = "unknown"
+            last.origin = f"a replay of the edits disagrees with message {step.message.number}, so {_UNRECORDED}"
+
+    def _last(self) -> Revision | None:
+        return self.revisions[-1] if self.revisions else None
+
+    def _text_of(self, evidence: Evidence) -> str | None:
+        return self._contents.get(evidence.hash) if evidence.text is None else evidence.text
+
+    def _add(self, revision: Revision, text: str | None = None) -> None:
+        if text and MARK in text:
+            revision.masked_lines = tuple(n for n, line in enumerate(text.split("\n"), 1) if MARK in line)
+        self.revisions.append(revision)
+        self._text, self._lines_read = text, {}
+
+
+def _kind(step: Step) -> VersionKind:
+    operations = [edit.operation for edit in step.edits]
+    if step.message.action == "command":
+        return "command"
+    return "delete" if operations[-1:] == ["delete"] else "write" if "write" in operations else "edit"
+
+
+def _obstacle(step: Step) -> str:
+    """Why a change cannot be replayed, whatever it started from."""
+    call = step.message
+    if call.action == "command":
+        return "a command may have changed, moved or deleted it"
+    if any(edit.too_large for edit in step.edits):
+        return _GAPS["too large"]
+    if any("\0" in edit.new for edit in step.edits):
+        return _GAPS["binary"]
+    # Another server's tool may take `content` and append it, or put it somewhere else.
+    is_doubtful = "__" in call.tool and _kind(step) == "write" and "write" not in call.tool.rpartition("__")[2].lower()
+    if not step.edits or is_doubtful:
+        return f"what {call.tool} did to it cannot be replayed"
+    return "" if call.outcome == "ok" else "no record says whether the call was carried out"
+
+
+def _readings(step: Step, text: str | None) -> Iterator[Sequence[Edit]]:
+    """What the tool may have done, the likeliest first. Where Claude Code deletes a line's text, the line goes."""
+    if text and step.message.tool in _TOOLS_THAT_DELETE_LINE_ENDS and not all(edit.new for edit in step.edits):
+        yield [
+            replace(edit, old=f"{edit.old}\n")
+            if not edit.new and not edit.old.endswith("\n") and f"{edit.old}\n" in _plain(text)
+            else edit
+            for edit in step.edits
+        ]
+    yield step.edits
+
+
+def _fits(text: str, hunks: Sequence[Evidence]) -> bool:
+    lines = text.split("\n") if hunks else []
+    for hunk in hunks:
+        held = lines[hunk.first_line - 1 : hunk.first_line - 1 + hunk.line_count]
+        if lines_checksum(held) != hunk.hash and not any(MARK in line for line in held):
+            return False
+    return True
+
+
+def _plain(text: str) -> str:
+    return text.replace("\r\n", "\n") if "\r" in text else text

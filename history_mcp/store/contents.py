@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import orjson
 
-from history_mcp.core.evidence import Evidence
+from history_mcp.core.evidence import Evidence, content_hash
 from history_mcp.core.parts import Parts
 from history_mcp.core.paths import folded, last_part
 
@@ -39,7 +39,9 @@ def split_contents(parts: Parts, message_text: str) -> tuple[Parts, tuple[Eviden
     kept, rows = [], []
     for each in parts.evidence:
         if each.text is not None and is_stored_apart(each, message_text):
-            rows.append(EvidenceRow(evidence_name(each.path), each.hash, zlib.compress(each.text.encode(), _COMPRESSION_LEVEL)))
+            rows.append(
+                EvidenceRow(evidence_name(each.path), each.hash, zlib.compress(each.text.encode(), _COMPRESSION_LEVEL))
+            )
             kept.append(replace(each, text=None))
         else:
             rows.append(EvidenceRow(evidence_name(each.path)))
@@ -62,6 +64,13 @@ def with_contents(sql: sqlite3.Connection, message: int, parts: Parts) -> Parts:
     texts = load_contents(sql, [content for (content,) in own])
     evidence = (replace(each, text=texts[each.hash]) if each.hash in texts else each for each in parts.evidence)
     return replace(parts, evidence=tuple(evidence))
+
+
+def is_intact(content: int, body: bytes) -> bool:
+    try:
+        return content_hash(zlib.decompress(body).decode()) == content
+    except (zlib.error, UnicodeError):
+        return False
 
 
 def load_contents(sql: sqlite3.Connection, hashes: Collection[int]) -> dict[int, str]:

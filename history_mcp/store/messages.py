@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from history_mcp.core.model import TOOL_TEXT, Entry, FileUse, Outcome, Role, stable_hash
 from history_mcp.core.paths import last_part
+from history_mcp.store.contents import EvidenceRow, insert_evidence, split_contents, with_contents
 from history_mcp.store.parts import pack_parts, unpack_parts
 from history_mcp.store.schema import read_meta, write_meta
 
@@ -25,7 +26,7 @@ class Versions(NamedTuple):
 
 
 class Packed(NamedTuple):
-    """An entry with its hashing and compression done. All fields but `files` are columns of `messages`."""
+    """An entry with its hashing and compression done. All fields but the last two are columns of `messages`."""
 
     role: str
     time: int
@@ -44,9 +45,10 @@ class Packed(NamedTuple):
     parts: bytes | None
     compacted: bool
     files: tuple[FileUse, ...]
+    evidence: tuple[EvidenceRow, ...]
 
 
-_COLUMNS = ("conversation", "number", "reading", "asked", "parser", "redactor", *Packed._fields[:-1])
+_COLUMNS = ("conversation", "number", "reading", "asked", "parser", "redactor", *Packed._fields[:-2])
 _INSERT = f"INSERT OR IGNORE INTO messages ({', '.join(_COLUMNS)}) VALUES ({','.join('?' * len(_COLUMNS))})"
 
 
@@ -59,10 +61,11 @@ def pack(entry: Entry, origin: int | None = None) -> Packed:
     files = entry.files
     if _changed_nothing(entry.action, entry.outcome):
         files = tuple(FileUse(use.path, False) for use in files)
+    parts, evidence = split_contents(entry.parts, entry.text)
     return Packed(
         entry.role.value, min(max(entry.time, 0), LATEST_TIME), origin, text_hash, identity, entry.branch, entry.tool,
         len(entry.text), body, entry.agent, entry.action, entry.call, entry.outcome, entry.undone,
-        pack_parts(entry.parts, entry.text), entry.compacted, files,
+        pack_parts(parts, entry.text), entry.compacted, files, evidence,
     )  # fmt: skip
 
 
@@ -205,7 +208,7 @@ def load_entry(sql: sqlite3.Connection, message: int) -> Entry | None:
     text = unpack(body)
     return Entry(
         Role(role), text, when, str(origin), agent, branch, tool, files, action, call, outcome, bool(undone),
-        unpack_parts(parts, text), bool(compacted),
+        with_contents(sql, message, unpack_parts(parts, text)), bool(compacted),
     )  # fmt: skip
 
 
@@ -224,7 +227,7 @@ def replace(sql: sqlite3.Connection, message: int, entry: Entry) -> int:
 
 
 def _insert(sql: sqlite3.Connection, place: Sequence[int | None], message: Packed) -> bool:
-    cursor = sql.execute(_INSERT, (*place, *message[:-1]))
+    cursor = sql.execute(_INSERT, (*place, *message[:-2]))
     if not cursor.rowcount:
         return False
     for use in message.files:
@@ -232,4 +235,5 @@ def _insert(sql: sqlite3.Connection, place: Sequence[int | None], message: Packe
             "INSERT INTO file_uses VALUES (?,?,?,?,?) ON CONFLICT DO UPDATE SET edited = edited OR excluded.edited",
             (cursor.lastrowid, use.path, file_name(use.path), place[0], use.edited),
         )
+    insert_evidence(sql, cursor.lastrowid or 0, message.evidence)
     return True

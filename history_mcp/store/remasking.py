@@ -26,17 +26,21 @@ def remask(database: Database, redact: Callable[[str], str], redactor: int) -> I
     while True:
         with database.connection() as sql:
             rows = sql.execute(
-                "SELECT id, body FROM messages WHERE id > ? AND redactor != ? AND number > 0 ORDER BY id LIMIT ?",
+                "SELECT id, body, parts NOTNULL FROM messages "
+                "WHERE id > ? AND redactor != ? AND number > 0 ORDER BY id LIMIT ?",
                 (after, redactor, _MESSAGES_PER_STEP),
             ).fetchall()
-            texts = {message: unpack(body) for message, body in rows}
+            texts = {message: unpack(body) for message, body, _ in rows}
+            with_parts = {message: load_entry(sql, message) for message, _, has_parts in rows if has_parts}
         if not texts:
             break
         masked = {message: redact(text) for message, text in texts.items()}
+        # A file's text may be stored apart from its message's.
+        in_parts = {m for m, entry in with_parts.items() if entry and entry.parts.masked(redact) != entry.parts}
         with database.writing() as sql:
             changed = defaultdict[int, list[Packed]](list)
             for message, text in masked.items():
-                if text != texts[message] and (entry := load_entry(sql, message)):
+                if (text != texts[message] or message in in_parts) and (entry := load_entry(sql, message)):
                     entry.text, entry.parts = text, entry.parts.masked(redact)
                     entry.files = tuple(FileUse(redact(use.path), use.edited) for use in entry.files)
                     (key,) = sql.execute(_MARK_MASKED, (redactor, replace(sql, message, entry))).fetchone()

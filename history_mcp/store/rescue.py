@@ -11,13 +11,14 @@ from typing import Any
 from history_mcp.core.model import Role
 from history_mcp.store import salvage
 from history_mcp.store.connection import connect
+from history_mcp.store.contents import is_intact
 from history_mcp.store.conversations import summarize
 from history_mcp.store.messages import LATEST_TIME, file_name, unpack
 from history_mcp.store.schema import migrate, write_meta
 
 # The others are derived from these.
-_NUMBERED_TABLES = ("conversations", "readings", "messages", "chains", "titles")
-_KEYED_TABLES = ("file_uses", "threads", "pull_requests", "indexes", "backups", "usage")
+_NUMBERED_TABLES = ("conversations", "readings", "messages", "chains", "titles", "file_contents")
+_KEYED_TABLES = ("file_uses", "threads", "pull_requests", "indexes", "backups", "usage", "file_evidence")
 _TYPES = {"INTEGER": int, "TEXT": str, "BLOB": bytes, "": str | bytes}
 
 
@@ -99,6 +100,8 @@ def _is_sound(table: str, row: dict[str, Any]) -> bool:
         return bool(row["name"] == file_name(row["path"]))
     if table == "pull_requests":
         return bool(0 <= row["time"] <= LATEST_TIME)
+    if table == "file_contents":
+        return is_intact(row["hash"], row["body"])
     if table != "messages":
         return True
     try:
@@ -125,8 +128,9 @@ def _mend(sql: sqlite3.Connection) -> None:
     for table in ("chains", "titles", "threads", "pull_requests", "usage"):
         column = "holder" if table == "titles" else "conversation"
         sql.execute(f"DELETE FROM {table} WHERE {column} NOT IN (SELECT key FROM conversations)")
-    for table in ("file_uses", "pull_requests"):
+    for table in ("file_uses", "pull_requests", "file_evidence"):
         sql.execute(f"DELETE FROM {table} WHERE message NOT IN (SELECT id FROM messages)")
+    sql.execute("DELETE FROM file_contents WHERE hash NOT IN (SELECT content FROM file_evidence)")
     sql.execute("INSERT OR IGNORE INTO threads SELECT DISTINCT conversation, agent, '' FROM messages WHERE agent != ''")
     sql.execute("UPDATE readings SET parser = 0, stamp = '', skipped = '{}', problems = '[]'")
     sql.execute("UPDATE conversations SET attributes = '{}' WHERE NOT json_valid(attributes)")

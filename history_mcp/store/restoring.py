@@ -121,6 +121,9 @@ class _Merge:
         holder = self._backup if is_saved else self._sql
         (row,) = _rows(holder, "SELECT * FROM messages WHERE id = ?", message)
         uses = _rows(holder, "SELECT * FROM file_uses WHERE message = ?", message)
+        evidence = _rows(holder, "SELECT * FROM file_evidence WHERE message = ?", message)
+        needed = "SELECT * FROM file_contents WHERE hash IN (SELECT content FROM file_evidence WHERE message = ?)"
+        contents = _rows(holder, needed, message)
         if not is_saved:
             self._sql.execute("DELETE FROM messages WHERE id = ?", (message,))
         elif row["reading"] is not None:
@@ -128,6 +131,10 @@ class _Merge:
         id = _insert(self._sql, "messages", row | {"id": None, "conversation": self._key, "number": number})
         for use in uses:
             _insert(self._sql, "file_uses", use | {"message": id, "conversation": self._key})
+        for each in evidence:
+            _insert(self._sql, "file_evidence", each | {"message": id})
+        for each in contents:
+            _insert(self._sql, "file_contents", each)
 
     def _file(self, saved: int) -> int:
         """It comes back as one that is gone. If it is still there, reading it takes its messages over."""

@@ -138,7 +138,11 @@ class Replay:
     def _return_to_seen(self, step: Step, after: Evidence) -> None:
         """A record leaves out a starting text that its thread has shown, though others may have had theirs since."""
         seen = self._seen_by.get(step.thread)
-        if seen is None or _plain(seen) == _plain(self._text or "") or step.edits[:1] and step.edits[0].operation == "write":
+        if (
+            seen is None
+            or _plain(seen) == _plain(self._text or "")
+            or (step.edits[:1] and step.edits[0].operation == "write")
+        ):
             return
         if (text := apply_edits(seen, step.edits)) is not None and content_hash(text) == after.hash:
             self._add(Revision(step, "found", "recorded", _SOURCES["before"], seen), seen)
@@ -172,7 +176,9 @@ class Replay:
             if kind == "write" or self._text is None:
                 is_sure = len(edits) == 1 and not edits[0].approximate and "__" not in step.message.tool
                 origin = "the text that was written" + ("" if is_sure else ", as far as the call's words show it")
-                return Revision(step, kind, "recorded" if is_sure else "replayed", origin, text, start_basis="replayed"), text
+                return Revision(
+                    step, kind, "recorded" if is_sure else "replayed", origin, text, start_basis="replayed"
+                ), text
             origin = "a replay of the edits on an earlier text" + (", checked against the patch" if hunks else "")
             revision = Revision(step, kind, "replayed", origin, parent=last, edits=edits, start_basis="replayed")
             if last and last.step.thread == step.thread and last.step.message.number + 3 >= step.message.number:

@@ -25,6 +25,9 @@ class Reason(NamedTuple):
         return self.proposal or self.request
 
 
+NO_REASON = Reason()
+
+
 @dataclass(frozen=True)
 class FileVersion:
     """A file after one change, or as a record found it."""
@@ -41,7 +44,7 @@ class FileVersion:
     time: datetime
     masked_lines: tuple[int, ...] = ()  # the lines that hold `[redacted]`
     undone: bool = False  # its turn was rewound, which may or may not have restored the file
-    reason: Reason = Reason()
+    reason: Reason = NO_REASON
 
     @property
     def is_known(self) -> bool:
@@ -73,7 +76,7 @@ class Author:
     short_id: str
     message: Message  # the call
     path: str  # of the file in which they were written
-    reason: Reason = Reason()
+    reason: Reason = NO_REASON
 
 
 class BlamedLine(NamedTuple):

@@ -37,8 +37,9 @@ def note_result(parser: Parser, call: str, tool: str, output: str, shown: str) -
     details, noted = mapping(parser.record.get("toolUseResult")), parser.state.file_calls.pop(call, "")
     if tool in ("Edit", "MultiEdit", "Write") and (path := string(details.get("filePath"))):
         _note_edit(parser, path, details, noted)
-    elif tool == "Read" and (read := _read(details) if details else _listing(noted, output)):
-        if max(map(len, (read.text or "").split("\n"))) < _READ_LINE_CHARS:
+    elif tool == "Read":
+        read = _read(details) if details else _listing(noted, output)
+        if read and max(map(len, (read.text or "").split("\n"))) < _READ_LINE_CHARS:
             parser.files.read(parser.agent, read, shown)
 
 
@@ -122,8 +123,7 @@ def _hunks(patch: object) -> list[tuple[int, list[str]]]:
 def _agrees(text: str, hunks: list[tuple[int, list[str]]]) -> bool:
     lines = text.split("\n", max(first + len(shown) for first, shown in hunks)) if hunks else []
     return all(
-        lines_checksum(lines[first - 1 : first - 1 + len(shown)]) == lines_checksum(shown)
-        for first, shown in hunks
+        lines_checksum(lines[first - 1 : first - 1 + len(shown)]) == lines_checksum(shown) for first, shown in hunks
     )
 
 

@@ -145,7 +145,9 @@ class ParserState:
     compacted: list[str] = field(default_factory=list)  # threads that were compacted since their last message
     held: list[tuple[str, str, int, str]] | None = None  # role, text, time, origin: replies that may be a warm-up's
     first_folder: str = ""
-    file_calls: dict[str, str] = field(default_factory=dict)  # unanswered call -> hash of its edits, or the path it reads
+    file_calls: dict[str, str] = field(
+        default_factory=dict
+    )  # unanswered call -> hash of its edits, or the path it reads
     backups: dict[str, str] = field(default_factory=dict)  # hash of a tracked path -> its latest backup's name
     files: FileMemory = field(default_factory=FileMemory)
     turns: Turns = field(default_factory=Turns)

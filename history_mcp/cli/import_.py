@@ -39,4 +39,7 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
         }
         parts = [counted(done.new, "new conversation"), *(f"{count:,} {how}" for how, count in others.items() if count)]
         emit(f"{labels}: {', '.join(parts)}. {counted(done.messages, 'message')} added.")
+    if done.unreadable:
+        names = ", ".join(done.unreadable[:5]) + (", …" if len(done.unreadable) > 5 else "")
+        remark([f"Passed over as damaged or encrypted: {names}. If one is no attachment, download the export again."])
     remark(history.notices())

@@ -32,6 +32,7 @@ class Imported:
     empty: int = 0
     damaged: int = 0
     messages: int = 0  # that were added
+    unreadable: list[str] = field(default_factory=list)  # other files in the export, which could not be looked into
 
 
 def import_export(
@@ -56,7 +57,7 @@ def import_export(
             counts += _store(store, held, redact)
             held, stored = [], done
             on_progress(Progress("reading", done, total))
-    return Imported(sorted(sources), **counts + _store(store, held, redact))
+    return Imported(sorted(sources), unreadable=export.unreadable, **counts + _store(store, held, redact))
 
 
 def _store(store: Store, batches: list[Batch], redact: Redactor) -> Counter[str]:

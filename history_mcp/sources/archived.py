@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from history_mcp.core.batch import Batch
+from history_mcp.core.failures import mark_hidden_failures
 from history_mcp.core.model import Entry, Role
 from history_mcp.core.parts import NO_PARTS, Edit, Parts, Todo
 from history_mcp.sources.jsontext import Record
@@ -26,13 +28,22 @@ _CUT = re.compile(r"^\[… about [\d,]++ characters left out", re.MULTILINE)
 Arguments = list[tuple[str, str]]
 
 
-def add_parts(entries: list[Entry]) -> None:
+def upgrade_messages(batch: Batch, is_summary: Callable[[str], object]) -> None:
+    """What every coding agent's archived messages gain. `is_summary` tells a compaction's summary from other recaps."""
+    _add_parts(batch.entries)
+    mark_hidden_failures(batch, [])
+    for entry in batch.entries:
+        if entry.role is Role.RECAP and not entry.action and is_summary(entry.text):
+            entry.compacted = True
+
+
+def _add_parts(entries: list[Entry]) -> None:
     """Give parts to the calls and results that have none."""
     threads = {entry.text: entry.agent for entry in entries if entry.role is Role.TASK}
     prompts: dict[str, str] = {}
     for entry in entries:
         if entry.role is Role.CALL:
-            entry.parts = entry.parts or parts_in_text(entry)
+            entry.parts = entry.parts or _parts_in_text(entry)
             prompts[entry.call] = entry.parts.prompt
         elif entry.role is Role.OUTPUT and not entry.parts:
             if entry.action == "agent" and (agent := threads.get(prompts.get(entry.call, "").strip())):
@@ -41,14 +52,7 @@ def add_parts(entries: list[Entry]) -> None:
                 entry.parts = Parts(todos=(Todo(id=task[1]),))
 
 
-def mark_compactions(entries: list[Entry], is_summary: Callable[[str], object]) -> None:
-    """A compaction left only its summary, which was stored as a recap."""
-    for entry in entries:
-        if entry.role is Role.RECAP and not entry.action and is_summary(entry.text):
-            entry.compacted = True
-
-
-def parts_in_text(call: Entry) -> Parts:
+def _parts_in_text(call: Entry) -> Parts:
     if call.action not in _ARGUMENT or call.text == call.tool:
         return NO_PARTS
     gist, *split = _ARGUMENT[call.action].split(call.text)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import orjson
 
 from history_mcp.core.batch import Batch, Position, Transcript
+from history_mcp.core.failures import mark_hidden_failures
 from history_mcp.core.model import Action, FileUse, Outcome, Role, stable_hash
 from history_mcp.core.parts import NO_PARTS, Parts
 from history_mcp.sources.builder import Builder
@@ -54,6 +55,7 @@ class DialogueState:
     calls: dict[str, tuple[str, Action]] = field(default_factory=dict)  # awaited call -> its tool, or "" to skip
     prompts: dict[str, str] = field(default_factory=dict)  # thread -> origin of its latest prompt
     compacted: list[str] = field(default_factory=list)  # threads that were compacted since their last message
+    piped: list[str] = field(default_factory=list)  # awaited commands whose exit status may hide a failure
     model: str = ""
 
 
@@ -90,9 +92,10 @@ class Dialogue(Builder):
         if not given or self.batch.position.offset > position.offset:
             yield self._take_batch()
 
-    def whole(self) -> Batch:
-        """The one batch of a transcript that is read whole."""
-        self.batch.position, self.batch.cwd = Position(self.transcript.size), self.state.cwd
+    def whole(self, end: Position | None = None) -> Batch:
+        """The one batch of a transcript that is read whole, up to `end` if it is a file of lines."""
+        mark_hidden_failures(self.batch, [])
+        self.batch.position, self.batch.cwd = end or Position(self.transcript.size), self.state.cwd
         return self.batch
 
     def note_damage(self, chunk: Chunk) -> None:
@@ -101,6 +104,7 @@ class Dialogue(Builder):
 
     def _take_batch(self) -> Batch:
         self.close()
+        mark_hidden_failures(self.batch, self.state.piped)
         self.state.time, self.state.branch = self.time, self.name(self.branch)
         batch, position = self.batch, self.batch.position
         batch.position, batch.cwd = position._replace(state=orjson.dumps(self.state)), self.state.cwd

@@ -13,7 +13,7 @@ from history_mcp.core.model import Conversation, Message
 from history_mcp.core.paths import folded
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
-from history_mcp.sources.archived import add_parts, mark_compactions
+from history_mcp.sources.archived import upgrade_messages
 
 if TYPE_CHECKING:
     from history_mcp.sources.text import Redact
@@ -73,8 +73,7 @@ class Format(Protocol):
 
     def upgrade(self, batch: Batch) -> None:
         """Give an archived conversation, read by an older version, what its stored text still tells."""
-        add_parts(batch.entries)
-        mark_compactions(batch.entries, self.is_summary)
+        upgrade_messages(batch, self.is_summary)
 
     def is_summary(self, recap: str) -> bool:
         """Whether an archived recap is a compaction's summary, and not a subagent's report."""

@@ -103,10 +103,12 @@ class Gemini(Format):
 
     def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
         session, reader = _Session(), _Messages(transcript, redact, DialogueState())
+        end = None
         for chunk in _chunks(transcript.path):
             for record in chunk.records:
                 session.apply(record)
             reader.note_damage(chunk)
+            end = chunk.position if chunk.position.offset else None
         header, batch = session.header, reader.batch
         # A file whose header is damaged still has a name.
         batch.conversation = batch.conversation or session_id(header.get("sessionId")) or Path(transcript.path).stem
@@ -119,7 +121,7 @@ class Gemini(Format):
         reader.locate(_project(transcript, identifier(header.get("projectHash"))))
         if not reader.agent:
             reader.title("ai", string(header.get("summary")))
-        yield reader.whole()
+        yield reader.whole(end)
 
 
 def _chunks(path: str) -> Iterable[Chunk]:

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import zipfile
 
 import pytest
@@ -16,8 +17,8 @@ each_export = pytest.mark.parametrize("export", [chatgpt, claude_ai])
 many_files_a_box = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
-def zipped(members):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as archive:
         for name, content in members.items():
             archive.writestr(name, content if isinstance(content, bytes) else json.dumps(content))
     return buffer.getvalue()
@@ -163,6 +164,38 @@ def test_bad_input_is_refused_and_stores_nothing(box, cause, number):
     done = box.run("import", saved(box, [chatgpt("chat", "the heron")], "good.json"), saved(box, BAD[cause][number]))
     assert done.returncode == 2 and cause in done.stderr and len(done.stderr.splitlines()) == 1
     assert b"heron" not in box.stored_bytes()
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA, zipfile.ZIP_BZIP2])
+def test_a_damaged_member_is_named_however_it_was_packed(box, method):
+    data = bytearray(zipped({"conversations.json": SOUND}, method))
+    data[70:90] = bytes(range(200, 220))
+    with pytest.raises(InputError, match=r"conversations\.json in .* damaged; download"):
+        elements(saved(box, bytes(data)))
+
+
+def test_a_broken_attachment_is_named_and_costs_nothing(box):
+    uploads = {
+        "files/cut.zip": zipped({"a.json": SOUND})[:-100],
+        "files/cut.json": b'[{"mapping": {"type": "keyword"}}, {"mapping": ',
+        "files/index.json": {"mapping": "strict"},
+    }
+    export = zipped(uploads | {"conversations.json": [chatgpt("chat", "the heron")]})
+    assert imported(box, export) == {"new": 1, "messages": 1, "unreadable": ["files/cut.zip", "files/cut.json"]}
+
+
+def test_a_zip_in_a_zip_is_inflated_only_a_few_times(box, monkeypatch):
+    members = {f"{number}.json": [chatgpt(f"chat-{number}", os.urandom(5000).hex())] for number in range(100)}
+    path, sizes = saved(box, zipped({"inner.zip": zipped(members)})), []
+
+    class Counted(io.FileIO):
+        def readinto(self, buffer):
+            sizes.append(super().readinto(buffer))
+            return sizes[-1]
+
+    monkeypatch.setattr(files, "open_regular", Counted)
+    monkeypatch.setattr(files, "_BLOCK", 4096)
+    assert len(elements(path)) == 100 and sum(sizes) < 8 * path.stat().st_size
 
 
 def test_limits_and_a_missing_file(box, monkeypatch):

@@ -114,3 +114,14 @@ def test_claude_codes_archived_calls_get_their_parts(tool, arguments):
     assert call.parts
     assert exact(call.parts) == parts_of_call(tool, action_of(tool), arguments)
     assert (summary.compacted, report.compacted) == (True, False)
+
+
+@each_agent
+def test_a_failure_behind_a_pipe_is_a_failure_also_in_an_archive(box, agent):
+    agent(box.root).user("Test it.").run("pytest | tail -3", "2 failed in 0.1s")
+    result = entries(read(agent.source))[-1]
+    assert (result.role, result.outcome) == (Role.ERROR, "failed")
+    call = Entry(Role.CALL, "pytest | tail -3", 1, "1", action="command", call=result.call)
+    stored = replace(result, role=Role.OUTPUT, outcome="ok")
+    sources.format_named(agent.source).upgrade(Batch(Position(), "id", [call, stored]))
+    assert stored == result

@@ -15,7 +15,7 @@ from history_mcp.core.files import write_file
 from history_mcp.core.model import Conversation, Entry, Message, Outcome, Role
 from history_mcp.core.paths import folder_name, is_folder_of
 from history_mcp.core.text import main_command, one_line
-from history_mcp.sources.archived import add_parts, mark_compactions
+from history_mcp.sources.archived import upgrade_messages
 from history_mcp.sources.claude_code.calls import LOADING_TOOL, action_of
 from history_mcp.sources.claude_code.layout import REBUILT
 from history_mcp.sources.claude_code.markup import Voice, earlier_transcript, handed_plan, interpret
@@ -46,8 +46,7 @@ def upgrade(batch: Batch) -> None:
             _mend_speakers(batch, thread)
             _link_calls(thread)
             _link_plans(thread)
-    add_parts(batch.entries)
-    mark_compactions(batch.entries, _SUMMARY.match)
+    upgrade_messages(batch, _SUMMARY.match)
 
 
 def _mend_speakers(batch: Batch, thread: list[Entry]) -> None:

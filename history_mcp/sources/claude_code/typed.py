@@ -100,7 +100,7 @@ def read_queue_operation(parser: Parser, record: Record) -> None:
         text, time = inbox.remove(text if texts else None) or (text, time)
         if text and inbox.is_news(text, "queue"):
             parser.record, parser.agent = {"timestamp": time}, ""
-            parser.origin = f"queued-{key_of(f'{time or parser.state.conversation} {text}')}"
+            parser.origin = f"queued-{time or key_of(f'{parser.state.conversation} {text}')}"
             parser.stamp()
             parser.begin_turn(parser.origin)
             parser.speak(Role.USER, text, [])

@@ -39,11 +39,16 @@ class ChatGPT(Format):
         return [f"https://chatgpt.com/c/{conversation}"]
 
 
+def conversation_id(record: Record) -> str:
+    """Empty if this is no conversation of either export."""
+    has_messages = isinstance(record.get("chat_messages"), list) or isinstance(record.get("mapping"), dict)
+    return session_id(record.get("uuid") or record.get("conversation_id") or record.get("id")) if has_messages else ""
+
+
 def read_conversation(record: Record, redact: Redact, exported_ns: int) -> Batch | None:
     """One conversation of either export, told by its shape; None if it is damaged."""
-    name = session_id(record.get("uuid") or record.get("conversation_id") or record.get("id"))
-    is_claude = isinstance(record.get("chat_messages"), list)
-    if not name or not (is_claude or isinstance(record.get("mapping"), dict)):
+    name, is_claude = conversation_id(record), isinstance(record.get("chat_messages"), list)
+    if not name:
         return None
     transcript = Transcript("", name, "", "", 0, exported_ns, 0, "", False, (ClaudeAI if is_claude else ChatGPT).name)
     reader = (_ClaudeChat if is_claude else _GPTChat)(transcript, redact, DialogueState())
@@ -56,7 +61,7 @@ def read_conversation(record: Record, redact: Redact, exported_ns: int) -> Batch
         reader.undone, message = undone, messages[node]
         reader.at(node, message.get("created_at") or message.get("create_time"))
         reader.read(message)
-    return reader.batch if order or not (record.get("chat_messages") or record.get("mapping")) else None
+    return reader.whole() if order or not (record.get("chat_messages") or record.get("mapping")) else None
 
 
 def _claude_tree(record: Record) -> tuple[dict[str, Record], dict[str, str]]:

@@ -2,16 +2,21 @@
 
 import io
 import json
+import lzma
+import os
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import IO
 
 from history_mcp.core.errors import InputError
+from history_mcp.core.paths import last_part
 from history_mcp.core.text import one_line
+from history_mcp.sources.exports import conversation_id
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.format import files_below
 from history_mcp.sources.jsontext import Record, load, mapping
@@ -22,10 +27,13 @@ _BLOCK = 1 << 20
 _LONGEST_TOKEN = 12  # an error this near the end of the text may only mean that the rest is yet to come
 
 _SIGN = re.compile(r'"(?:chat_messages|mapping)"\s*:')
-_OBJECT_START = r'\{\s*"\w+"\s*:'  # inside a string, these quotes would be escaped
-_LIST_START = r'\[\s*\{\s*"'
+_OBJECT_START = re.compile(r'\{\s*"\w+"\s*:')  # inside a string, these quotes would be escaped
+_SUFFIXES = (".json", ".zip")
 _BETWEEN = re.compile(r"[\s,\ufeff\x1a]*")
 _AGAIN = "download the export again"
+
+
+Conversations = Iterator[tuple[Record, int]]
 
 
 class Export:
@@ -34,80 +42,115 @@ class Export:
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
         self._unpacked = 0
+        self.unreadable: list[
+            str
+        ] = []  # files beside the conversations, such as uploads, that could not be looked into
 
-    def conversations(self) -> Iterator[tuple[Record, int]]:
+    def conversations(self) -> Conversations:
         """Each conversation, or an empty one in place of a damaged one, and how many characters it took."""
-        self._unpacked = 0
+        self._unpacked, self.unreadable = 0, []
         for path in self._paths:
             found = False
             for each in self._in_folder(path) if path.is_dir() else self._in_file(path):
                 found = True
                 yield each
             if not found:
+                damaged = f" Perhaps {self.unreadable[-1]} does, but it is damaged." if self.unreadable else ""
                 raise InputError(
-                    f"{path} holds no conversation from claude.ai or ChatGPT. Name the export's zip, its folder or "
-                    "its conversations.json; if you were sent a list of links, download the zips that it names."
+                    f"{path} holds no conversation from claude.ai or ChatGPT.{damaged} Name the export's zip, its "
+                    "folder or its conversations.json; if you were sent a list of links, download the zips in it."
                 )
 
-    def _in_folder(self, folder: Path) -> Iterator[tuple[Record, int]]:
+    def _in_folder(self, folder: Path) -> Conversations:
         for item in files_below(folder, 3):
-            if isinstance(item, str) and item.lower().endswith((".json", ".zip")):
-                yield from self._in_file(Path(item))
+            if isinstance(item, str) and item.lower().endswith(_SUFFIXES):
+                yield from self._unless_attachment(self._in_file(Path(item)), os.path.relpath(item, folder))
 
-    def _in_file(self, path: Path) -> Iterator[tuple[Record, int]]:
+    def _in_file(self, path: Path) -> Conversations:
         with _explained(str(path)), open_regular(path) as file:
             yield from self._in_stream(file, str(path), 2)
 
-    def _in_stream(self, file: IO[bytes], name: str, depth: int) -> Iterator[tuple[Record, int]]:
-        head = file.read(_BLOCK)
-        file.seek(0)
+    def _in_member(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, depth: int) -> Conversations:
+        with _explained(name), archive.open(member) as file:
+            yield from self._in_stream(file, name, depth)
+
+    def _in_stream(self, stream: IO[bytes], name: str, depth: int) -> Conversations:
+        """Reads only forward where it can: going back in a zip's member inflates that member again from its start."""
+        file = io.BufferedReader(stream, _BLOCK)  # type: ignore[type-var]
+        head = file.peek()
         if not head.startswith(b"PK"):
             encoding = json.detect_encoding(head)
             if _SIGN.search(head.decode(encoding, "replace")):
-                yield from _Elements(io.TextIOWrapper(file, encoding, "replace"), name).read()
+                yield from _JSONList(io.TextIOWrapper(file, encoding, "replace"), name).read()
         elif depth:  # the privacy portal's download is a zip of zips
             with zipfile.ZipFile(file) as archive:
-                members = [each for each in archive.infolist() if each.filename.lower().endswith((".json", ".zip"))]
-                self._unpacked += sum(each.file_size for each in members)
-                if self._unpacked > MAX_UNPACKED_BYTES:
-                    raise InputError(
-                        f"{name} unpacks to more than {MAX_UNPACKED_BYTES // 10**9} GB, the limit for a zip. "
-                        "If it is a real export, unpack it yourself and import the folder."
-                    )
-                for member in members:
-                    with archive.open(member) as inner:
-                        yield from self._in_stream(inner, f"{one_line(member.filename, 80)} in {name}", depth - 1)
+                members = [each for each in archive.infolist() if each.filename.lower().endswith(_SUFFIXES)]
+                self._count_unpacked(sum(each.file_size for each in members), name)
+                for member in sorted(members, key=attrgetter("header_offset")):
+                    inner = self._in_member(archive, member, f"{one_line(member.filename, 80)} in {name}", depth - 1)
+                    yield from self._unless_attachment(inner, member.filename)
+
+    def _unless_attachment(self, found: Conversations, name: str) -> Conversations:
+        """An export also holds the files that were uploaded. One may be broken, or look like a conversation."""
+        is_part = last_part(name).lower().startswith("conversations")
+        others: list[tuple[Record, int]] = []  # damaged conversations, if it turns out to be a part of the export
+        try:
+            for record, size in found:
+                if is_part := is_part or bool(conversation_id(record)):
+                    yield from (*others, (record, size))
+                    others.clear()
+                else:
+                    others.append(({}, size))
+        except InputError:
+            if is_part:
+                raise
+            self.unreadable.append(one_line(name, 80))
+
+    def _count_unpacked(self, size: int, name: str) -> None:
+        if self._unpacked + size > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"{name} unpacks to more than {MAX_UNPACKED_BYTES // 10**9} GB, the limit for a zip. "
+                "If it is a real export, unpack it yourself and import the folder."
+            )
+        self._unpacked += size
 
 
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError) as error:
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError) as error:
         raise InputError(f"{name} is a zip that is cut short or damaged; {_AGAIN}.") from error
     except RuntimeError as error:
         raise InputError(f"{name} is encrypted or packed in a rare way; unpack it and import the folder.") from error
     except OSError as error:
+        if error.errno is None:  # as bz2 reports damage
+            raise InputError(f"{name} is damaged; {_AGAIN}.") from error
         raise InputError(f"{name} cannot be read ({error.strerror or error}); check the path.") from error
 
 
-class _Elements:
-    """The objects of a JSON list. A streaming parser would give up at the first fault; this finds the next object."""
+class _JSONList:
+    """The objects of a huge JSON list, parsed one at a time.
+
+    A streaming parser such as ijson stops for good at one bad byte or half of a surrogate pair. This goes on at the
+    next object.
+    """
 
     def __init__(self, file: IO[str], name: str) -> None:
         self._file, self._name = file, name
         self._text, self._at = "", 0
         self._decode = json.JSONDecoder(strict=False).raw_decode
 
-    def read(self) -> Iterator[tuple[Record, int]]:
+    def read(self) -> Conversations:
         in_list = lost = False
         while mark := self._next_mark():
             if mark == "]" or (mark == "[" and not in_list):
                 in_list, self._at = mark == "[", self._at + 1
                 continue
-            if mark != "{" and not in_list:  # text around the JSON, as in the chat.html of ChatGPT's export
-                self._seek(_LIST_START)
-                continue
+            if mark != "{" and not in_list:
+                return
             value, size = self._value()
             if size and isinstance(wrapped := value.get("conversations"), list):
                 yield from ((mapping(each), size // len(wrapped)) for each in wrapped)
@@ -117,7 +160,7 @@ class _Elements:
                 yield value, size
             lost = not size or (lost and not is_sound)
             self._at += not size
-            if lost and not self._seek(_OBJECT_START):
+            if lost and not self._find_object():
                 in_list &= not self._text.rstrip().endswith("]")
                 break
         if in_list:
@@ -146,10 +189,9 @@ class _Elements:
             if not self._more():
                 raise self._cut_short()
 
-    def _seek(self, pattern: str) -> bool:
-        """Go to its next match, else to the end."""
-        start = re.compile(pattern)
-        while not (found := start.search(self._text, self._at)):
+    def _find_object(self) -> bool:
+        """Go to the start of the next object, else to the end."""
+        while not (found := _OBJECT_START.search(self._text, self._at)):
             self._at = max(self._at, len(self._text) - 200)
             if not self._more():
                 self._at = len(self._text)

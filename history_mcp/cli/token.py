@@ -1,18 +1,21 @@
 """`token`: who may use `serve --http`."""
 
-import json
-import shlex
 import sys
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from history_mcp.cli.context import current_app, current_settings
-
-if TYPE_CHECKING:
-    from history_mcp.http.grants import Grant
-    from history_mcp.http.state import State
+from history_mcp.core.encoding import decode_text
+from history_mcp.core.shell import command_line, our_command
+from history_mcp.core.tenants import tenants_of_flag
+from history_mcp.core.text import day
+from history_mcp.http.access_file import AccessFile
+from history_mcp.http.grants import READ_SCOPE, WRITE_SCOPE, Access, Grant, Grants
+from history_mcp.http.passphrase import Passphrase
+from history_mcp.http.settings import RemoteSettings
+from history_mcp.views.console import emit_json
 
 MAX_PIPED_BYTES = 16_384
 
@@ -31,21 +34,17 @@ def command() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def create(name: str, write: bool, chat: bool, tenants: tuple[str, ...], days: int | None, as_json: bool) -> None:
     """Make a token, such as `token create laptop`. It is shown once."""
-    from history_mcp.core.tenants import tenants_of_flag
-    from history_mcp.http.grants import READ_SCOPE, WRITE_SCOPE, Grants
-    from history_mcp.http.settings import RemoteSettings
-
     remote = RemoteSettings.load(current_app())
     names = tenants_of_flag(part for given in tenants for part in given.split(",")) or [remote.tenant]
-    state = _state()
+    file = _access_file()
     scopes = [READ_SCOPE, WRITE_SCOPE] if write else [READ_SCOPE]
-    grant, token = Grants(state).create_token(name, scopes, names, days and days * 86_400, may_chat=chat)
+    grant, token = Grants(file).create_token(name, Access(scopes, names, chat), days and days * 86_400)
     # Flags given to the last server are not in the settings.
-    url = remote.resource if remote.public_url else str(state.facts().get("url", remote.resource))
-    line = shlex.join(["claude", "mcp", "add", "--scope", "user", "--transport", "http", "history", url])
+    url = remote.resource if remote.public_url else str(file.meta().get("url", remote.resource))
+    line = command_line(["claude", "mcp", "add", "--scope", "user", "--transport", "http", "history", url])
     line += f' --header "Authorization: Bearer {token}"'
     if as_json:
-        click.echo(json.dumps(_described(grant) | {"token": token, "url": url, "command": line}, indent=2))
+        emit_json(_described(grant) | {"token": token, "url": url, "command": line})
         return
     click.echo(
         f"Token {grant.id} ({grant.name}) may {_access(grant)}: {', '.join(grant.tenants)}. It is shown only now:"
@@ -57,13 +56,11 @@ def create(name: str, write: bool, chat: bool, tenants: tuple[str, ...], days: i
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def list_tokens(as_json: bool) -> None:
     """List tokens and approved OAuth clients."""
-    from history_mcp.http.grants import Grants
-
-    grants = Grants(_state()).all()
+    grants = Grants(_access_file()).all()
     if as_json:
-        click.echo(json.dumps([_described(grant) for grant in grants], indent=2))
+        emit_json([_described(grant) for grant in grants])
     elif not grants:
-        click.echo("No client has access; `history-mcp token create NAME` makes a token.")
+        click.echo(f"No client has access; `{our_command('token', 'create', 'NAME')}` makes a token.")
     else:
         rows = [("ID", "KIND", "MAY", "TENANTS", "LAST USED", "EXPIRES", "NAME"), *map(_row, grants)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -76,11 +73,9 @@ def list_tokens(as_json: bool) -> None:
 @click.option("--all", "everything", is_flag=True, help="Every token and every OAuth client.")
 def revoke(reference: str | None, everything: bool) -> None:
     """End a token's or an OAuth client's access, at once."""
-    from history_mcp.http.grants import Grants
-
     if (reference is not None) == everything:
         raise click.UsageError("Give one id or name, or --all")
-    grants = Grants(_state())
+    grants = Grants(_access_file())
     chosen = grants.all() if reference is None else [grants.named(reference)]
     for grant in chosen:
         grants.revoke(grant.id)
@@ -93,44 +88,36 @@ def passphrase() -> None:
 
     It is asked for at a terminal, and otherwise read from standard input.
     """
-    from history_mcp.core.encoding import decode_text
-    from history_mcp.http.passphrase import Passphrase
-
-    state = _state()
+    file = _access_file()
     if sys.stdin and sys.stdin.isatty():
         text = click.prompt("New passphrase", hide_input=True, confirmation_prompt="Once more", err=True)
     else:
         text = decode_text(sys.stdin.buffer.read(MAX_PIPED_BYTES)) if sys.stdin else ""
-    Passphrase(state).set(text)
-    click.echo("The passphrase is set. Clients approved before keep their access until `history-mcp token revoke`.")
+    Passphrase(file).set(text)
+    click.echo("The passphrase is set. Clients approved before keep their access until `token revoke`.")
 
 
-def _state() -> "State":
-    from history_mcp.http.state import State
-
-    return State(current_settings().home)
+def _access_file() -> AccessFile:
+    return AccessFile(current_settings().home)
 
 
-def _access(grant: "Grant") -> str:
-    from history_mcp.http.grants import WRITE_SCOPE
-
-    *others, last = ["read", *["write"] * (WRITE_SCOPE in grant.scopes), *["chat"] * grant.may_chat]
+def _access(grant: Grant) -> str:
+    allowed = {"read": True, "write": WRITE_SCOPE in grant.scopes, "chat": grant.may_chat}
+    *others, last = filter(allowed.get, allowed)
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _kind(grant: "Grant") -> str:
+def _kind(grant: Grant) -> str:
     return "oauth" if grant.client else "token"
 
 
-def _row(grant: "Grant") -> tuple[str, ...]:
-    from history_mcp.core.text import day
-
+def _row(grant: Grant) -> tuple[str, ...]:
     used, expires = (day(datetime.fromtimestamp(at, UTC)) if at else "never" for at in (grant.last_used, grant.expires))
     expires = "expired" if grant.has_expired else expires
     return grant.id, _kind(grant), _access(grant), ",".join(grant.tenants), used, expires, grant.name
 
 
-def _described(grant: "Grant") -> dict[str, Any]:
+def _described(grant: Grant) -> dict[str, Any]:
     times = {"created": grant.created, "last_used": grant.last_used, "expires": grant.expires}
     described = {"id": grant.id, "name": grant.name, "kind": _kind(grant), "scopes": grant.scopes}
     dates = {key: at and datetime.fromtimestamp(at, UTC).isoformat() for key, at in times.items()}

@@ -21,14 +21,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from history_mcp.core.errors import StoreError
 from history_mcp.features.base import Offer
+from history_mcp.http.access_file import AccessFile
 from history_mcp.http.caller import authorize, with_service_limit
 from history_mcp.http.grants import READ_SCOPE, WRITE_SCOPE
 from history_mcp.http.guard import HEALTH_PATH, HostAndOriginCheck, RateCheck
 from history_mcp.http.oauth import oauth_routes
-from history_mcp.http.passphrase import Passphrase
-from history_mcp.http.provider import Provider
+from history_mcp.http.provider import OAuthProvider
 from history_mcp.http.settings import MCP_PATH, SSE_PATH, RemoteSettings
-from history_mcp.http.state import State
 from history_mcp.http.streams import OpenRequests, SlowCalls
 from history_mcp.server.build import build_server
 
@@ -38,12 +37,12 @@ MESSAGES_PATH = "/messages/"
 log = logging.getLogger(__name__)
 
 
-def build_app(offer: Offer, state: State, remote: RemoteSettings, is_stopping: Callable[[], bool]) -> Starlette:
+def build_app(offer: Offer, file: AccessFile, remote: RemoteSettings, is_stopping: Callable[[], bool]) -> Starlette:
     tools = with_service_limit([tool for tool in offer.tools if not tool.local_only])
     scopes = [READ_SCOPE, WRITE_SCOPE] if any(tool.writes for tool in tools) else [READ_SCOPE]
     has_chat = any(tool.open_world for tool in tools)
     server = build_server(tools, offer.reader, authorize=authorize)
-    provider = Provider(state, remote)
+    provider = OAuthProvider(file, remote)
     open_requests = OpenRequests(provider.grants, is_stopping)
 
     checked_by_us = TransportSecuritySettings(enable_dns_rebinding_protection=False)
@@ -53,7 +52,7 @@ def build_app(offer: Offer, state: State, remote: RemoteSettings, is_stopping: C
         async with sse.connect_sse(scope, receive, send) as (requests, replies):
             await server.run(requests, replies, server.create_initialization_options())
 
-    # No tool streams or calls back. Without sessions, clients ride out a restart and cost no memory between calls;
+    # No tool streams or calls back. Without sessions, clients survive a restart and cost no memory between calls;
     # with plain JSON, they work through tunnels that hold event streams back.
     server.streamable_http_app(
         stateless_http=True, json_response=True, max_request_body_size=MAX_BODY_BYTES, transport_security=checked_by_us
@@ -70,11 +69,7 @@ def build_app(offer: Offer, state: State, remote: RemoteSettings, is_stopping: C
         Route(f"{MCP_PATH}/", streamable),
         Route(SSE_PATH, behind_token(serve_sse, SSE_PATH), methods=["GET"]),
         Route(MESSAGES_PATH, behind_token(sse.handle_post_message, SSE_PATH), methods=["POST"]),
-        *(
-            oauth_routes(provider, Passphrase(state), remote, scopes, offers_chat=has_chat)
-            if remote.offers_oauth
-            else ()
-        ),
+        *(oauth_routes(provider, remote, scopes, offers_chat=has_chat) if remote.offers_oauth else ()),
     ]
     middleware = [
         Middleware(HostAndOriginCheck, remote),

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcp.server.auth.middleware.auth_context import get_access_token
 
@@ -12,10 +12,8 @@ from history_mcp.core.errors import HistoryError
 from history_mcp.features.base import Caller
 from history_mcp.http.grants import WRITE_SCOPE
 from history_mcp.http.provider import GrantedAccess
+from history_mcp.library.reader import Reader
 from history_mcp.tools.tool import Arguments, Tool
-
-if TYPE_CHECKING:
-    from history_mcp.library.reader import Reader
 
 MAX_SERVICE_CALLS = 24  # all tools share anyio's 40 threads
 
@@ -42,7 +40,7 @@ def authorize(tool: Tool[Any]) -> None:
 
 
 def check_local_access(own_tenant: str, other_tenants: Collection[str]) -> None:
-    """This machine's store is for those who hold all the tenants that it has anything of. Raises AccessError."""
+    """The local store mixes tenants, so a caller must have every tenant that is in it. Raises AccessError."""
     tenants = current_caller().tenants
     if own_tenant not in tenants:
         raise AccessError(
@@ -57,10 +55,10 @@ def check_local_access(own_tenant: str, other_tenants: Collection[str]) -> None:
 
 
 def with_service_limit(tools: Sequence[Tool[Any]]) -> list[Tool[Any]]:
-    """The same tools, but those that wait for a model can never hold the threads that searches need."""
+    """The same tools, with a limit on calls that wait for a model, so that searches always find a free thread."""
     room = threading.BoundedSemaphore(MAX_SERVICE_CALLS)
 
-    def run(tool: Tool[Any], reader: "Reader", arguments: Arguments) -> str:
+    def run(tool: Tool[Any], reader: Reader, arguments: Arguments) -> str:
         if not room.acquire(blocking=False):
             raise HistoryError(f"{MAX_SERVICE_CALLS} calls are already waiting for the model; try again shortly.")
         try:

@@ -1,4 +1,4 @@
-"""OAuth clients. Anyone may register one, so a record is small, checked, and worth nothing until it is approved."""
+"""OAuth clients. Anyone may register one, so a record is small and checked, and gives no access until approved."""
 
 import base64
 import hmac
@@ -11,9 +11,9 @@ from mcp.shared.auth import InvalidRedirectUriError, OAuthClientInformationFull
 from pydantic import AnyUrl, Field
 from starlette.requests import Request
 
+from history_mcp.http.access_file import AccessFile, hash_of_secret
 from history_mcp.http.grants import READ_SCOPE, WRITE_SCOPE, clean_name
 from history_mcp.http.settings import LOOPBACK_NAMES
-from history_mcp.http.state import State, hash_of_secret
 
 MAX_UNAPPROVED_CLIENTS = 1000
 MAX_REDIRECT_URIS = 10
@@ -36,7 +36,7 @@ class Client(OAuthClientInformationFull):
 
 
 def redirect_fault(uri: AnyUrl) -> str | None:
-    """Why no code may be sent to this address."""
+    """The reason why no authorization code may be sent to this address, or None if one may."""
     if uri.scheme != "https" and not (uri.scheme == "http" and uri.host in LOOPBACK_NAMES):
         return "must be https, or http on localhost, 127.0.0.1 or [::1]"
     if uri.username or uri.password or uri.fragment is not None:
@@ -57,13 +57,13 @@ def _known_scopes(scope: str | None) -> list[str]:
 
 
 class Clients:
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, file: AccessFile) -> None:
+        self._file = file
 
     def get(self, client_id: str) -> Client | None:
         if not client_id.isascii():
             return None
-        with self._state.reading() as database:
+        with self._file.reading() as database:
             row = database.execute("SELECT * FROM clients WHERE id = ?", (client_id,)).fetchone()
         if not row:
             return None
@@ -81,9 +81,9 @@ class Clients:
         asked.grant_types = [kind for kind in GRANT_TYPES if kind in asked.grant_types]
         record = asked.model_dump_json(include={"client_id", "client_name", "redirect_uris", "scope", "grant_types"})
         secret_hash = hash_of_secret(asked.client_secret) if asked.client_secret else None
-        with self._state.writing() as database:
+        with self._file.writing() as database:
             database.execute("INSERT INTO clients VALUES (?, ?, ?, NULL)", (asked.client_id, record, secret_hash))
-            # Refusing when full would let a stranger close the door for good, so the oldest strangers make room.
+            # Refusing when full would let anyone block registration for good, so the oldest unapproved ones go.
             database.execute(
                 """DELETE FROM clients WHERE id IN (
                     SELECT id FROM clients WHERE approved IS NULL ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",

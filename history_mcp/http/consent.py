@@ -1,4 +1,4 @@
-"""The consent step, with pages that run no script. There is no login session: each approval takes the passphrase."""
+"""The page on which the owner approves an OAuth client. There is no login: each approval takes the passphrase."""
 
 import base64
 import hashlib
@@ -7,24 +7,24 @@ import logging
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from html import escape
 from importlib.resources import files
 
 from anyio import CapacityLimiter, to_thread
+from jinja2 import Template
 from mcp.server.auth.provider import AuthorizationParams
-from pydantic import AnyUrl
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from history_mcp.http.access_file import hash_of_secret
 from history_mcp.http.clients import Client
-from history_mcp.http.grants import READ_SCOPE, WRITE_SCOPE
-from history_mcp.http.passphrase import Passphrase, ThrottledError
-from history_mcp.http.provider import CONSENT_PATH, Provider
+from history_mcp.http.grants import READ_SCOPE, WRITE_SCOPE, Access
+from history_mcp.http.passphrase import ThrottledError
+from history_mcp.http.provider import CONSENT_PATH, OAuthProvider
 from history_mcp.http.settings import LOOPBACK_NAMES, RemoteSettings
-from history_mcp.http.state import hash_of_secret
 
 _STYLE = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+_PAGE = Template(files(__package__).joinpath("consent.html").read_text(encoding="utf-8"), autoescape=True)
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
 _HEADERS = {
     # No form-action: Chromium applies it to every redirect after the form, and those are the client's to choose.
@@ -45,7 +45,7 @@ class ConsentForm:
     ticket: str
     csrf: str
     client_name: str
-    redirect_uri: AnyUrl
+    host: str  # where the code will be sent
     offers_writing: bool
     offers_chat: bool
     offered_tenants: Sequence[str]
@@ -55,73 +55,22 @@ class ConsentForm:
 
 
 def consent_page(form: ConsentForm, problem: str = "", status: int = 200) -> HTMLResponse:
-    host = form.redirect_uri.host or ""
-    place = "a program on this computer" if host in LOOPBACK_NAMES else "the site"
-    if len(form.offered_tenants) > 1:
-        boxes = (_checkbox("tenant", name, name, name in form.chosen_tenants) for name in form.offered_tenants)
-        tenants = f"<fieldset><legend>Tenants it may read</legend>{''.join(boxes)}</fieldset>"
-    else:
-        tenants = _hidden("tenant", form.offered_tenants[0])
-    writing = _checkbox("write", "yes", "Also let it write notes to memory", form.chose_writing)
-    chat = _checkbox("chat", "yes", "Also let it use your chat model, on your key", form.chose_chat)
-    choices = writing * form.offers_writing + chat * form.offers_chat
-    body = f"""
-<p>An application asks to <strong>search and read your Claude Code conversations</strong>.</p>
-<dl>
-<dt>It calls itself</dt><dd><bdi id="client">{escape(form.client_name)}</bdi></dd>
-<dt>Access goes to {place}</dt><dd id="destination">{escape(host)}</dd>
-</dl>
-<p class="hint">Anyone can choose a name. Go on only if you began this yourself just now and know that address.</p>
-<form method="post" action="{CONSENT_PATH}">
-{_hidden("ticket", form.ticket)}{_hidden("csrf", form.csrf)}{tenants}{choices}
-<label class="field" for="passphrase">Passphrase</label>
-<input id="passphrase" name="passphrase" type="password" autocomplete="current-password" required autofocus>
-{f'<p class="problem" role="alert">{escape(problem)}</p>' if problem else ""}
-<div class="buttons">
-<button name="decision" value="allow">Allow</button>
-<button name="decision" value="deny" formnovalidate>Deny</button>
-</div>
-</form>"""
-    return _page("Allow access to your history?", body, status)
-
-
-def refusal_page(reason: str, status: int = 400) -> HTMLResponse:
-    return _page("Nothing was approved", f'<p role="alert">{escape(reason)}</p>', status)
-
-
-def _hidden(name: str, value: str) -> str:
-    return f'<input type="hidden" name="{name}" value="{escape(value)}">'
-
-
-def _checkbox(name: str, value: str, label: str, checked: bool) -> str:
-    box = f'<input type="checkbox" name="{name}" value="{escape(value)}"{" checked" if checked else ""}>'
-    return f'<label class="choice">{box} {escape(label)}</label>'
-
-
-def _page(title: str, body: str, status: int) -> HTMLResponse:
-    html = f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}</title>
-<style>{_STYLE}</style>
-</head>
-<body><main><p class="brand">history-mcp</p><h1>{title}</h1>{body}</main></body>
-</html>"""
+    html = _PAGE.render(style=_STYLE, action=CONSENT_PATH, loopback_names=LOOPBACK_NAMES, form=form, problem=problem)
     return HTMLResponse(html, status, _HEADERS)
 
 
+def refusal_page(reason: str, status: int = 400) -> HTMLResponse:
+    return HTMLResponse(_PAGE.render(style=_STYLE, refusal=reason), status, _HEADERS)
+
+
 class Consent:
-    def __init__(
-        self, provider: Provider, passphrase: Passphrase, remote: RemoteSettings, scopes: list[str], offers_chat: bool
-    ) -> None:
-        self._provider, self._passphrase, self._scopes = provider, passphrase, scopes
-        self._offers_chat = offers_chat
+    def __init__(self, provider: OAuthProvider, remote: RemoteSettings, scopes: list[str], offers_chat: bool) -> None:
+        self._provider, self._passphrase = provider, provider.passphrase
+        self._scopes, self._offers_chat = scopes, offers_chat
         self._tenants = tuple(dict.fromkeys(remote.oauth_tenants))
         self._is_secure = remote.origin.startswith("https:")
         self._cookie = "__Host-consent" if self._is_secure else "history-mcp-consent"
-        self._one_hash_at_a_time = CapacityLimiter(1)  # each takes 64 MB
+        self._one_hash_at_a_time = CapacityLimiter(1)  # each hash takes 64 MB
 
     async def handle(self, request: Request) -> Response:
         answers = await request.form() if request.method == "POST" else None
@@ -138,7 +87,7 @@ class Consent:
             ticket=ticket,
             csrf=hash_of_secret(f"{browser} {ticket}"),
             client_name=client.client_name or "(no name)",
-            redirect_uri=params.redirect_uri,
+            host=params.redirect_uri.host or "",
             offers_writing=WRITE_SCOPE in self._scopes and WRITE_SCOPE in (params.scopes or ()),
             offers_chat=self._offers_chat,
             offered_tenants=self._tenants,
@@ -157,7 +106,7 @@ class Consent:
         if not hmac.compare_digest(hash_of_secret(form.csrf), hash_of_secret(str(answers.get("csrf", "")))):
             return refusal_page("The form did not come from this browser. Allow cookies and connect again.", 403)
         if answers.get("decision") != "allow":
-            return self._leave(params, error="access_denied")
+            return self._redirect_to_client(params, error="access_denied")
 
         tenants = [name for name in self._tenants if name in answers.getlist("tenant")]
         writing, chat = form.offers_writing and "write" in answers, form.offers_chat and "chat" in answers
@@ -168,11 +117,11 @@ class Consent:
             return refusal
 
         scopes = [READ_SCOPE, WRITE_SCOPE] if form.chose_writing else [READ_SCOPE]
-        name = f"{form.client_name[:40]} ({params.redirect_uri.host})"
+        name = f"{form.client_name[:40]} ({form.host})"
         request = params.model_copy(update={"state": None}).model_dump_json()
-        grant, code = self._provider.grants.approve(client.client_id, name, scopes, tenants, request, may_chat=chat)
-        log.info("Grant %s was approved for %s.", grant.id, params.redirect_uri.host)
-        return self._leave(params, code=code)
+        grant, code = self._provider.grants.approve(client.client_id, name, Access(scopes, tenants, chat), request)
+        log.info("Grant %s was approved for %s.", grant.id, form.host)
+        return self._redirect_to_client(params, code=code)
 
     async def _check_passphrase(self, form: ConsentForm, attempt: str) -> Response | None:
         try:
@@ -185,6 +134,6 @@ class Consent:
         log.warning("A wrong passphrase was tried on the consent page.")
         return consent_page(form, "That is not the passphrase.", 403)
 
-    def _leave(self, params: AuthorizationParams, **answer: str) -> Response:
+    def _redirect_to_client(self, params: AuthorizationParams, **answer: str) -> Response:
         # 303, because a 307 would post the passphrase to the client.
         return RedirectResponse(self._provider.return_url(params, **answer), 303, {"Cache-Control": "no-store"})

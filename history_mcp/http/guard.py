@@ -6,7 +6,6 @@ import re
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from pydantic import AnyHttpUrl
@@ -16,12 +15,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from history_mcp.http.settings import LOOPBACK_NAMES, RemoteSettings, url_host
 
-if TYPE_CHECKING:
-    pass
-
 MAX_KEYS = 10_000
 HEALTH_PATH = "/health"
-STRANGER_REQUESTS_PER_MINUTE = 300
+ANONYMOUS_REQUESTS_PER_MINUTE = 300
 
 _HOST_HEADER = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]+)(:[0-9]{1,5})?")
 
@@ -45,7 +41,7 @@ class RateLimit:
 
 
 def network_of(address: str) -> str:
-    """What a stranger is counted by. One IPv6 subscriber has a whole /64."""
+    """The key under which requests without a token are counted. One IPv6 subscriber has a whole /64."""
     try:
         parsed = ipaddress.ip_address(address)
     except ValueError:
@@ -60,7 +56,7 @@ def too_many(reason: str, seconds: int) -> Response:
 
 
 class HostAndOriginCheck:
-    """Keeps web pages out, under their own name or one rebound to us. The SDK's check covers only some routes."""
+    """Refuses requests from other sites' pages, DNS rebinding included. The SDK's check covers only some routes."""
 
     def __init__(self, app: ASGIApp, remote: RemoteSettings) -> None:
         self._app = app
@@ -76,7 +72,7 @@ class HostAndOriginCheck:
     def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
         host = _HOST_HEADER.fullmatch(",".join(headers.getlist("host")).lower())
-        # Bound to every address, we answer to the one that this connection came to. Ports change in forwarding.
+        # A server bound to every address accepts the one that this connection came to. Forwarding may change the port.
         arrived_at = url_host(scope["server"][0]) if scope.get("server") else None
         is_local = bool(host and (host[1] in self._local_names or host[1] == arrived_at))
         if not host or not (is_local or host[1] == self._public_name):
@@ -88,12 +84,12 @@ class HostAndOriginCheck:
 
 
 class RateCheck:
-    """Counts a caller by grant and a stranger by address, so strangers never use up a caller's allowance."""
+    """Counts requests by grant, or by address if they have no token, so that those use up no grant's allowance."""
 
     def __init__(self, app: ASGIApp, remote: RemoteSettings) -> None:
         self._app = app
         self._callers = RateLimit(remote.requests_per_minute)
-        self._strangers = RateLimit(STRANGER_REQUESTS_PER_MINUTE)
+        self._anonymous = RateLimit(ANONYMOUS_REQUESTS_PER_MINUTE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] == HEALTH_PATH:
@@ -101,5 +97,5 @@ class RateCheck:
         elif isinstance(user := scope["user"], AuthenticatedUser):
             wait = self._callers.take(user.access_token.subject or "")
         else:
-            wait = self._strangers.take(network_of(scope["client"][0] if scope.get("client") else ""))
+            wait = self._anonymous.take(network_of(scope["client"][0] if scope.get("client") else ""))
         await (too_many("Too many requests", wait) if wait else self._app)(scope, receive, send)

@@ -19,15 +19,14 @@ from starlette.routing import Route, request_response
 
 from history_mcp.http.clients import HashedSecretAuthenticator
 from history_mcp.http.consent import Consent, refusal_page
-from history_mcp.http.passphrase import Passphrase
-from history_mcp.http.provider import CONSENT_PATH, Provider
+from history_mcp.http.provider import CONSENT_PATH, OAuthProvider
 from history_mcp.http.settings import MCP_PATH, SSE_PATH, RemoteSettings
 
 MAX_FORM_BYTES = 32 * 1024
 
 
 def oauth_routes(
-    provider: Provider, passphrase: Passphrase, remote: RemoteSettings, scopes: list[str], *, offers_chat: bool
+    provider: OAuthProvider, remote: RemoteSettings, scopes: list[str], *, offers_chat: bool
 ) -> list[Route]:
     # AuthSettings parses the issuer without adding a slash, which clients would take for another issuer.
     issuer = AuthSettings.model_validate({"issuer_url": remote.origin, "resource_server_url": None}).issuer_url
@@ -62,7 +61,7 @@ def oauth_routes(
         _route("/.well-known/oauth-authorization-server", MetadataHandler(metadata).handle, "GET"),
         _route(sdk.REGISTRATION_PATH, register.handle, "POST"),
         _route(sdk.AUTHORIZATION_PATH, authorize, "GET", "POST"),
-        _route(CONSENT_PATH, Consent(provider, passphrase, remote, scopes, offers_chat).handle, "GET", "POST"),
+        _route(CONSENT_PATH, Consent(provider, remote, scopes, offers_chat).handle, "GET", "POST"),
         _route(sdk.TOKEN_PATH, token, "POST"),
         _route(sdk.REVOCATION_PATH, RevocationHandler(provider, authenticator).handle, "POST"),
     ]

@@ -8,7 +8,7 @@ from cryptography.exceptions import InvalidKey
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
 from history_mcp.core.errors import HistoryError, InputError
-from history_mcp.http.state import State, read_facts, write_facts
+from history_mcp.http.access_file import AccessFile, write_meta
 
 MIN_CHARS = 12
 MAX_CHARS = 1024
@@ -29,21 +29,21 @@ class ThrottledError(HistoryError):
 class Passphrase:
     """Attempts are counted for the whole server, because a guesser can have any number of addresses."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, file: AccessFile) -> None:
+        self._file = file
 
     def is_set(self) -> bool:
-        return "passphrase" in self._state.facts()
+        return "passphrase" in self._file.meta()
 
     def set(self, passphrase: str) -> None:
-        """Also ends any wait. Raises InputError."""
+        """Also ends the wait that wrong attempts have caused. Raises InputError."""
         if not MIN_CHARS <= len(passphrase.strip()) <= MAX_CHARS:
             raise InputError(f"A passphrase has {MIN_CHARS} to {MAX_CHARS} characters; try four or five random words.")
         if any(unicodedata.category(char) in ("Cc", "Cs") for char in passphrase.strip()):
             raise InputError("A passphrase is one line of text that can be typed in a browser; choose another.")
         # RFC 9106's choice for machines without gigabytes to spare.
         argon2 = Argon2id(salt=os.urandom(16), length=32, iterations=3, lanes=4, memory_cost=64 * 1024)
-        self._state.note(passphrase=argon2.derive_phc_encoded(_encoded(passphrase)), attempts=0, wait_until=0)
+        self._file.set_meta(passphrase=argon2.derive_phc_encoded(_encoded(passphrase)), attempts=0, wait_until=0)
 
     def check(self, attempt: str) -> bool:
         """Slow on purpose. Raises ThrottledError."""
@@ -52,20 +52,20 @@ class Passphrase:
             Argon2id.verify_phc_encoded(_encoded(attempt), stored)
         except InvalidKey:
             return False
-        self._state.note(attempts=0, wait_until=0)
+        self._file.set_meta(attempts=0, wait_until=0)
         return True
 
     def _count_attempt(self) -> str:
-        # Counted before it is judged, so that attempts made side by side cannot outrun the count.
-        with self._state.writing() as database:
-            facts, now = read_facts(database), int(time.time())
-            if (left := int(facts["wait_until"]) - now) > 0:
+        # An attempt is counted before it is checked, so that parallel attempts cannot get past the limit.
+        with self._file.writing() as database:
+            meta, now = dict(database.execute("SELECT name, value FROM meta")), int(time.time())
+            if (left := int(meta["wait_until"]) - now) > 0:
                 raise ThrottledError(left)
-            attempts = int(facts["attempts"]) + 1
+            attempts = int(meta["attempts"]) + 1
             doublings = min(attempts - FREE_ATTEMPTS, 16)
             wait_until = now + min(FIRST_WAIT_SECONDS << doublings, LONGEST_WAIT_SECONDS) if doublings >= 0 else 0
-            write_facts(database, attempts=attempts, wait_until=wait_until)
-            return str(facts["passphrase"])
+            write_meta(database, attempts=attempts, wait_until=wait_until)
+            return str(meta["passphrase"])
 
 
 def _encoded(passphrase: str) -> bytes:

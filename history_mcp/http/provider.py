@@ -14,11 +14,12 @@ from mcp.server.auth.provider import (
 )
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
 
+from history_mcp.http.access_file import AccessFile
 from history_mcp.http.clients import Client, Clients
 from history_mcp.http.grants import TOKEN_PREFIX, Grant, Grants
+from history_mcp.http.passphrase import Passphrase
 from history_mcp.http.settings import RemoteSettings
 from history_mcp.http.signing import Signer
-from history_mcp.http.state import State
 
 CONSENT_PATH = "/consent"
 CONSENT_SECONDS = 600
@@ -39,11 +40,11 @@ class GrantedAccess(AccessToken):
     grant: Grant
 
 
-class Provider(OAuthAuthorizationServerProvider[GrantedCode, GrantedRefresh, GrantedAccess]):
-    def __init__(self, state: State, remote: RemoteSettings) -> None:
-        self.grants, self.clients = Grants(state), Clients(state)
+class OAuthProvider(OAuthAuthorizationServerProvider[GrantedCode, GrantedRefresh, GrantedAccess]):
+    def __init__(self, file: AccessFile, remote: RemoteSettings) -> None:
+        self.grants, self.clients, self.passphrase = Grants(file), Clients(file), Passphrase(file)
         self._remote = remote
-        self._signer = Signer(state, remote.origin)
+        self._signer = Signer(file, remote.origin)
         self._consent_url = remote.origin + CONSENT_PATH
 
     async def get_client(self, client_id: str) -> Client | None:
@@ -59,13 +60,13 @@ class Provider(OAuthAuthorizationServerProvider[GrantedCode, GrantedRefresh, Gra
             raise AuthorizeError("invalid_request", "code_challenge is not a SHA-256 hash in base64url")
         if len((params.state or "").encode()) > MAX_STATE_BYTES:
             raise AuthorizeError("invalid_request", f"state is longer than {MAX_STATE_BYTES} bytes")
-        # The request travels with the browser, signed, so strangers who ask and leave cost us no storage.
+        # The request travels with the browser, signed, so that requests which nobody approves take no storage.
         claims = {"client_id": client.client_id, "params": params.model_dump(mode="json", exclude={"resource"})}
         ticket = self._signer.sign(claims, kind="consent+jwt", audience=self._consent_url, seconds=CONSENT_SECONDS)
         return f"{self._consent_url}?ticket={ticket}"
 
     def open_ticket(self, ticket: str) -> tuple[Client, AuthorizationParams] | None:
-        """The request that `authorize` sent to the consent page, while it is fresh."""
+        """The request that `authorize` signed for the consent page, or None if the ticket has expired or is forged."""
         claims = self._signer.verify(ticket, audience=self._consent_url)
         if not claims or not (client := self.clients.get(claims["client_id"])):
             return None

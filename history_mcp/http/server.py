@@ -16,12 +16,13 @@ import uvicorn
 from history_mcp.app import Application
 from history_mcp.core.errors import SettingsError, StoreError
 from history_mcp.core.settings import APP_NAME, Settings
+from history_mcp.core.shell import our_command
+from history_mcp.http.access_file import AccessFile
 from history_mcp.http.app import build_app
 from history_mcp.http.caller import check_local_access, current_caller
 from history_mcp.http.grants import Grants
 from history_mcp.http.passphrase import Passphrase
 from history_mcp.http.settings import RemoteSettings, url_host
-from history_mcp.http.state import State
 from history_mcp.http.streams import STOPPING_SECONDS
 from history_mcp.library.lazy import Lazy
 from history_mcp.library.reader import Reader
@@ -38,7 +39,7 @@ def serve_http(settings: Settings, turned_on: Collection[str], **flags: str | in
     # The folder and the conversation that the server was started from are not the caller's.
     app = Application(replace(settings, current_project="", current_session=""))
     remote, (_, other_tenants) = RemoteSettings.load(app, **flags), app.tenants()
-    state, history = State(settings.home), Lazy(lambda: app.history)
+    file, history = AccessFile(settings.home), Lazy(lambda: app.history)
 
     def local_reader() -> Reader:
         check_local_access(remote.tenant, other_tenants)
@@ -46,10 +47,10 @@ def serve_http(settings: Settings, turned_on: Collection[str], **flags: str | in
 
     with _listen(remote) as listener, closing(history):
         offer = app.offer(local_reader, turned_on, current_caller)
-        history.start()  # a server that answers from elsewhere still keeps its own machine's history
+        history.start()  # a server that answers from a pool still indexes this machine's history
         remote = remote.model_copy(update={"port": listener.getsockname()[1]})
         config = uvicorn.Config(
-            build_app(offer, state, remote, lambda: server.should_exit),
+            build_app(offer, file, remote, lambda: server.should_exit),
             ws="none",
             log_config=None,
             access_log=False,  # a query string can hold a ticket or a session's id
@@ -62,8 +63,8 @@ def serve_http(settings: Settings, turned_on: Collection[str], **flags: str | in
         # uvicorn raises the signal again once it has stopped, which would kill us before the history is closed.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, server.handle_exit)
-        state.note(url=remote.resource)
-        _greet(remote, state)
+        file.set_meta(url=remote.resource)
+        _greet(remote, file)
         server.run([listener])
     os._exit(0)  # a normal exit would wait for the threads of abandoned calls, such as one to a model that hangs
 
@@ -75,7 +76,8 @@ def _listen(remote: RemoteSettings) -> socket.socket:
         family, kind, protocol, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         # Not socket.create_server: asyncio turns off Nagle's 40 ms delay only where the protocol is named.
         listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if os.name == "posix":  # on Windows this option would let two servers share the port
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
         listener.listen()
     except (OSError, UnicodeError) as error:
@@ -90,20 +92,20 @@ def _listen(remote: RemoteSettings) -> socket.socket:
     return listener
 
 
-def _greet(remote: RemoteSettings, state: State) -> None:
+def _greet(remote: RemoteSettings, file: AccessFile) -> None:
     log.info("Serving %s (listening on %s:%d).", remote.resource, url_host(remote.host), remote.port)
     if not remote.is_loopback:
         log.warning("This port is plain HTTP, open to the network. Keep it inside a VPN or behind a TLS proxy.")
     if not remote.offers_oauth:
         log.info("OAuth is off, because it needs an https --public-url. Tokens work.")
-    elif not Passphrase(state).is_set():
-        log.info("To approve OAuth clients such as claude.ai, first run `%s token passphrase`.", APP_NAME)
-    if not Grants(state).all():
-        log.info("No client has access yet; `%s token create NAME` makes a token.", APP_NAME)
+    elif not Passphrase(file).is_set():
+        log.info("To approve OAuth clients such as claude.ai, first run `%s`.", our_command("token", "passphrase"))
+    if not Grants(file).all():
+        log.info("No client has access yet; `%s` makes a token.", our_command("token", "create", "NAME"))
 
 
 class _NoContent(logging.Formatter):
-    """Libraries log what they were sent, in arguments and in exceptions. Only their fixed words and places pass."""
+    """Libraries put request content in log arguments and exception messages, so those are left out of the log."""
 
     def format(self, record: logging.LogRecord) -> str:
         text = record.getMessage() if record.name.startswith("history_mcp") else str(record.msg).strip()

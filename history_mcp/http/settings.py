@@ -64,7 +64,7 @@ class RemoteSettings(BaseModel):
 
     @classmethod
     def load(cls, app: Application, **flags: Any) -> Self:
-        """The table under the environment and the flags. A flag that is None was not given. Raises SettingsError."""
+        """Flags beat the environment, which beats the table. None means not given. Raises SettingsError."""
         values = app.settings.section(HTTP_TABLE, cls).model_dump(exclude_unset=True)
         pushed_to, others = app.tenants()
         tenant = values.setdefault("tenant", pushed_to or DEFAULT_TENANT)
@@ -92,7 +92,7 @@ class RemoteSettings(BaseModel):
 
     @property
     def origin(self) -> str:
-        """The server's one name in OAuth, where it is the issuer."""
+        """The address under which clients know the server, and the issuer in OAuth."""
         return self.public_url or self.local_origin
 
     @property

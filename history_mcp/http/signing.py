@@ -7,15 +7,15 @@ from typing import Any
 import jwt
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from history_mcp.http.state import State
+from history_mcp.http.access_file import AccessFile
 
 ALGORITHM = "EdDSA"
 KEY_MARGIN_SECONDS = 3600
 
 
 class Signer:
-    def __init__(self, state: State, issuer: str) -> None:
-        self._state, self._issuer = state, issuer
+    def __init__(self, file: AccessFile, issuer: str) -> None:
+        self._file, self._issuer = file, issuer
         self._key, self._key_id = Ed25519PrivateKey.generate(), secrets.token_hex(8)
         self._kept_until = 0
 
@@ -39,14 +39,14 @@ class Signer:
     def _public_key(self, key_id: str) -> Ed25519PublicKey | None:
         if not key_id.isascii():
             return None
-        with self._state.reading() as database:
+        with self._file.reading() as database:
             row = database.execute("SELECT public FROM keys WHERE id = ?", (key_id,)).fetchone()
         return Ed25519PublicKey.from_public_bytes(row["public"]) if row else None
 
     def _keep_public_key(self, until: int) -> None:
         if until > self._kept_until:
             until += KEY_MARGIN_SECONDS
-            with self._state.writing() as database:
+            with self._file.writing() as database:
                 database.execute("DELETE FROM keys WHERE needed_until < ?", (int(time.time()),))
                 row = (self._key_id, self._key.public_key().public_bytes_raw(), until)
                 database.execute("INSERT OR REPLACE INTO keys VALUES (?, ?, ?)", row)

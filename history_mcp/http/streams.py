@@ -1,4 +1,4 @@
-"""Open requests: few for each grant, kept alive while they are slow, and ended with their client, grant or server."""
+"""Open requests: a limit for each grant, keeping slow calls alive, and ending requests that must not go on."""
 
 import json
 from collections import Counter
@@ -21,7 +21,7 @@ SILENT_SECONDS = 15.0  # proxies give up after 60 s or so without a byte
 _CANCELLED = -32800
 
 
-class _Reply:
+class _SingleResponse:
     """Passes on exactly one response. The SDK's SSE route begins a second one when its stream closes."""
 
     def __init__(self, send: Send) -> None:
@@ -44,14 +44,14 @@ class OpenRequests:
         self._counts: Counter[str] = Counter()
 
     def around(self, app: ASGIApp) -> ASGIApp:
-        """`app` must be reached only with a good token."""
+        """`app` must be reached only with a valid token."""
 
         async def watched(scope: Scope, receive: Receive, send: Send) -> None:
             grant_id = scope["user"].access_token.subject
             if self._counts[grant_id] >= MAX_OPEN_REQUESTS:
                 await too_many(f"This token has {MAX_OPEN_REQUESTS} requests open", 1)(scope, receive, send)
                 return
-            reply = _Reply(send)
+            reply = _SingleResponse(send)
             self._counts[grant_id] += 1
             try:
                 async with anyio.create_task_group() as tasks:
@@ -67,14 +67,15 @@ class OpenRequests:
 
         return watched
 
-    async def _end_when_due(self, grant_id: str, reply: _Reply, request: anyio.CancelScope) -> None:
-        while not self._is_stopping() and (not reply.is_stream or self._is_good(grant_id)):
+    async def _end_when_due(self, grant_id: str, reply: _SingleResponse, request: anyio.CancelScope) -> None:
+        """A stream ends with its grant or the server. Other requests get some time to finish once the server stops."""
+        while not self._is_stopping() and (not reply.is_stream or self._is_valid(grant_id)):
             await anyio.sleep(CHECK_SECONDS)
         if not reply.is_stream:
             await anyio.sleep(STOPPING_SECONDS)
         request.cancel()
 
-    def _is_good(self, grant_id: str) -> bool:
+    def _is_valid(self, grant_id: str) -> bool:
         try:
             return self._grants.by_id(grant_id) is not None
         except StoreError:
@@ -82,7 +83,7 @@ class OpenRequests:
 
 
 class SlowCalls:
-    """Around Streamable HTTP, whose plain JSON and lack of sessions leave a slow call silent and beyond cancelling."""
+    """Adds keep-alive bytes and cancelling to Streamable HTTP, which has neither with plain JSON and no sessions."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -136,7 +137,7 @@ class _Call:
             await self._send(message)
 
     async def keep_alive(self) -> None:
-        """JSON may start with white space, so this passes every client, and tunnels that hold event streams back."""
+        """Sends line ends ahead of the JSON. Every client accepts those, and tunnels do not buffer them."""
         await anyio.sleep(SILENT_SECONDS)
         while not self._is_answered:
             await self._write(b"\n", more=True)

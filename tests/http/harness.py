@@ -18,9 +18,9 @@ from mcp import Client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from history_mcp.http.grants import READ_SCOPE, Grants
+from history_mcp.http.access_file import AccessFile
+from history_mcp.http.grants import READ_SCOPE, Access, Grants
 from history_mcp.http.passphrase import Passphrase
-from history_mcp.http.state import State
 from tests.support import wait_until
 
 PASSPHRASE = "crème lantern otter brick"
@@ -38,7 +38,7 @@ class Server:
         self.command = command or [*box.command, "serve", "--http"]
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("CLAUDE", "HISTORY_MCP"))}
         self.env |= box.env | {f"HISTORY_MCP_REMOTE_{name.upper()}": str(value) for name, value in settings.items()}
-        self.state = State(box.home)
+        self.state = AccessFile(box.home)
         self.grants = Grants(self.state)
         if passphrase and not Passphrase(self.state).is_set():
             Passphrase(self.state).set(PASSPHRASE)
@@ -75,7 +75,7 @@ class Server:
         return self.log_path.read_text()
 
     def token(self, *, scopes=(READ_SCOPE,), tenants=("default",), seconds=None, may_chat=False):
-        return self.grants.create_token("test", scopes, tenants, seconds, may_chat=may_chat)[1]
+        return self.grants.create_token("test", Access(scopes, tenants, may_chat), seconds)[1]
 
     def visitor(self, **headers):
         """A new stranger, as a proxy on this machine would present one."""

@@ -12,14 +12,14 @@ from history_mcp.core.errors import SettingsError
 from history_mcp.core.settings import load_settings
 from history_mcp.features.base import Offer
 from history_mcp.http import guard
+from history_mcp.http.access_file import AccessFile
 from history_mcp.http.app import build_app
 from history_mcp.http.settings import RemoteSettings, check_origin
-from history_mcp.http.state import State
 
 
 def ask(box, settings, path="/health", method="GET", **headers):
     """The answer to a request that arrived at 192.0.2.7."""
-    app = build_app(Offer([], None), State(box.home), RemoteSettings(**settings), lambda: False)
+    app = build_app(Offer([], None), AccessFile(box.home), RemoteSettings(**settings), lambda: False)
     request = httpx2.Request(method, f"http://192.0.2.7:8765{path}", headers=headers)
     return asyncio.run(httpx2.ASGITransport(app).handle_async_request(request))
 

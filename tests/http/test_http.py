@@ -8,7 +8,7 @@ import pytest
 
 from history_mcp.http.app import MAX_BODY_BYTES
 from history_mcp.http.caller import MAX_SERVICE_CALLS
-from history_mcp.http.guard import STRANGER_REQUESTS_PER_MINUTE
+from history_mcp.http.guard import ANONYMOUS_REQUESTS_PER_MINUTE
 from history_mcp.http.streams import MAX_OPEN_REQUESTS
 from tests.http.harness import ACCEPT, FOUR_TOOLS, PASSPHRASE, Flow, bearer, call, rpc
 from tests.models.service import Service
@@ -99,7 +99,7 @@ def test_a_large_body_is_refused_declared_or_not(server, http, path):
 
 
 def test_strangers_are_limited_without_harming_callers(server, http):
-    answers = (rpc(http, "guess") for _ in range(STRANGER_REQUESTS_PER_MINUTE * 10))
+    answers = (rpc(http, "guess") for _ in range(ANONYMOUS_REQUESTS_PER_MINUTE * 10))
     assert int(next(answer for answer in answers if answer.status_code == 429).headers["retry-after"]) >= 1
     assert rpc(http, server.token()).status_code == 200
     with server.visitor() as another:

@@ -5,10 +5,10 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from history_mcp.http.grants import READ_SCOPE, Grants
+from history_mcp.http.access_file import AccessFile
+from history_mcp.http.grants import READ_SCOPE, Access, Grants
 from history_mcp.http.passphrase import FREE_ATTEMPTS, Passphrase
 from history_mcp.http.signing import Signer
-from history_mcp.http.state import State
 from tests.http.harness import CALLBACK, PASSPHRASE, Flow, query_of, refusal, register, rpc
 from tests.support import wait_until
 
@@ -97,8 +97,8 @@ def test_windows_that_refresh_at_once_all_keep_their_access(http):
 
 def test_after_the_grace_a_spent_refresh_token_ends_the_grant(box, monkeypatch):
     monkeypatch.setattr("history_mcp.http.grants.REFRESH_GRACE_SECONDS", 0)
-    grants = Grants(State(box.home))
-    grant, code = grants.approve("client", "name", [READ_SCOPE], ["default"], "{}", may_chat=False)
+    grants = Grants(AccessFile(box.home))
+    grant, code = grants.approve("client", "name", Access([READ_SCOPE], ["default"]), "{}")
     first = grants.redeem(grant, code)
     assert grants.rotate(grant, first) and grants.rotate(grant, first) is None and grants.all() == []
 
@@ -239,7 +239,7 @@ def test_grants_clients_and_the_throttle_survive_a_restart(serve):
         with ThreadPoolExecutor(8) as pool:
             guesses = pool.map(lambda guess: flow.answer(page, passphrase=guess).status_code, "abcdefgh")
         assert sorted(guesses) == [403] * FREE_ATTEMPTS + [429] * (8 - FREE_ATTEMPTS)
-        server.state.note(wait_until=server.state.facts()["wait_until"] + 600)  # however slow the restart
+        server.state.set_meta(wait_until=server.state.meta()["wait_until"] + 600)  # however slow the restart
         server.process.kill()
         server.process.wait()
         server.start()

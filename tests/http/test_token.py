@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import sqlite3
 import time
 import unicodedata
@@ -12,10 +13,11 @@ from mcp.shared.auth import OAuthClientInformationFull
 
 from history_mcp.core.errors import StoreError
 from history_mcp.http import clients
-from history_mcp.http.grants import READ_SCOPE, Grants
+from history_mcp.http.access_file import AccessFile
+from history_mcp.http.grants import READ_SCOPE, Access, Grants
 from history_mcp.http.passphrase import FREE_ATTEMPTS, Passphrase, ThrottledError
-from history_mcp.http.state import State
 from tests.http.harness import CALLBACK, PASSPHRASE, Flow, rpc
+from tests.support import REPOSITORY
 
 
 def test_the_printed_line_connects_and_the_token_is_never_shown_again(server, http):
@@ -43,14 +45,14 @@ def test_a_token_names_its_scopes_tenants_and_end(box):
     plain = json.loads(box.run("token", "create", "--json").stdout)
     assert (plain["scopes"], plain["tenants"], plain["expires"]) == (["history:read"], ["shop"], None)
     box.run("token", "create", "ci", "--write", "--tenant", "A,b", "--tenant", "c", "--days", "2")
-    grant = Grants(State(box.home)).named("CI")
+    grant = Grants(AccessFile(box.home)).named("CI")
     assert (grant.scopes, grant.tenants) == (("history:read", "memory:write"), ("a", "b", "c"))
     assert grant.expires - grant.created == 2 * 86_400
 
 
 def test_revoking_never_guesses(box):
-    grants = Grants(State(box.home))
-    ids = [grants.create_token("twin", [READ_SCOPE], ["default"], None)[0].id for _ in range(2)]
+    grants = Grants(AccessFile(box.home))
+    ids = [grants.create_token("twin", Access([READ_SCOPE], ["default"]))[0].id for _ in range(2)]
     assert ", ".join(ids) in box.run("token", "revoke", "twin").stderr
     assert "No token has that id or name" in box.run("token", "revoke", "").stderr
     assert len(grants.all()) == 2
@@ -62,22 +64,22 @@ def test_revoking_never_guesses(box):
 def test_bad_input_gets_one_line_and_changes_nothing(box, arguments):
     done = box.run("token", *arguments)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
-    assert (Grants(State(box.home)).all(), State(box.home).facts()) == ([], {})
+    assert (Grants(AccessFile(box.home)).all(), AccessFile(box.home).meta()) == ([], {})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_piped_passphrase_matches_what_is_typed_later(box, encoding):
     assert box.run("token", "passphrase", input=f"{PASSPHRASE}\r\n".encode(encoding), text=False).returncode == 0
-    assert Passphrase(State(box.home)).check(unicodedata.normalize("NFD", PASSPHRASE))
+    assert Passphrase(AccessFile(box.home)).check(unicodedata.normalize("NFD", PASSPHRASE))
 
 
 def test_the_wait_doubles_up_to_a_limit_and_success_clears_it(box, monkeypatch):
     now = [1_000_000]
     monkeypatch.setattr(time, "time", lambda: now[0])
-    state = State(box.home)
+    state = AccessFile(box.home)
     passphrase, waits = Passphrase(state), []
     passphrase.set(PASSPHRASE)
-    state.note(attempts=FREE_ATTEMPTS - 1)
+    state.set_meta(attempts=FREE_ATTEMPTS - 1)
     for _ in range(6):
         assert not passphrase.check("guess")
         with pytest.raises(ThrottledError) as refused:
@@ -90,21 +92,21 @@ def test_the_wait_doubles_up_to_a_limit_and_success_clears_it(box, monkeypatch):
 
 def test_registrations_are_bounded_and_never_push_out_an_approved_client(box, monkeypatch):
     monkeypatch.setattr(clients, "MAX_UNAPPROVED_CLIENTS", 2)
-    state = State(box.home)
+    state = AccessFile(box.home)
     known = clients.Clients(state)
     for name in "abcde":
         known.register(OAuthClientInformationFull(client_id=name, redirect_uris=[CALLBACK]))
         if name == "a":
-            Grants(state).approve("a", "", [READ_SCOPE], ["default"], "{}", may_chat=False)
+            Grants(state).approve("a", "", Access([READ_SCOPE], ["default"]), "{}")
     assert [name for name in "abcde" if known.get(name)] == ["a", "d", "e"]
 
 
 @pytest.mark.parametrize(
     ("change", "advice"),
-    [("user_version = 2", "upgrade this one"), ("application_id = 7", "another program"), (None, "is damaged")],
+    [("user_version = 99", "upgrade this one"), ("application_id = 7", "another program"), (None, "is damaged")],
 )
 def test_a_newer_foreign_or_damaged_file_is_refused_untouched(box, change, advice):
-    path = State(box.home).path
+    path = AccessFile(box.home).path
     if change:
         with closing(sqlite3.connect(path)) as database:
             database.execute(f"PRAGMA {change}")
@@ -112,5 +114,18 @@ def test_a_newer_foreign_or_damaged_file_is_refused_untouched(box, change, advic
         path.write_bytes(b"not a database" * 100)
     before = path.read_bytes()
     with pytest.raises(StoreError, match=advice):
-        State(box.home)
+        AccessFile(box.home)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("lists_chat", [True, False])
+def test_a_file_of_format_1_keeps_its_tokens_their_permissions_and_the_passphrase(box, lists_chat):
+    box.home.mkdir()
+    path = shutil.copy(REPOSITORY / "fixtures/stores/access-1.sqlite3", box.home / "access.sqlite3")
+    if not lists_chat:  # as in the first release, where every token could use the chat model
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("DROP TABLE without_chat")
+    file = AccessFile(box.home)
+    grants = [Grants(file).by_token("hmcp_" + digit * 64) for digit in "12"]
+    assert [(grant.name, grant.may_chat) for grant in grants] == [("chats", True), ("reads", not lists_chat)]
+    assert Passphrase(file).check("four invented words here")

@@ -2,10 +2,8 @@
 
 import json
 import os
-import sqlite3
 import sys
 import threading
-from contextlib import closing
 
 import anyio
 import psutil
@@ -57,14 +55,6 @@ def test_only_a_token_with_the_permission_spends_the_key(box, service, serve):
     service.script = [ANSWER, says(claim("On Tuesdays.", "ref1"))]
     assert call(http, allowed["token"], "ask", question="pelican")[0].startswith("Answer: At night.")
     assert call(http, allowed["token"], "recall", query="deploys")[0].startswith("Answer: On Tuesdays.")
-
-
-def test_a_token_from_before_the_permission_keeps_it(box, service, serve):
-    token = json.loads(box.run("token", "create", "--json").stdout)["token"]
-    with closing(sqlite3.connect(box.home / "access.sqlite3")) as database:
-        database.execute("DROP TABLE without_chat")  # which leaves the file as the first release wrote it
-    service.script = [ANSWER]
-    assert call(serve(passphrase=False)[1], token, "ask", question="pelican")[0].startswith("Answer: At night.")
 
 
 def test_the_consent_page_offers_the_permission(service, serve):

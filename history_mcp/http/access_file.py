@@ -1,7 +1,6 @@
-"""The file that says who may come in. It holds hashes and public keys, so a copy of it opens nothing."""
+"""access.sqlite3: the tokens, OAuth clients and passphrase. It holds only hashes and public keys, never a secret."""
 
 import hashlib
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,10 +11,9 @@ from history_mcp.core.settings import make_private_folder
 
 FILE_NAME = "access.sqlite3"
 APPLICATION_ID = int.from_bytes(b"HMCA")
-FORMAT_VERSION = 1
 BUSY_SECONDS = 5
 
-_SCHEMA = (
+_FORMAT_1 = (
     # A value has no type, so that text which looks like a number stays text.
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value NOT NULL)",
     "CREATE TABLE keys (id TEXT PRIMARY KEY, public BLOB NOT NULL, needed_until INTEGER NOT NULL)",
@@ -31,10 +29,15 @@ _SCHEMA = (
         expires INTEGER NOT NULL, used INTEGER NOT NULL DEFAULT 0
     )""",
 )
-# It lists the exceptions, so that grants made before this permission keep it, and the format stays the same.
-_WITHOUT_CHAT = (
-    "CREATE TABLE IF NOT EXISTS without_chat (grant_id TEXT PRIMARY KEY REFERENCES grants ON DELETE CASCADE)"
+# Format 1 listed the grants that may not use the chat model, in a table that its first release did not have.
+_FORMAT_2 = (
+    "CREATE TABLE IF NOT EXISTS without_chat (grant_id TEXT)",
+    "ALTER TABLE grants ADD may_chat INTEGER NOT NULL DEFAULT 0",
+    "UPDATE grants SET may_chat = id NOT IN without_chat",
+    "DROP TABLE without_chat",
+    "ALTER TABLE facts RENAME TO meta",
 )
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 
 
 def hash_of_secret(secret: str) -> str:
@@ -42,19 +45,19 @@ def hash_of_secret(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-class State:
-    """Each use opens the file anew, so what a command changes holds at once in every running server."""
+class AccessFile:
+    """Each use opens the file anew, so that a change made by a command applies at once in every running server."""
 
     def __init__(self, home: Path) -> None:
         self.path = home / FILE_NAME
         try:
             make_private_folder(home)
             if not self.path.exists():
-                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+                self.path.touch(0o600)
         except OSError as error:
             raise StoreError(f"{self.path} cannot be made ({error.strerror}); check the folder.") from error
         with self.writing() as database:
-            self._prepare(database)
+            self._migrate(database)
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
@@ -78,30 +81,27 @@ class State:
             yield database
             database.execute("COMMIT")
 
-    def facts(self) -> dict[str, str | int]:
+    def meta(self) -> dict[str, str | int]:
+        """Single values by name: the passphrase's hash, the count of wrong attempts, the last server's URL."""
         with self.reading() as database:
-            return read_facts(database)
+            return dict(database.execute("SELECT name, value FROM meta"))
 
-    def note(self, **facts: str | int) -> None:
+    def set_meta(self, **values: str | int) -> None:
         with self.writing() as database:
-            write_facts(database, **facts)
+            write_meta(database, **values)
 
-    def _prepare(self, database: sqlite3.Connection) -> None:
+    def _migrate(self, database: sqlite3.Connection) -> None:
         if not database.execute("SELECT 1 FROM sqlite_schema").fetchone():
-            for statement in _SCHEMA:
-                database.execute(statement)
             database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise StoreError(f"{self.path} belongs to another program; move it away.")
-        if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > len(_MIGRATIONS):
             raise StoreError(f"{self.path} was written by a newer history-mcp; upgrade this one.")
-        database.execute(_WITHOUT_CHAT)
+        for reached, statements in enumerate(_MIGRATIONS[version:], version + 1):
+            for statement in (*statements, f"PRAGMA user_version = {reached}"):
+                database.execute(statement)
 
 
-def read_facts(database: sqlite3.Connection) -> dict[str, str | int]:
-    return {row["name"]: row["value"] for row in database.execute("SELECT * FROM facts")}
-
-
-def write_facts(database: sqlite3.Connection, **facts: str | int) -> None:
-    database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", facts.items())
+def write_meta(database: sqlite3.Connection, **values: str | int) -> None:
+    database.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", values.items())

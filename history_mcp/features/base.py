@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import click
 
     from history_mcp.core.files import OwnFiles
-    from history_mcp.indexer.source import Source
+    from history_mcp.indexer.syncer import Syncer
     from history_mcp.library.history import ManagedHistory
     from history_mcp.library.pipeline import Pipeline
     from history_mcp.library.reader import Reader
@@ -38,7 +38,7 @@ class Host(Protocol):
 
     def feature(self, kind: type[F]) -> F: ...
 
-    def new_pipeline(self, store: "Store", source: "Source") -> "Pipeline": ...
+    def new_pipeline(self, store: "Store", syncer: "Syncer") -> "Pipeline": ...
 
     def pipelines(self) -> "list[Pipeline]": ...
 

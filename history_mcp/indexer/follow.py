@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from history_mcp.core.errors import DamagedIndexError, StoreError
 from history_mcp.core.heap import release_free_memory
+from history_mcp.core.model import OWN_WORDS
 from history_mcp.core.results import Progress
 from history_mcp.core.settings import make_private_folder
+from history_mcp.core.shell import our_command
 from history_mcp.indexer.workers import Workers
 from history_mcp.keywords.batches import (
     BATCH_CHARS,
@@ -43,6 +45,7 @@ _FETCHED_CHARS = 500_000  # of text held at a time
 _FETCHED_MESSAGES = 200
 _INLINE_CHARS = 300_000  # less is not worth a trip to a worker
 _SHORT_MESSAGE_TERMS = 10_000
+_OWN_WORDS = ROLE_GROUPS.index(OWN_WORDS)
 
 
 class _Job(NamedTuple):
@@ -59,7 +62,6 @@ class _Job(NamedTuple):
 class _Step(NamedTuple):
     """A stretch of one role group that becomes one batch and one commit."""
 
-    group: int
     through: int
     job: _Job
 
@@ -73,17 +75,27 @@ class Follower:
         self._manifest = Manifest()
         self._retiring: tuple[IndexedBatch, ...] | None = None  # during a rebuild, what readers still search
         self._has_written = False
+        self._sweeps = 0
         self._load()
 
-    def catch_up(self, workers: Workers, *, own_words_only: bool = False) -> Iterator[Progress]:
-        """Index what the store holds now, the person's own words first. It yields after each commit of messages, and
-        may be abandoned there.
-        """
-        yield from self._follow(range(1 if own_words_only else len(ROLE_GROUPS)), workers)
-        if self._retiring is not None and not own_words_only:
+    def catch_up(self, workers: Workers) -> Iterator[Progress]:
+        """Index what the store holds now, the person's own words first. It may be abandoned at any yield."""
+        head = self._apply_removals()
+        done, total = 0, self.lag()
+        for group in range(len(ROLE_GROUPS)):
+            for count in self._follow(group, head.message, workers):
+                done += count
+                yield Progress("indexing", done, max(done, total))
+        if self._retiring is not None:
             self._retiring = None
             self._publish(self._manifest)
             self._sweep()
+
+    def index_own_words(self) -> None:
+        """Index the person's new words at once. Nothing is swept, so a paused `catch_up` keeps its workers' files."""
+        make_private_folder(self._folder)
+        for step in list(self._plan(_OWN_WORDS, self._feed.head().message)):
+            self._swap([], _write_from(self._feed, step.job), self._advanced(_OWN_WORDS, step.through))
 
     def rebuild(self) -> None:
         """Have the next catch-up index everything anew. Readers keep the present index until that is complete."""
@@ -91,32 +103,23 @@ class Follower:
             self._retiring = self._manifest.batches
         self._manifest = Manifest()
 
-    def _follow(self, groups: range, workers: Workers) -> Iterator[Progress]:
-        head = self._apply_removals()
-        done = 0
-        while steps := [step for group in groups for step in self._plan(group, head.message)]:
+    def _follow(self, group: int, through: int, workers: Workers) -> Iterator[int]:
+        """Index one role group up to a message's id. Yields how many messages each commit adds."""
+        while steps := list(self._plan(group, through)):
             self._make_room()
-            total = done + sum(len(step.job.ids) for step in steps)
-            batches = self._write([step.job for step in steps], workers)
-            try:
+            with closing(self._write([step.job for step in steps], workers)) as batches:
                 for step, batch in zip(steps, batches, strict=True):
-                    # A group's last step also passes the other's messages, and one with no step is up to date.
-                    followed = list(self._manifest.followed)
-                    followed[step.group] = step.through
-                    for group in set(groups) - {step.group for step in steps}:
-                        followed[group] = max(followed[group], head.message)
-                    self._swap([], batch, self._manifest._replace(followed=tuple(followed)))
-                    done += len(step.job.ids)
-                    mine = self._manifest
-                    yield Progress("indexing", done, total)
-                    if self._manifest is not mine:
-                        break  # something else was done meanwhile, and may have swept our files away
-                    if step.group and done < total:
-                        self._take_own_words()
-                else:
-                    return
-            finally:
-                batches.close()
+                    self._swap([], batch, self._advanced(group, step.through))
+                    sweeps = self._sweeps
+                    yield len(step.job.ids)
+                    if (self._manifest.followed[group], self._sweeps) != (step.through, sweeps):
+                        break  # other work was done meanwhile, which covered the next steps or removed their files
+        if self._manifest.followed[group] < through:  # it had nothing new; the next commit records that
+            self._manifest = self._advanced(group, through)
+
+    def _advanced(self, group: int, through: int) -> Manifest:
+        followed = tuple(through if each == group else old for each, old in enumerate(self._manifest.followed))
+        return self._manifest._replace(followed=followed)
 
     def lag(self) -> int:
         return lag_of(self._manifest, self._feed)
@@ -157,12 +160,6 @@ class Follower:
         with suppress(OSError, DamagedIndexError):
             if read_contents(self._folder) == self._contents:
                 self._sweep()
-
-    def _take_own_words(self) -> None:
-        """What the person says during a long build does not wait for its end. No sweep: workers are writing."""
-        for step in list(self._plan(0, self._feed.head().message)):
-            followed = (step.through, *self._manifest.followed[1:])
-            self._swap([], _write_from(self._feed, step.job), self._manifest._replace(followed=followed))
 
     def _load(self) -> None:
         try:
@@ -224,7 +221,7 @@ class Follower:
         fetches, size, unfetched = [0], 0, 0
         for message, chars in self._sizes(group, through):
             if ids and size + chars + MESSAGE_CHARS > BATCH_CHARS:
-                yield _Step(group, ids[-1], self._job(ids, size, fetches))
+                yield _Step(ids[-1], self._job(ids, size, fetches))
                 ids, fetches, size, unfetched = [], [0], 0, 0
             elif unfetched + chars > _FETCHED_CHARS and ids:
                 fetches.append(len(ids))
@@ -233,7 +230,7 @@ class Follower:
             size += chars + MESSAGE_CHARS
             unfetched += chars + MESSAGE_CHARS
         if ids:
-            yield _Step(group, through, self._job(ids, size, fetches))
+            yield _Step(through, self._job(ids, size, fetches))
 
     def _sizes(self, group: int, through: int) -> Iterator[tuple[int, int]]:
         after = self._manifest.followed[group]
@@ -279,6 +276,7 @@ class Follower:
         self._manifest, self._has_written = manifest, True
 
     def _sweep(self) -> None:
+        self._sweeps += 1
         sweep(self._folder, Manifest(batches=self._manifest.batches + (self._retiring or ())))
 
 
@@ -287,7 +285,7 @@ def _write_in_worker(job: _Job) -> IndexedBatch | None:
     try:
         if store.id != job.store_id:
             raise StoreError(
-                f"{job.store_path} was replaced while it was being indexed; run `history-mcp index` again."
+                f"{job.store_path} was replaced while it was being indexed; run `{our_command('index')}` again."
             )
         return _write_from(store.feed, job)
     finally:

@@ -1,9 +1,10 @@
 """The indexer: one background thread that syncs the store and, while it holds the lock, writes the index.
 
-There is no daemon. Every server runs this loop; all but one find the lock taken, and try again each tick. Those
-load neither the index's writer nor numpy for it.
+There is no daemon. Every server runs this loop. All but one find the lock taken, and try again each tick; they do not
+import the index's writer, which brings numpy and Whoosh.
 """
 
+import logging
 import os
 import threading
 import time
@@ -17,14 +18,14 @@ from history_mcp.core.heap import release_free_memory
 from history_mcp.core.results import Progress
 from history_mcp.core.settings import Settings
 from history_mcp.indexer.lock import IndexLock, Note
-from history_mcp.indexer.source import Source
+from history_mcp.indexer.syncer import Syncer
+from history_mcp.indexer.watcher import Watcher
 from history_mcp.indexer.workers import Workers, core_count
 from history_mcp.keywords.analysis import ANALYZER_VERSION
 from history_mcp.store import Store
 from history_mcp.store.schema import FORMAT_VERSION
 
 if TYPE_CHECKING:
-    from history_mcp.indexer.watcher import Watcher
     from history_mcp.indexer.writer import IndexWriter
 
 # What brings no event is looked at each tick, which lasts a tenth of the time for which nothing has happened.
@@ -33,6 +34,8 @@ _RESTING_SECONDS = 5.0  # without a question or a change, after which memory is 
 _GATHER_SECONDS = 0.15  # events that come within this time are taken together
 _RETRY_SECONDS = 2.0
 _QUIET_SECONDS = 0.5  # a catch-up that is over sooner is not worth a notice
+_FIRST_BREAK_SECONDS, _USUAL_BREAK_SECONDS = 0.3, 1.0  # between the breaks of a long job
+_SCANNING_SHARE = 0.04  # of a long job's time, at most, goes to its breaks' scans, each of which looks at every file
 _WORTH_WORKERS_BYTES = 6_000_000
 _WORTH_WORKERS_MESSAGES = 3000
 # As many as fit in 300 MB. More parsers would only queue for the store's one writer.
@@ -51,12 +54,12 @@ class Indexer:
     def __init__(
         self,
         store: Store,
-        source: Source,
+        syncer: Syncer,
         settings: Settings,
         on_change: Callable[[], None],
         on_purge: Callable[[], None],
     ) -> None:
-        self.store, self.source, self._settings = store, source, settings
+        self.store, self.syncer, self._settings = store, syncer, settings
         self._on_change, self._on_purge = on_change, on_purge
         self.progress: Progress | None = None
         self.error = ""
@@ -65,7 +68,8 @@ class Indexer:
         self._wake, self._stop = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
         self.watching = False
-        self._wanted = self._done = self._turns = 0  # full passes asked of the thread; made; attempts at any work
+        self._wanted = self._done = 0  # passes over every file: those asked of the thread, and those made
+        self._turns = 0  # those that failed
         self._synced_once = False
         self._lock = IndexLock(self.folder)
         self._writer: IndexWriter | None = None
@@ -75,7 +79,7 @@ class Indexer:
 
     @property
     def folder(self) -> Path:
-        """An older release that still runs holds the lock on its own index, and so cannot keep this one unmade."""
+        """Where the index is. Another store, or another format of the store or the index, gets another folder."""
         return self._settings.index / f"{self.store.id}-{FORMAT_VERSION}-{ANALYZER_VERSION}"
 
     @property
@@ -95,7 +99,7 @@ class Indexer:
         self.want_pass()
 
     def note_use(self) -> None:
-        """A question came, or something changed; more is likely to."""
+        """Note that a question came or a file changed, so that the next ticks are short."""
         self._last_use, self._has_shrunk = time.monotonic(), False
 
     def close(self) -> None:
@@ -143,7 +147,7 @@ class Indexer:
             self._wake.clear()
 
     def _attempt(self, *, asked: bool) -> float:
-        """One turn, with its failure put into words. Returns how long to rest."""
+        """Take one turn, and keep any failure for `status` to show. Returns the seconds to wait before the next."""
         failure = None
         for repairs_left in range(_REPAIRS_IN_A_ROW, -1, -1):
             try:
@@ -163,8 +167,6 @@ class Indexer:
         if self._stop.is_set():
             return 0
         if self.watching and str(failure) != self.error:
-            import logging
-
             logging.getLogger(__name__).error("%s", failure)
         self.progress, self.error, self.failure = None, str(failure), failure
         self._turns += 1
@@ -197,11 +199,11 @@ class Indexer:
         return lost_folder
 
     def _turn(self, *, asked: bool) -> bool:
-        """True if there is more to do at once."""
+        """Sync the store and, with the lock, the index. True if there is more to do at once."""
         writer = self._acquire_writer()
         if writer is None:
             note = self.holder()
-            if note is None or note.fingerprint == self.source.fingerprint():
+            if note is None or note.fingerprint == self.syncer.fingerprint():
                 self._stop_watcher()
                 return False
         tasks = self.store.requests.due(self._lock.folder) if writer else None
@@ -212,13 +214,13 @@ class Indexer:
         if thorough or asked:
             paths = None
         if paths is None or paths:
-            reading = self.source.sync(paths, thorough=thorough, workers_for=self._workers_for_parsing)
-            self._drive(writer.alongside(reading) if writer else reading, announce=thorough)
+            reading = self.syncer.sync(paths, thorough=thorough, workers_for=self._workers_for_parsing)
+            self._run_job(reading, announce=thorough)
             self._synced_once = True
         if writer is None:
             return False
 
-        changed = self._drive(self._while_syncing(writer.follow(self._workers_for_indexing)), announce=thorough)
+        changed = self._run_job(writer.follow(self._workers_for_indexing), announce=thorough)
         if tasks and tasks.purge:
             self._on_purge()
         if tasks:
@@ -226,18 +228,22 @@ class Indexer:
         if changed or thorough:
             self.note_use()
             self._on_change()
-        # Masking with new rules asks for a purge midway, which a passing holder must not leave undone.
+        # Masking with new rules asks for a purge midway, and a process that is not watching has no next turn for it.
         if thorough and self.store.requests.due(self._lock.folder):
             return self._turn(asked=False)
-        self._stop_workers()  # a merge starts one of its own, and theirs is memory held for nothing
-        while (more := writer.tidy()) and not self.watching:  # a passing holder has no next turn
+        self._stop_workers()  # a merge starts its own worker, so these would only hold memory
+        while (more := writer.tidy()) and not self.watching:  # a process that is not watching has no next turn
             if self._stop.is_set():
                 break
         return more
 
-    def _drive(self, steps: Iterator[Progress], *, announce: bool) -> bool:
-        """Run a job to its end, showing how far it is. True if it had anything to do."""
-        start, worked = time.monotonic(), False
+    def _run_job(self, steps: Iterator[Progress], *, announce: bool) -> bool:
+        """Run a job to its end, showing how far it is. True if it had anything to do.
+
+        What the person says during a long job is stored and indexed between its steps, not only at its end.
+        """
+        start, start_ns, worked = time.monotonic(), time.time_ns(), False
+        next_break = start + _FIRST_BREAK_SECONDS
         with closing(steps):  # type: ignore[type-var]
             for progress in steps:
                 worked = True
@@ -248,16 +254,15 @@ class Indexer:
                 if announce or self.progress or time.monotonic() - start > _QUIET_SECONDS:
                     self.progress = progress
                     self._publish()
+                if time.monotonic() >= next_break and not 0 < progress.total <= progress.done:
+                    spent = time.thread_time()
+                    self.syncer.sync_recent(start_ns)
+                    spent = time.thread_time() - spent
+                    if self._writer:
+                        self._writer.index_own_words()
+                    now = time.monotonic()
+                    next_break = now + max(min(now - start, _USUAL_BREAK_SECONDS), spent / _SCANNING_SHARE)
         return worked
-
-    def _while_syncing(self, indexing: Iterator[Progress]) -> Iterator[Progress]:
-        """Between the steps of a long build, store what is said meanwhile."""
-        with closing(indexing):  # type: ignore[type-var]
-            for progress in indexing:
-                yield progress
-                if progress.done < progress.total and ((paths := self._changed_paths()) is None or paths):
-                    for _ in self.source.sync(paths, thorough=False, workers_for=lambda _: Workers(0)):
-                        yield progress
 
     def _acquire_writer(self) -> "IndexWriter | None":
         folder = self.folder
@@ -281,10 +286,8 @@ class Indexer:
         if not self.watching:
             return ()
         if self._watcher is None:
-            from history_mcp.indexer.watcher import Watcher
-
             self._watcher = Watcher(self._wake.set, poll=self._settings.watcher == "poll")
-        hints, due = self._watcher.take_hints(self.source.roots()), self.source.due()
+        hints, due = self._watcher.take_hints(self.syncer.roots()), self.syncer.due()
         return None if hints is None or due is None else hints.union(due)
 
     def _workers_for_parsing(self, size: int) -> Workers:
@@ -314,7 +317,7 @@ class Indexer:
         release_free_memory()
 
     def _publish(self) -> None:
-        self._lock.publish(Note(os.getpid(), self.source.fingerprint(), self.progress, self.error, self._turns))
+        self._lock.publish(Note(os.getpid(), self.syncer.fingerprint(), self.progress, self.error, self._turns))
 
     def _close_writer(self) -> None:
         writer, self._writer = self._writer, None

@@ -4,6 +4,7 @@ The note is written over itself in the lock's file, so it still gets through whe
 """
 
 import os
+import subprocess
 import time
 from contextlib import suppress
 from functools import lru_cache
@@ -23,7 +24,7 @@ _LONGEST_ERROR = 600
 
 class Note(NamedTuple):
     pid: int
-    fingerprint: str = ""  # of its source
+    fingerprint: str = ""  # of its syncer
     progress: Progress | None = None
     error: str = ""
     turns: int = 0  # rises with each attempt at its work, so that a waiter can tell a fresh error from an old one
@@ -100,8 +101,6 @@ def _state(pid: int) -> bytes:
 @lru_cache(maxsize=8)
 def _state_by_ps(pid: int, _second: int) -> bytes:
     """As on macOS. Waiters ask many times a second, so an answer is kept for one."""
-    import subprocess
-
     try:
         return subprocess.run(["/bin/ps", "-o", "state=", "-p", str(pid)], capture_output=True).stdout.strip()[:1]
     except OSError:

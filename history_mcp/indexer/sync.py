@@ -14,7 +14,8 @@ from history_mcp.core.exclusion import is_excluded
 from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Problem, Progress
 from history_mcp.core.settings import Settings, load_settings
-from history_mcp.indexer.source import OwnWordsStored
+from history_mcp.indexer import ingest
+from history_mcp.indexer.syncer import Syncer
 from history_mcp.indexer.workers import Workers
 from history_mcp.masking import Redactor
 from history_mcp.sources.format import Format, stamp_at
@@ -25,14 +26,12 @@ from history_mcp.store.transcripts import Policy
 
 # An editor or an agent may take a file away for a moment while saving it. 2 s, less the time it takes to notice.
 GRACE_SECONDS = 1.8
-_GLANCE_SECONDS = 1.0
-_GLANCE_SHARE = 0.02  # of a long read. A glance looks at every file, so more often would cost the square of the history
 _BYTES_PER_JOB = 4_000_000
 _FIRST_JOB_BYTES = 500_000
 
 
-class TranscriptSource:
-    """Implements Source for the agents' histories."""
+class TranscriptSource(Syncer):
+    """Keeps the store equal to the coding agents' histories."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
@@ -85,6 +84,17 @@ class TranscriptSource:
                 yield Progress("reading", 0, 0)
         self._relate()
         self._store.note_passed_over(self._passed_over.values())
+
+    def sync_recent(self, since_ns: int) -> None:
+        changed = {t.path: t for t in sources.transcripts(self._settings) if t.size and t.ctime_ns >= since_ns}
+        self._note_returns(changed)
+        with self._store.database.connection() as sql:
+            seen = tracking.seen(sql, list(changed))
+        news = [t for t in changed.values() if self._needs_reading(t, seen, False)]
+        short = _in_reading_order([t for t in news if _bytes_to_read(t, seen.get(t.path)) <= _FIRST_JOB_BYTES])
+        if group := next(_in_groups(short), None):
+            job = ingest.Job(self._store.path, group, self._policy, self._redact, thorough=False)
+            ingest.read_files(self._store.database, job)
 
     def _adopt(self, settings: Settings) -> None:
         self._settings, self._redact = settings, Redactor(settings.secret_patterns)
@@ -155,10 +165,7 @@ class TranscriptSource:
     ) -> Iterator[Progress]:
         if not files:
             return
-        from history_mcp.indexer import ingest  # the parser, which a search of an unchanged history does without
-
         files = _in_reading_order(files)
-        began_ns, next_glance = time.time_ns(), time.monotonic() + _GLANCE_SECONDS
         done, total = 0, sum(_bytes_to_read(transcript, seen.get(transcript.path)) for transcript in files)
         job = ingest.Job(self._store.path, (), self._policy, self._redact, thorough)
         while files:
@@ -166,19 +173,10 @@ class TranscriptSource:
             workers = workers_for(total)
             run = ingest.run_job if workers.count else partial(ingest.read_files, self._store.database)
             jobs, files = [job._replace(transcripts=group) for group in _in_groups(files)], []
-            main_jobs = sum(not each.transcripts[0].agent for each in jobs)
-            for number, outcome in enumerate(workers.map(run, jobs), start=1):
+            for outcome in workers.map(run, jobs):
                 done = min(done + outcome.bytes_read, total)
                 files += outcome.unfinished
                 self._passed_over |= {problem.path: problem for problem in outcome.problems}
-                if time.monotonic() >= next_glance and done < total:
-                    spent = time.thread_time()
-                    news = job._replace(transcripts=self._news(began_ns), thorough=False, resumed=False)
-                    ingest.read_files(self._store.database, news)
-                    next_glance = time.monotonic() + max(_GLANCE_SECONDS, (time.thread_time() - spent) / _GLANCE_SHARE)
-                if number == main_jobs < len(jobs):
-                    self._relate()
-                    yield OwnWordsStored("reading", done, total)
                 yield Progress("reading", done, total)
             job = job._replace(resumed=True)
 
@@ -188,16 +186,6 @@ class TranscriptSource:
         if outdated:
             with self._store.database.writing() as sql:
                 relations.relate(sql)
-
-    def _news(self, since_ns: int) -> list[Transcript]:
-        """A few files that have changed a little during a long read, and should not wait for its end."""
-        changed = {t.path: t for t in sources.transcripts(self._settings) if t.size and t.ctime_ns >= since_ns}
-        self._note_returns(changed)
-        with self._store.database.connection() as sql:
-            seen = tracking.seen(sql, list(changed))
-        news = [t for t in changed.values() if self._needs_reading(t, seen, False)]
-        short = _in_reading_order([t for t in news if _bytes_to_read(t, seen.get(t.path)) <= _FIRST_JOB_BYTES])
-        return next(_in_groups(short), [])
 
     def _read_siblings(self, workers_for: Callable[[int], Workers]) -> Iterator[Progress]:
         """A conversation that is in two folders, and lost messages through one, gets them back from the other."""
@@ -238,8 +226,6 @@ class TranscriptSource:
         for path, each in self._prompt_logs().items():
             stamp = stamp_at(path)
             if stamp and (again or stamp != self._prompt_stamps.get(path)):
-                from history_mcp.indexer import ingest
-
                 try:
                     ingest.read_prompt_log(self._store.database, each, path, stamp, self._policy, self._redact)
                     self._passed_over.pop(str(path), None)

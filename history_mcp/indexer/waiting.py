@@ -17,7 +17,7 @@ _SHORTEST_NAP, _LONGEST_NAP = 0.002, 0.05
 
 
 def catch_up(indexer: Indexer, timeout: float | None, on_progress: OnProgress) -> bool:
-    """Make a pass unless another process is keeping up, and wait for whichever is at work."""
+    """Index what is new, or wait for the process that holds the lock to do so. True if all is indexed."""
     wanted = indexer.want_pass()
 
     def is_current() -> bool:
@@ -40,7 +40,7 @@ def refresh(indexer: Indexer, *, rebuild: bool, timeout: float | None, on_progre
     while True:
         folder, note = indexer.folder, indexer.holder()
         # A holder with other roots or settings will not read our files, so they must be stored before we ask.
-        differs = note and note.fingerprint != indexer.source.fingerprint()
+        differs = note and note.fingerprint != indexer.syncer.fingerprint()
         if differs and not _wait(indexer, partial(indexer.has_made, indexer.want_pass()), deadline, on_progress):
             return False
         try:
@@ -65,7 +65,7 @@ def raise_if_stuck(note: Note, first_note: Note | None) -> None:
 
 def _is_served(indexer: Indexer, folder: Path, ticket: int, first_note: Note | None) -> bool:
     if folder != indexer.folder or indexer.store.requests.is_served(folder, ticket):
-        return indexer.watching or indexer.has_made()  # a passing holder lets go before we return
+        return indexer.watching or indexer.has_made()  # if not watching, release the lock before returning
     if (note := indexer.holder()) is None:
         if indexer.has_made() and not indexer.failure:
             indexer.want_pass()

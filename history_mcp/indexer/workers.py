@@ -1,25 +1,24 @@
 """Child processes for large jobs, which cannot outlive their parent.
 
 multiprocessing would re-import the caller's main module, and leaves a tracker process and semaphores behind a kill.
-Most commands start no child, so what that takes is imported then.
 """
 
 import os
 import pickle
 import queue
+import signal
+import subprocess
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from history_mcp.core.errors import HistoryError
-
-if TYPE_CHECKING:
-    from subprocess import Popen
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,8 +42,8 @@ class Workers:
     def __init__(self, count: int, *, is_awaited: bool = False) -> None:
         self.count = count
         self._niceness = 0 if is_awaited else _NICENESS
-        self._children: list[Popen[bytes]] = []
-        self._free: queue.SimpleQueue[Popen[bytes]] = queue.SimpleQueue()
+        self._children: list[subprocess.Popen[bytes]] = []
+        self._free: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
         self._guard = threading.Lock()
         self._closed = False
 
@@ -53,8 +52,6 @@ class Workers:
         if not self.count:
             yield from map(function, items)
             return
-        from concurrent.futures import Future, ThreadPoolExecutor
-
         running: deque[Future[Result]] = deque()
         threads = ThreadPoolExecutor(self.count)
         try:
@@ -102,9 +99,7 @@ class Workers:
             raise failure
         return result  # type: ignore[no-any-return]
 
-    def _borrow(self) -> "Popen[bytes]":
-        import subprocess
-
+    def _borrow(self) -> subprocess.Popen[bytes]:
         with self._guard:
             if self._closed:
                 raise HistoryError("Indexing was stopped; run `index` to go on.")
@@ -122,8 +117,6 @@ class Workers:
 
 
 def _serve(parent: int, niceness: int) -> None:
-    import signal
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     if hasattr(os, "nice"):
         os.nice(niceness)

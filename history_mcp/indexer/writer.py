@@ -1,6 +1,7 @@
 """The work of whichever process holds an index's lock."""
 
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -10,15 +11,12 @@ from history_mcp.core.errors import DamagedIndexError
 from history_mcp.core.results import Progress
 from history_mcp.indexer.follow import Follower
 from history_mcp.indexer.lock import IndexLock
-from history_mcp.indexer.source import OwnWordsStored
 from history_mcp.indexer.workers import Workers
 from history_mcp.store import Store, erasure
 from history_mcp.store.feed import Head
 from history_mcp.store.requests import Tasks
 from history_mcp.store.schema import FORMAT_VERSION
 
-_FIRST_PAUSE_SECONDS = 0.3
-_LONGEST_PAUSE_SECONDS = 1.5
 _IDLE_SECONDS = 20.0
 
 
@@ -30,7 +28,7 @@ class IndexWriter:
         self._follower = Follower(store, folder)
         self._followed: Head | None = None
         self._last_change = time.monotonic()
-        self._untidy = {False: True, True: True}  # by whether the merging is the kind left to idle time
+        self._untidy = {False: True, True: True}  # whether merges are due, when busy and when idle
 
     def begin(self, tasks: Tasks) -> None:
         self.verify()
@@ -48,17 +46,8 @@ class IndexWriter:
         self._followed = None
         self._follower.reset()
 
-    def alongside(self, reading: Iterator[Progress]) -> Iterator[Progress]:
-        """While a long read goes on, index the person's own words now and then; less often as it lasts."""
-        pause = _FIRST_PAUSE_SECONDS
-        due = time.monotonic() + pause
-        for progress in reading:
-            if time.monotonic() >= due or isinstance(progress, OwnWordsStored):
-                for _ in self._follower.catch_up(Workers(0), own_words_only=True):
-                    yield progress
-                pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
-                due = time.monotonic() + pause
-            yield progress
+    def index_own_words(self) -> None:
+        self._follower.index_own_words()
 
     def follow(self, workers_for: Callable[[int], Workers]) -> Iterator[Progress]:
         if (head := self._store.feed.head()) == self._followed:
@@ -96,6 +85,4 @@ def _remove_orphans(store: Store, folder: Path) -> None:
     for label in folder.parent.glob("*/store"):
         with suppress(OSError), closing(IndexLock(label.parent)) as lock:
             if not label.parent.name.startswith(in_use) and label.read_bytes() == ours and lock.acquire():
-                import shutil
-
                 shutil.rmtree(label.parent)

@@ -1,6 +1,6 @@
 """One store with all that follows it: its indexer, its index and its vectors.
 
-The index and the vectors bring numpy, and are loaded when first used. Many a window's server never searches.
+The index and the vectors bring numpy, and are loaded when first used. Many servers are never asked to search.
 """
 
 import os
@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING
 from history_mcp.core.errors import DamagedIndexError, HistoryError
 from history_mcp.core.results import Progress
 from history_mcp.core.settings import Settings
+from history_mcp.core.shell import our_command
 from history_mcp.indexer import waiting
 from history_mcp.indexer.indexer import Indexer
-from history_mcp.indexer.source import Source
+from history_mcp.indexer.syncer import Syncer
 from history_mcp.store import Store
 
 if TYPE_CHECKING:
@@ -35,11 +36,11 @@ _RETRY_SECONDS = 60.0
 class Pipeline:
     """Implements Index and Meaning. A damaged index answers as an empty one while it is built again."""
 
-    def __init__(self, store: Store, source: Source, settings: Settings, embedding_service: "Service | None") -> None:
+    def __init__(self, store: Store, syncer: Syncer, settings: Settings, embedding_service: "Service | None") -> None:
         self.store = store
         self.settings = settings
         self._embedding_service = embedding_service
-        self.indexer = Indexer(store, source, self.settings, self._wake_jobs, lambda: self.vectors.purge())
+        self.indexer = Indexer(store, syncer, self.settings, self._wake_jobs, lambda: self.vectors.purge())
         self._jobs = [_BackgroundJob(self._embed_while_holder)]
         self._embedding = threading.Lock()
         self._opening = threading.Lock()  # questions that arrive together must share what they load
@@ -93,7 +94,7 @@ class Pipeline:
         return waiting.catch_up(self.indexer, timeout, on_progress)
 
     def await_index(self, patience: float | None, on_progress: Callable[[Progress], None] | None = None) -> None:
-        """Catch up. `patience` is for another process's work: our own is finished, since nobody else would."""
+        """Catch up. Another process's work is waited for only `patience` seconds; our own is always finished."""
         if self.catch_up(patience, on_progress) or self.indexer.failure:
             return
         if self.state()[0] in (None, os.getpid()):
@@ -117,7 +118,7 @@ class Pipeline:
         elif time.monotonic() - self._damage_seen < 1:
             found.append("The index was damaged and is being built again; results may be incomplete.")
         elif holder is None and (lag := self.lag()):
-            found.append(f"{lag:,} messages are not yet indexed; run `history-mcp index`.")
+            found.append(f"{lag:,} messages are not yet indexed; run `{our_command('index')}`.")
         return tuple(found)
 
     def close(self) -> None:
@@ -129,7 +130,7 @@ class Pipeline:
         self.store.close()
 
     def _is_meaning_off(self) -> bool:
-        """Told without loading its code, which would add a twentieth to a search from the shell."""
+        """Decided without importing the code for vectors, which is optional."""
         settings = self.settings
         if settings.semantic == "auto" and not self._embedding_service and not self._vectors:
             return settings.is_hub_model and not os.path.exists(settings.model_folder)  # noqa: PTH110 - never raises
@@ -205,11 +206,10 @@ def _describe(progress: Progress) -> str:
 
 
 class _BackgroundJob:
-    """Runs `job` in its own thread, behind the keyword index. Waking it in a run begins it again: new text is first."""
+    """Runs a job in a thread of its own. Waking it during a run restarts it, so new text is first."""
 
     def __init__(self, job: Callable[[], Iterator[Progress]], *, restart_after: int = 50) -> None:
         self._job, self._restart_after = job, restart_after
-        self.error = ""
         self._woken, self._stop = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="background", daemon=True)
 
@@ -231,9 +231,7 @@ class _BackgroundJob:
                 for step, _ in enumerate(self._job()):
                     if self._stop.is_set() or (self._woken.is_set() and step >= self._restart_after):
                         break
-                self.error = ""
-            except (HistoryError, OSError) as error:
-                self.error = str(error)
+            except (HistoryError, OSError):  # each job keeps its own failure, for `status`
                 self._stop.wait(_RETRY_SECONDS)
             else:
                 if not self._stop.is_set():

@@ -31,8 +31,8 @@ class Rig:
         put(self.store, name, entries)
         return name
 
-    def follow(self, **options):
-        return list(self.follower.catch_up(Workers(0), **options))
+    def follow(self, own_words_only=False):
+        return self.follower.index_own_words() if own_words_only else list(self.follower.catch_up(Workers(0)))
 
     def add(self, *messages, **fields):
         name = self.put(*messages, **fields)

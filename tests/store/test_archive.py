@@ -194,7 +194,7 @@ def test_a_conversation_split_over_two_folders_is_read_in_order(box):
 def test_a_file_that_was_long_away_begins_again_however_late_we_look(box, monkeypatch):
     talk = box.talk().user("heron")
     history = box.history()
-    source = history._pipeline.indexer.source
+    source = history._pipeline.indexer.syncer
     talk.path.unlink()
     list(source.sync(None, thorough=False, workers_for=lambda _: Workers(0)))
     assert not history.conversation(talk.id).archived

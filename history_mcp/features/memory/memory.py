@@ -19,7 +19,7 @@ from history_mcp.features.memory.items import OWN_COLLECTION, checked_name, plac
 from history_mcp.features.memory.mirror import OWN_GROUPS, Mirror
 from history_mcp.features.memory.options import DEFAULT_CATEGORY, Tree, editing_collections
 from history_mcp.features.memory.recall import Recaller
-from history_mcp.features.memory.source import MemorySource, list_collection, list_documents
+from history_mcp.features.memory.source import MemorySyncer, list_collection, list_documents
 from history_mcp.features.memory.writing import Draft, Outcome, remember_all
 from history_mcp.indexer import waiting
 
@@ -45,7 +45,7 @@ class Memory:
 
     def __init__(self, host: Host) -> None:
         self._mirror = mirror = Mirror(host.settings)
-        self.pipeline = pipeline = host.new_pipeline(mirror.store, MemorySource(mirror))
+        self.pipeline = pipeline = host.new_pipeline(mirror.store, MemorySyncer(mirror))
         self._recaller = Recaller(mirror.store.storage, pipeline, pipeline.vectors, pipeline.settings, self._notices)
         self._has_few_notes = True
 

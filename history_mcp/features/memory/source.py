@@ -1,4 +1,4 @@
-"""Notes, facts and documents as the indexer's Source."""
+"""Notes, facts and documents as the indexer's Syncer."""
 
 import math
 import os
@@ -15,6 +15,7 @@ from history_mcp.features.memory.documents import SKIPPED_FOLDERS, Listing, list
 from history_mcp.features.memory.mirror import OWN_GROUPS, Mirror
 from history_mcp.features.memory.options import Tree
 from history_mcp.features.memory.parsing import FileParser
+from history_mcp.indexer.syncer import Syncer
 from history_mcp.indexer.workers import Workers
 
 _POLL_SECONDS = 1.0
@@ -23,8 +24,8 @@ _QUIET_SECONDS = 10.0
 _POLL = ":poll"  # in place of a path: look at what has no watch, and at walks that were put off
 
 
-class MemorySource:
-    """Implements Source. Single files and Claude Code's many small folders are polled, to spare watches."""
+class MemorySyncer(Syncer):
+    """Single files and Claude Code's many small folders are polled, to spare watches."""
 
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror

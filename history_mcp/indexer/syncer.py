@@ -1,7 +1,6 @@
 """What an indexer needs from whatever fills its store."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -9,13 +8,8 @@ from history_mcp.core.results import Progress
 from history_mcp.indexer.workers import Workers
 
 
-@dataclass(frozen=True)
-class OwnWordsStored(Progress):
-    """Yielded in a long read once only other text is left, so that the person's words are indexed without waiting."""
-
-
-class Source(Protocol):
-    """Transcripts are one source; notes and documents are another. Only the indexer's thread calls it."""
+class Syncer(Protocol):
+    """Keeps a store equal to files: transcripts, or notes and documents. Only the indexer's thread calls it."""
 
     def roots(self) -> Sequence[Path]:
         """The folders to watch. They need not exist."""
@@ -37,3 +31,7 @@ class Source(Protocol):
         `thorough` is for start-up and `index`. `workers_for` gives the workers that suit a job of so many bytes.
         """
         ...
+
+    def sync_recent(self, since_ns: int) -> None:
+        """Store a few small changes that were made since a time. It is called between the steps of a long job."""
+        return

@@ -62,6 +62,7 @@ class Batch:
     source: str = DEFAULT_SOURCE
     automated: bool | None = None  # None for no news
     continues: str = ""  # a conversation's id
+    copied: list[str] = field(default_factory=list)  # origins of entries that repeat the conversation in `continues`
     continued_in: str = ""  # likewise
     folder: str = ""  # its agent's name for the project; given only to `Format.upgrade`
     project: str = ""  # the one in whose folder its file lies, once a record names it. It overrules `cwd`

@@ -9,6 +9,8 @@ from history_mcp.core.evidence import Evidence
 # "replace" puts `new` for `old`. "write" makes `new` the whole file. "patch" has the hunks of a patch in `new`.
 Operation = Literal["replace", "write", "patch", "delete"]
 
+SHELL_ESCAPE = "!"  # the `tool` on the output of a command that the person ran. The prompt before it is the command
+
 
 @dataclass(frozen=True, slots=True)
 class Edit:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from history_mcp.core.batch import Position, Transcript
+from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.errors import HistoryError, describe_bug
 from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Problem
@@ -79,6 +79,7 @@ def _read_file(database: Database, transcript: Transcript, job: Job) -> tuple[in
     bytes_read = 0
     for batch in reader.read(transcript, start, job.redact):
         batch.source = reader.name
+        _drop_copies(database, batch)
         bytes_read = batch.position.offset - start.offset
         is_last = batch.position.offset >= transcript.size
         repository = batch.repository or repository_of(batch.project or batch.cwd)
@@ -89,6 +90,15 @@ def _read_file(database: Database, transcript: Transcript, job: Job) -> tuple[in
     if start.offset + bytes_read < transcript.size or not bytes_read:
         writer.finish(transcript.stamp)
     return bytes_read, True
+
+
+def _drop_copies(database: Database, batch: Batch) -> None:
+    """One coding agent's copy of another's conversation is kept only if the store never had the original."""
+    if copied := set(batch.copied):
+        query = "SELECT 1 FROM conversations WHERE id = ? AND (forgotten OR (message_count AND NOT prompts_only))"
+        with database.connection() as sql:
+            if sql.execute(query, (batch.continues,)).fetchone():
+                batch.entries = [entry for entry in batch.entries if entry.origin not in copied]
 
 
 def _resume(writer: TranscriptWriter, transcript: Transcript, job: Job) -> Position | None:

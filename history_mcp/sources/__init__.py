@@ -14,7 +14,7 @@ from history_mcp.sources.format import Format
 NAMES: tuple[str, ...] = get_args(SourceName)
 IMPORTED = ("claude-ai", "chatgpt")  # the others are read where their agents keep them
 # By which people move the agents' histories from their usual places.
-VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME", "OPENCODE_DB")
+VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "CODEX_SQLITE_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME", "OPENCODE_DB")
 
 
 @cache

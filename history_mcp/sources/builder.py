@@ -1,5 +1,6 @@
 """The one way in which a format's text becomes messages. Nothing passes through it unmasked."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from history_mcp.sources.text import Redact, file_text, label, long_prose, prose
 
 Tidy = Callable[[str], str]
 
+_KIND_NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
 _MAX_TOKENS = 1 << 40  # a larger count is damage, and sums of such counts would overflow
 
 
@@ -143,6 +145,11 @@ class Builder:
         """Say how a call or a plan of the current thread ended."""
         if call and outcome:
             self.batch.outcomes.append((self.agent, call, outcome))
+
+    def count_unknown(self, kind: object) -> None:
+        """Count a record of a kind that we do not know, for `doctor`."""
+        name = self.name(kind) if type(kind) is str and _KIND_NAME.fullmatch(kind) else "unnamed"
+        self.batch.skipped[f"unknown kind: {name}"] += 1
 
     def title(self, kind: TitleKind, text: str, leaf: str = "") -> None:
         if text := self.label(text):

@@ -1,7 +1,7 @@
 """A builder for the agents whose records say plainly what is a prompt, a call or a result."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ import orjson
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.failures import mark_hidden_failures
 from history_mcp.core.model import Action, FileUse, Outcome, Role, stable_hash
-from history_mcp.core.parts import NO_PARTS, Parts
+from history_mcp.core.parts import NO_PARTS, SHELL_ESCAPE, Parts
 from history_mcp.sources.builder import Builder
 from history_mcp.sources.calls import OWN_TOOL_NAMES, files_in_command, flatten, is_file_name, is_own_tool
 from history_mcp.sources.jsontext import Record, identifier, mapping, string, texts_in
@@ -18,6 +18,7 @@ from history_mcp.sources.lines import Chunk
 from history_mcp.sources.parts import parts_of_call
 from history_mcp.sources.text import MAX_TOOL_CHARS, Redact, folder_path
 from history_mcp.sources.times import milliseconds
+from history_mcp.sources.typed import placeholder_line
 
 _Value = TypeVar("_Value")
 
@@ -120,11 +121,18 @@ class Dialogue(Builder):
         """The first folder that is named is the project. Every batch says so: the first may hold no message."""
         self.state.cwd = self.state.cwd or folder_path(cwd)
 
-    def prompt(self, *texts: str) -> None:
-        """What opens a turn: the person's words or, in a subagent's thread, its task."""
-        if any(text.strip() for text in texts):
+    def prompt(self, *texts: str, attachments: Sequence[str] = ()) -> None:
+        """What opens a turn: the person's words or a subagent's task. `attachments` are placeholders."""
+        said = [text for text in (*texts, placeholder_line(texts, [*attachments])) if text.strip()]
+        if said:
             remember(self.state.prompts, self.agent, self.origin)
-            self.say(Role.TASK if self.agent else Role.USER, *texts)
+            self.say(Role.TASK if self.agent else Role.USER, *said)
+
+    def shell_escape(self, command: str, output: list[str], outcome: Outcome) -> None:
+        """A command that the person ran with `!`, and what it printed."""
+        if command.strip():
+            self.prompt(f"!{command.strip()}")
+            self.result(self.origin, SHELL_ESCAPE, "command", output, outcome)
 
     def use(self, call: str, tool: object, arguments: object, action: Action = "") -> None:
         """A call, whose arguments are an object, its JSON, or bare text."""

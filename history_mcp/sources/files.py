@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from history_mcp.sources.jsontext import load
 
-_MAX_SIDECAR_BYTES = 1 << 20
+_MAX_SIDECAR_BYTES = 16 << 20
 _BUSY_SECONDS = 1.0
 
 
@@ -43,7 +43,7 @@ def read_sidecar(path: Path) -> dict[str, Any]:
     """The object in a small JSON file beside a transcript; empty if there is none to be had."""
     try:
         with open_regular(path) as file:
-            value = load(file.read(_MAX_SIDECAR_BYTES))
+            value = load(file.read(min(os.fstat(file.fileno()).st_size, _MAX_SIDECAR_BYTES)))
     except (OSError, ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}

@@ -94,7 +94,7 @@ def test_subagents_of_any_depth_join_the_top_thread_without_its_lines(box):
     top = ScriptedCodex(box.root).user("one")
     middle = ScriptedCodex(box.root, source={"subagent": "review"}, parent_thread_id=top.id).user("two")
     spawn = {"subagent": {"thread_spawn": {"parent_thread_id": middle.id}}}
-    bottom = ScriptedCodex(box.root, source=spawn, subagent_history_start_ordinal=6).user("two").user("three")
+    bottom = ScriptedCodex(box.root, source=spawn, subagent_history_start_ordinal=7).replay(middle).user("three")
     Codex(box.root, source={"subagent": {"other": "guardian"}}, parent_thread_id=top.id).user("one, quoted")
     history = box.history()
     assert history.status().conversations == 1 and len(history.threads(top.id)) == 2

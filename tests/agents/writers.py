@@ -48,6 +48,11 @@ class Codex:
         self.lines += 1
         return self
 
+    def replay(self, other):
+        for record in map(json.loads, other.path.read_text().splitlines()):
+            self.line(record["type"], **record["payload"])
+        return self
+
     def item(self, kind, **fields):
         return self.line("response_item", type=kind, **fields)
 

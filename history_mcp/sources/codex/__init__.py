@@ -1,28 +1,36 @@
 """Codex: a rollout file for each thread, which grows, and may later be moved or compressed."""
 
 import os
-import re
 import sqlite3
+import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.model import stable_hash
+from history_mcp.core.paths import last_part
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
-from history_mcp.sources.codex.rollout import Rollout, Thread, chunks_of, first_turn_from, thread_of
-from history_mcp.sources.files import open_database
-from history_mcp.sources.format import Format, describe_file, files_below, home_of, stamp_at
-from history_mcp.sources.jsontext import identifier, string
+from history_mcp.sources.codex.rollout import Rollout
+from history_mcp.sources.codex.threads import (
+    FOLDERS,
+    ROLLOUT_NAME,
+    Header,
+    RolloutFinder,
+    chunks_of,
+    first_turn_from,
+    header_of,
+    home_above,
+)
+from history_mcp.sources.files import open_database, open_regular, read_sidecar
+from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
+from history_mcp.sources.jsontext import identifier, objects_in, string
 from history_mcp.sources.lines import records_in
 from history_mcp.sources.text import Redact
 
-_FOLDERS = ("sessions", "archived_sessions")
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-# A thread that was reverted goes on in a file with a second id.
-_ROLLOUT = re.compile(rf"rollout-.*?(?:({_UUID})(?:_({_UUID}))?)?\.jsonl(\.zst)?")
 _MAX_NESTING = 8
 _NAMED_THREADS = (
     "SELECT id, title FROM threads WHERE trim(title) NOT IN ('', trim(first_user_message))",  # before `name` was added
@@ -37,12 +45,13 @@ class Codex(Format):
 
     def __init__(self) -> None:
         self._known_titles: tuple[list[str], dict[str, str]] = ([], {})
+        self._finder = RolloutFinder()
 
     def resume(self, conversation: str) -> list[str]:
         return ["codex", "resume", conversation]
 
     def roots(self, settings: Settings) -> list[Path]:
-        return [home_of("CODEX_HOME", "~/.codex") / folder for folder in _FOLDERS]
+        return [home_of("CODEX_HOME", "~/.codex") / folder for folder in FOLDERS]
 
     def polled(self, root: Path) -> list[Path]:
         return [root.parent / "session_index.jsonl"]
@@ -57,11 +66,11 @@ class Codex(Format):
         return self._describe(plain, titles) or self._describe(f"{plain}.zst", titles)
 
     def owner(self, transcript: Transcript) -> Transcript:
-        own = top = thread_of(transcript.path)
+        own = top = header_of(transcript.path)
         for _ in range(_MAX_NESTING):
-            if not (top.parent and not top.root and (path := _find(transcript.path, top.parent))):
+            if not (top.parent and not top.root and (path := self._finder.find(top.parent, transcript.path))):
                 break
-            top = thread_of(path)
+            top = header_of(path)
         name = own.id or transcript.conversation
         if own.parent:
             return transcript._replace(conversation=top.root or top.parent or top.id, agent=name)
@@ -71,13 +80,19 @@ class Codex(Format):
         return not transcript.path.endswith(".zst")
 
     def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
-        thread = thread_of(transcript.path)
-        if thread.is_chore or not transcript.size:  # an empty file has yet to say whose thread it is
+        path, header = transcript.path, header_of(transcript.path)
+        if header.is_chore or not transcript.size:  # an empty file has yet to say whose thread it is
             return
-        title = self._titles(_home_above(transcript.path)).get(thread.id, "")
-        reader = Rollout(transcript, redact, position, thread, title)
-        if not position.offset:
-            _link(reader, thread)
+        reader, home = Rollout(transcript, redact, position, header), home_above(path)
+        reader.thread_name = self._titles(home).get(header.id, "")
+        if earlier := header.forked_from or header.parent:
+            reader.earlier_file = self._finder.find(earlier, path)
+        ledger = home / "external_agent_session_imports.json"
+        if original := _imports(ledger, stamp_at(ledger)).get(header.id):
+            reader.imported_from = session_id(last_part(original).removesuffix(".jsonl"))
+            reader.keeps_import = not os.path.exists(original)  # noqa: PTH110 - never raises
+        if not position.offset and (first := self._first_reverted(path, header)):
+            reader.batch.rewinds.append((first, ""))
         for batch in reader.batches(chunks_of(transcript.path, position), position):
             if not self.is_appended(transcript):
                 batch.position = Position()  # offsets into the unpacked text say nothing about the file
@@ -86,8 +101,14 @@ class Codex(Format):
     def is_summary(self, recap: str) -> bool:
         return not recap.startswith("Message Type:")
 
+    def _first_reverted(self, path: str, header: Header) -> str:
+        """The origin of the first message that this file takes back. With no base, it takes back the whole thread."""
+        named = ROLLOUT_NAME.fullmatch(Path(path).name)
+        base = self._finder.find(header.base or header.id, path) if named and named[2] else ""
+        return base and first_turn_from(base, header.base_end)
+
     def _describe(self, path: str, titles: dict[str, str]) -> Transcript | Problem | None:
-        named = _ROLLOUT.fullmatch(path.rpartition(os.sep)[2])
+        named = ROLLOUT_NAME.fullmatch(path.rpartition(os.sep)[2])
         if not named or (named[3] and os.path.exists(path.removesuffix(".zst"))):  # noqa: PTH110
             return None
         title = titles.get(named[1] or "")
@@ -95,7 +116,7 @@ class Codex(Format):
 
     def _titles(self, home: Path) -> dict[str, str]:
         """Threads' names, which are kept in an index, and by newer versions in a database."""
-        index, databases = home / "session_index.jsonl", sorted(home.glob("state_*.sqlite"))[-1:]
+        index, databases = home / "session_index.jsonl", sorted(_database_folder(home).glob("state_*.sqlite"))[-1:]
         stamps = [stamp_at(path) for path in (index, *databases, *(Path(f"{path}-wal") for path in databases))]
         known_stamps, titles = self._known_titles
         if stamps != known_stamps:
@@ -109,23 +130,20 @@ class Codex(Format):
         return titles
 
 
-def _link(reader: Rollout, thread: Thread) -> None:
-    """What a rollout's start means for the one that it was made from."""
-    path = reader.transcript.path
-    if thread.forked_from:
-        # Its copy of the earlier turns is kept only if it is the last there is.
-        reader.state.skips_copies = bool(thread.parent or _find(path, thread.forked_from))
-    named = _ROLLOUT.fullmatch(Path(path).name)
-    if named and named[2] and (base := _find(path, thread.base)) and (first := first_turn_from(base, thread.base_end)):
-        reader.batch.rewinds.append((first, ""))
+@lru_cache(maxsize=1)
+def _configured_database_folder(config: Path, stamp: str) -> str:
+    with suppress(OSError, ValueError), open_regular(config) as file:
+        return string(tomllib.load(file).get("sqlite_home"))
+    return ""
 
 
-def _home_above(path: str) -> Path:
-    return next((parent.parent for parent in Path(path).parents if parent.name in _FOLDERS), Path(path).parent)
+def _database_folder(home: Path) -> Path:
+    configured = _configured_database_folder(home / "config.toml", stamp_at(home / "config.toml"))
+    return home / os.path.expanduser(configured) if configured else home_of("CODEX_SQLITE_HOME", str(home))  # noqa: PTH111
 
 
-def _find(beside: str, rollout: str) -> str:
-    """The file of another rollout in the same home; empty if there is none."""
-    endings = (f"{rollout}.jsonl", f"{rollout}.jsonl.zst")
-    found = (item for folder in _FOLDERS for item in files_below(_home_above(beside) / folder, 4) if rollout)
-    return next((item for item in found if isinstance(item, str) and item.endswith(endings)), "")
+@lru_cache(maxsize=1)
+def _imports(ledger: Path, stamp: str) -> dict[str, str]:
+    """For each thread that Codex made from another coding agent's transcript, the path of that transcript."""
+    records = objects_in(read_sidecar(ledger).get("records"))
+    return {identifier(each.get("imported_thread_id")): string(each.get("source_path")) for each in records}

@@ -5,177 +5,70 @@ events, which hold only what was typed, and all else from items. Calls made from
 """
 
 import re
-import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import orjson
 
 from history_mcp.core.batch import Position, Transcript
-from history_mcp.core.model import Action, FileUse, Outcome, Role, stable_hash
-from history_mcp.core.parts import Parts
-from history_mcp.sources.calls import flatten
-from history_mcp.sources.dialogue import (
-    Dialogue,
-    DialogueState,
-    arguments_of,
-    describe,
-    id_of,
-    is_ours,
-    parsed,
-    remember,
-)
-from history_mcp.sources.files import open_regular
-from history_mcp.sources.format import session_id
-from history_mcp.sources.jsontext import LongText, Record, identifier, integer, load, mapping, string, texts_in
-from history_mcp.sources.lines import Chunk, read_chunks, stream_chunks
-from history_mcp.sources.parts import PATCH_OPENING, edits_in_patch
+from history_mcp.core.model import Outcome, Role, stable_hash
+from history_mcp.sources.codex.calls import Calls, CallState, read_output
+from history_mcp.sources.codex.prompts import DELEGATION, attachments_of, goal_in, spoken_words, typed_text
+from history_mcp.sources.codex.threads import TURN_STARTS, Header, payload_hash, turns_and_lines
+from history_mcp.sources.dialogue import arguments_of
+from history_mcp.sources.format import stamp_at
+from history_mcp.sources.jsontext import LongText, Record, identifier, integer, mapping, string, texts_in
 from history_mcp.sources.text import Redact
 
 _MAX_TURNS_UNDONE = 100
-_MAX_SCRIPTS = 8
-_CHORES = frozenset({"guardian", "guardian_review", "memory_consolidation", "compact"})
 _TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}")  # version 7: they sort by their time
-
-_INJECTED = re.compile(
-    r"\s*(?:# AGENTS\.md instructions|<(?:environment_context|user_instructions|turn_aborted|skill|user_action"
-    r"|recommended_plugins|subagent_notification|hook_prompt|heartbeat|goal_context|codex_internal_context)[ >])"
-)
-_REQUEST = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)
+_IMPORTED_TURN = "external-import-turn-"
+_IMPORTED_CALL = re.compile(r"\[external_agent_tool_(call|result)\b.*?(?:\[/external_agent_tool_\1\]|\Z)", re.DOTALL)
 _SHELL_ESCAPE = re.compile(r"<user_shell_command>\s*<command>(.*?)</command>", re.DOTALL)
 _APPROVALS = ("Implement the plan.", "PLEASE IMPLEMENT THIS PLAN:")
 _HANDED_PLAN = "A previous agent produced the plan below"
 _SUMMARY_LEAD = "Another language model started to solve this problem"
-
-_OUTPUT_HEAD = re.compile(
-    r"(?s:Command: .*?\n(?=Chunk ID: |Wall time: ))?"
-    r"((?:(?:Chunk ID|Wall time|Exit code|Process |Original token count|Total output lines|Script )[^\n]*\n){0,8})"
-    r"Output:\n?"
-)
-_EXIT_CODE = re.compile(r"(?:Exit code:|exited with code) (-?\d{1,10})")
-_RUNNING = re.compile(r"running with (?:session|cell) ID (\S{1,80})")
-_REFUSAL = re.compile(r"[^\n]{0,200}rejected by user")
-_FAILURE = re.compile(
-    r"(?:\w+ (?:verification )?failed|failed (?:in sandbox|to )|unsupported |execution error|aborted|err:"
-    r"|(?:patch|exec command) rejected|approval policy is|tool call error)"
-)
-_SCRIPT_TOOL = re.compile(r"\btools\.(\w{1,200})\s*\(")
-_SCRIPT_TEXT = re.compile(
-    r"""((?:\b|["'])(?:cmd|command)["']?\s*+:\s*+)?"""
-    r"""(?:"((?:[^"\\\n]++|\\.)*)"?|'((?:[^'\\\n]++|\\.)*)'?|`((?:[^`\\]++|\\.)*)`?)""",
-    re.DOTALL,
-)
-_ESCAPED_QUOTE = re.compile(r"""\\(['`$])|(\\.)|(")""", re.DOTALL)
-_TOOLS_WITH_EVENTS = frozenset({"exec_command", "shell_command", "write_stdin", "apply_patch"})
 _TOKEN_KEYS = ("input_tokens", "output_tokens", "cache_write_input_tokens", "cached_input_tokens")
-_STATUSES: dict[str, Outcome] = {"completed": "ok", "failed": "failed", "declined": "declined"}
-
-
-class Thread(NamedTuple):
-    """What a rollout's first line says."""
-
-    id: str = ""
-    parent: str = ""  # of a subagent
-    root: str = ""  # the thread at the top of its parents, where that is given
-    forked_from: str = ""
-    base: str = ""  # the rollout whose start it takes over, without a copy
-    base_end: int = 0
-    own_start: int = 0  # lines numbered below this are the parent's
-    is_chore: bool = False  # Codex's own work on another thread, which it quotes
-    automated: bool = False
-    description: str = ""
-
-
-def thread_of(path: str) -> Thread:
-    """Raises OSError."""
-    first = next((record for chunk in chunks_of(path, Position()) for record in chunk.records), {})
-    if first.get("type") not in ("session_meta", None):
-        return Thread()
-    meta = mapping(first.get("payload")) or first
-    helper = mapping(meta.get("source")).get("subagent") or mapping(meta.get("source")).get("internal")
-    spawn, base = mapping(mapping(helper).get("thread_spawn")), mapping(meta.get("history_base"))
-    own, root = session_id(meta.get("id")), session_id(meta.get("session_id"))
-    parent = session_id(meta.get("parent_thread_id") or spawn.get("parent_thread_id")) if helper else ""
-    kinds = {string(helper), string(mapping(helper).get("other")), string(meta.get("thread_source"))}
-    names = (string((spawn | meta).get(key)) for key in ("agent_path", "agent_role", "agent_nickname"))
-    return Thread(
-        id=own,
-        parent=parent,
-        root=parent if spawn.get("depth") == 1 else root if root != own else "",
-        forked_from=session_id(meta.get("forked_from_id")),
-        base=session_id(base.get("thread_id")),
-        base_end=integer(base.get("end_ordinal_exclusive")),
-        own_start=integer(meta.get("subagent_history_start_ordinal")),
-        is_chore=not _CHORES.isdisjoint(kinds),
-        automated=bool(helper) or meta.get("source") in ("exec", "mcp") or "automation" in kinds,
-        description=" ".join(filter(None, names)) or string(helper),
-    )
-
-
-def first_turn_from(path: str, ordinal: int) -> str:
-    """The origin of the first message in the turns that begin at or after a numbered line. Raises OSError."""
-    for chunk in chunks_of(path, Position()):
-        for record in chunk.records:
-            event = mapping(record.get("payload"))
-            if event.get("type") in ("task_started", "turn_started") and integer(record.get("ordinal")) >= ordinal:
-                return f"{identifier(event.get('turn_id'))} 0"
-    return ""
-
-
-def chunks_of(path: str, position: Position) -> Iterator[Chunk]:
-    """Raises OSError."""
-    if not path.endswith(".zst"):
-        yield from read_chunks(path, position)
-        return
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    try:
-        with open_regular(path) as file, zstd.open(file) as unpacked:
-            yield from stream_chunks(unpacked, path)
-    except (zstd.ZstdError, EOFError) as error:
-        raise OSError("it is cut short or damaged") from error
+_HOUSEKEEPING = frozenset(
+    {"turn_context", "world_state", "token_usage_record", "inter_agent_communication_metadata", "retained_context"}
+    | {"security_risk_score"}
+)
 
 
 @dataclass
-class _State(DialogueState):
+class RolloutState(CallState):
     turn: str = ""
     said: int = 0  # how many of this turn's lines gave a message
     turns: list[str] = field(default_factory=list)  # origins of the latest prompts that stand
-    skips_copies: bool = False
-    in_copy: bool = False
+    in_copy: bool = False  # the current turn is a copy of the parent's or the original's
+    may_replay: bool = False  # the parent's first line was met, and no line of the thread's own yet
+    in_import: bool = False  # the current turn was imported from another coding agent
+    has_voice: bool = False  # speech is recorded in lines of its own
     plan: str = ""  # the one that waits for the person's word
-    plan_digest: int = 0
-    reply_digest: int = 0
+    plan_hash: int = 0
+    reply_hash: int = 0
+    prompt_hash: int = 0
+    goal_hash: int = 0
     tokens: int = 0  # the thread's total so far
-    running: dict[str, str] = field(default_factory=dict)  # process or script -> the call that started it
-    # A script is shown only if no event tells what it did, which is known when it ends: action, masked text, files.
-    scripts: dict[str, tuple[Action, str, list[tuple[str, bool]]]] = field(default_factory=dict)
 
 
-class Rollout(Dialogue):
-    state: _State
-    actions = {  # noqa: RUF012
-        **dict.fromkeys(("exec_command", "shell_command", "shell", "local_shell", "container.exec"), "command"),
-        **dict.fromkeys(("view_image", "read_file", "list_dir", "grep_files"), "read"),
-        **dict.fromkeys(("spawn_agent", "send_input", "send_message", "followup_task", "wait_agent"), "agent"),
-        "apply_patch": "edit",
-        "request_user_input": "question",
-    }
+class Rollout(Calls):
+    state: RolloutState
 
-    def __init__(self, transcript: Transcript, redact: Redact, position: Position, thread: Thread, title: str) -> None:
-        super().__init__(transcript, redact, _State(**orjson.loads(position.state or b"{}")))
-        self._thread, self._title = thread, title
-        self._numbered = False
+    def __init__(self, transcript: Transcript, redact: Redact, position: Position, header: Header) -> None:
+        super().__init__(transcript, redact, RolloutState(**orjson.loads(position.state or b"{}")))
+        self._header = header
+        self.thread_name = ""
+        self.earlier_file = ""  # of the parent, or of the thread that this one was forked from
+        self.imported_from = ""  # the conversation that Codex imported
+        self.keeps_import = False  # that conversation's own transcript is gone
 
     def close(self) -> None:
         if self.agent:
-            self.describe(self.agent, self._title or self._thread.description)
+            self.describe(self.agent, self.thread_name or self._header.description)
         else:
-            self.title("ai", self._title)
-            self.batch.automated, self.batch.continues = self._thread.automated, self._thread.forked_from
+            self.title("ai", self.thread_name)
+            self.batch.automated = self._header.automated
+            self.batch.continues = self._header.forked_from or self.imported_from
 
     def read(self, record: Record) -> None:
         state, batch, kind = self.state, self.batch, record.get("type")
@@ -183,19 +76,16 @@ class Rollout(Dialogue):
         item = record if is_bare else mapping(record.get("payload"))
         self._numbered = "ordinal" in record
         if kind == "session_meta" or (is_bare and kind is None and "id" in record):
-            if item.get("id") == self._thread.id:
-                self.at("", record.get("timestamp"))
-                self.locate(item.get("cwd"))
-                self.branch = string(mapping(item.get("git")).get("branch")) or self.branch
+            self._first_line(item, record.get("timestamp"))
             return
-        if item.get("type") in ("task_started", "turn_started") or kind == "turn_context":
+        if item.get("type") in TURN_STARTS or kind == "turn_context":
             self._enter_turn(identifier(item.get("turn_id")))
             self.locate(item.get("cwd"))
             state.model = self.name(item.get("model")) or state.model
-        if state.in_copy or (self._numbered and integer(record["ordinal"]) < self._thread.own_start):
+        if self._is_copy(item, integer(record.get("ordinal"))):
             state.tokens = _total_tokens(mapping(item.get("info"))) or state.tokens
             return
-        self.at(f"{state.turn or self._thread.id} {state.said}", record.get("timestamp"))
+        self.at(f"{state.turn or self._header.id} {state.said}", record.get("timestamp"))
         before = len(batch.entries)
         if kind == "event_msg":
             self._event(item)
@@ -203,26 +93,64 @@ class Rollout(Dialogue):
             self._compaction(string(item.get("message")))
         elif kind == "inter_agent_communication":
             self._from_agent(texts_in(item.get("content")))
+        elif kind == "realtime_item":
+            self._speech(item)
         elif kind == "response_item" or is_bare:
             self._item(item, is_bare)
+        elif string(kind) not in _HOUSEKEEPING:
+            self.count_unknown(kind)
         if len(batch.entries) > before:
-            state.said += 1
+            # Goals, speech and lone attachments have origins of their own. Earlier releases did not count them.
+            state.said += self.origin.endswith(f" {state.said}")
+            if state.in_import:
+                batch.copied += [entry.origin for entry in batch.entries[before:]]
             batch.rewinds = [(first, replacement or self.origin) for first, replacement in batch.rewinds]
 
+    def _first_line(self, meta: Record, time: object) -> None:
+        if meta.get("id") != self._header.id:
+            self.state.may_replay = True
+            return
+        self.at("", time)
+        self.locate(meta.get("cwd"))
+        self.branch = string(mapping(meta.get("git")).get("branch")) or self.branch
+        self.state.may_replay = bool(self._header.own_start)
+
     def _enter_turn(self, turn: str) -> None:
-        state, own = self.state, self._thread.id
+        state, own = self.state, self._header.id
+        state.in_import = turn.startswith(_IMPORTED_TURN)
         # Some versions number their turns anew on each start, which would not tell them apart.
-        if len(turn) >= 32 and turn != state.turn:
-            state.turn, state.said = turn, 0
-            state.in_copy = state.skips_copies and all(map(_TIMED_ID.fullmatch, (turn, own))) and turn < own
+        if len(turn) < 32 or turn == state.turn:
+            return
+        state.turn, state.said = turn, 0
+        # A fork's copy of the earlier turns is kept if it is the last there is.
+        if _TIMED_ID.fullmatch(turn) and _TIMED_ID.fullmatch(own):
+            state.in_copy = bool(self.agent or self.earlier_file) and turn[:13] < own[:13]
+        else:
+            state.in_copy = state.may_replay = state.may_replay and self._earlier_holds(turn)
+
+    def _is_copy(self, item: Record, ordinal: int) -> bool:
+        """`own_start` alone cannot tell, since migrating a subagent's file moves it past the subagent's own lines."""
+        state = self.state
+        if state.in_import:
+            return not self.keeps_import
+        if state.turn or not (self.agent and state.may_replay) or 0 < self._header.own_start <= ordinal:
+            return state.in_copy
+        is_copy = self._earlier_holds(payload_hash(item))
+        state.may_replay = is_copy or item.get("role") != "assistant"
+        return is_copy
+
+    def _earlier_holds(self, turn_or_line: str | int) -> bool:
+        return bool(path := self.earlier_file) and turn_or_line in turns_and_lines(path, stamp_at(path))
 
     def _event(self, event: Record) -> None:
         item = mapping(event.get("item"))
         match event.get("type"):
             case "user_message":
-                self._typed([string(event.get("message"))])
+                self._typed([string(event.get("message"))], attachments_of(event))
             case "item_completed" if item.get("type") == "UserMessage":
-                self._typed(texts_in(item.get("content")))
+                self._typed(texts_in(item.get("content")), attachments_of(item))
+            case "thread_goal_updated" if event.get("threadId") in (None, self._header.id):
+                self._goal(string(mapping(event.get("goal")).get("objective")))
             case "item_completed":
                 self._completed(item)
             case "exec_command_end" if (call := identifier(event.get("call_id"))) in self.state.running.values():
@@ -241,11 +169,14 @@ class Rollout(Dialogue):
         if total and total != state.tokens:
             state.tokens = total
             given, output, written, read = (integer(last.get(key)) for key in _TOKEN_KEYS)
-            reply = f"{state.turn or self._thread.id} {total}"
+            reply = f"{state.turn or self._header.id} {total}"
             self.count_tokens(reply, state.model, given - written - read, output, written, read)
 
-    def _typed(self, texts: list[str]) -> None:
-        state, texts = self.state, [_request_in(text) for text in texts if not _INJECTED.match(text)]
+    def _typed(self, sent: list[str], attachments: list[str]) -> None:
+        state = self.state
+        if sent and sent[0].lstrip().startswith(DELEGATION):
+            sent = [] if state.has_voice else [spoken_words(sent[0])]
+        texts = list(filter(None, map(typed_text, sent)))
         first = texts[0] if texts else ""
         if first.startswith(_HANDED_PLAN):
             self._propose(first.partition("\n")[2], "approved")
@@ -253,27 +184,48 @@ class Rollout(Dialogue):
         if first.startswith(_APPROVALS):  # sent by a button, with or without the plan
             lead, _, plan = first.partition("\n")
             self.prompt(lead)
-            if plan.strip() and stable_hash(plan.strip()) != state.plan_digest:
+            if plan.strip() and stable_hash(plan.strip()) != state.plan_hash:
                 self._propose(plan)
             self.settle(state.plan, "approved")
             state.plan = ""
-        elif any(texts):
-            self.prompt(*texts)
+        elif texts or attachments:
+            if not texts:
+                self.origin += f" attachment {self.time}"
+            state.prompt_hash = stable_hash(first.removeprefix("/goal ").strip())
+            self.prompt(*texts, attachments=attachments)
         else:
             return
         state.turns = [*state.turns, self.origin][-_MAX_TURNS_UNDONE:]
+
+    def _goal(self, objective: str) -> None:
+        """`/goal` leaves no prompt. Its objective is repeated at each step, and the model may have set it."""
+        state, goal = self.state, stable_hash(objective.strip())
+        if objective.strip() and not self.agent:
+            if goal not in (state.goal_hash, state.prompt_hash):
+                self.origin += f" goal {self.time}"
+                self.prompt(f"/goal {objective.strip()}")
+            state.goal_hash = goal
+
+    def _speech(self, item: Record) -> None:
+        self.state.has_voice = True
+        self.origin = f"speech-{identifier(item.get('id')) or self.time}"
+        speech = mapping(mapping(item.get("channels")).get("voice_transcript")) or item
+        if speech.get("role") == "user":
+            self.prompt(string(speech.get("text")))
+        elif speech.get("role") == "assistant":
+            self.say(Role.ASSISTANT, string(speech.get("text")))
 
     def _propose(self, plan: str, outcome: Outcome = "") -> None:
         state = self.state
         self.settle(state.plan, "rejected")
         self.say(Role.RECAP, plan, action="plan", call=self.origin, outcome=outcome)
-        state.plan, state.plan_digest = "" if outcome else self.origin, stable_hash(plan.strip())
+        state.plan, state.plan_hash = "" if outcome else self.origin, stable_hash(plan.strip())
 
     def _compaction(self, summary: str) -> None:
         self.note_compaction()
         if summary.startswith(_SUMMARY_LEAD):
             summary = summary.partition("\n")[2]
-        if stable_hash(summary.strip()) != self.state.reply_digest:
+        if stable_hash(summary.strip()) != self.state.reply_hash:
             self.say(Role.RECAP, summary)
 
     def _item(self, item: Record, is_bare: bool) -> None:
@@ -283,16 +235,22 @@ class Rollout(Dialogue):
                 self._reply(texts)
             case "message" if item.get("role") == "user" and texts:
                 if escape := _SHELL_ESCAPE.match(texts[0]):
-                    self.prompt(f"!{escape[1].strip()}")
+                    result = texts[0].partition("<result>")[2].rpartition("</result>")[0]
+                    self.shell_escape(escape[1], *read_output(result.strip())[:2])
+                elif goal := goal_in(texts[0]):
+                    self._goal(goal)
                 elif is_bare:
                     where = re.search(r"(?:<cwd>|Current working directory: )([^<\n]+)", texts[0][:2000])
                     self.locate(where and where[1])
-                    self._typed(texts)
+                    self._typed(texts, attachments_of(item))
             case "agent_message":
                 self._from_agent(texts)
             case "reasoning":
                 self.say(Role.THINKING, *(texts or texts_in(item.get("summary"))))
             case "function_call" | "custom_tool_call":
+                if item.get("name") == "create_goal":
+                    objective = string(arguments_of(item.get("arguments")).get("objective"))
+                    self.state.goal_hash = stable_hash(objective.strip())
                 self._call(call, item)
             case "local_shell_call":
                 self.use(call, "local_shell", {"command": mapping(item.get("action")).get("command")})
@@ -312,156 +270,13 @@ class Rollout(Dialogue):
         if LongText in map(type, texts):
             self.say(Role.ASSISTANT, *texts)
             return
-        text = "".join(texts)
-        self.state.reply_digest = stable_hash(text.strip())
+        text = _IMPORTED_CALL.sub("", "".join(texts)) if self.state.in_import else "".join(texts)
+        self.state.reply_hash = stable_hash(text.strip())
         before, opened, rest = text.partition("<oai-mem-citation>")[0].partition("<proposed_plan>\n")
         plan, _, after = rest.partition("</proposed_plan>")
         self.say(Role.ASSISTANT, before.strip(), after.strip())
         if opened:
             self._propose(plan)
-
-    def _call(self, call: str, item: Record) -> None:
-        tool, given = identifier(item.get("name")), item.get("arguments") or item.get("input")
-        if (namespace := identifier(item.get("namespace"))).startswith("mcp"):
-            tool = f"{namespace.rstrip('_')}__{tool.lstrip('_')}"
-        arguments = arguments_of(given)
-        started = self.state.running.get(str(arguments.get("session_id") or arguments.get("cell_id")))
-        if tool == "exec" and isinstance(given, str):
-            self._script(call, given)
-        elif tool in ("write_stdin", "wait") and started:  # it only fetches more of an earlier call's output
-            remember(self.state.running, call, started)
-        else:
-            self.use(call, tool, given)
-
-    def _script(self, call: str, script: str) -> None:
-        tools = _SCRIPT_TOOL.findall(script)
-        if ours := next((tool for tool in tools if is_ours(tool, {})), ""):
-            self.use(call, ours, {})
-            return
-        literals = [(key, _literal("".join(texts))) for key, *texts in _SCRIPT_TEXT.findall(script[:200_000])]
-        done: dict[Action, str] = {
-            "command": "\n".join(text for key, text in literals if key),
-            "edit": "\n".join(text for _, text in literals if text.lstrip().startswith("*** Begin Patch")),
-        }
-        parts = [describe(action, {"input": text}) for action, text in done.items() if text] or [
-            ("other", [script], [], {})
-        ]
-        action, files = parts[0][0], [use for _, _, uses, _ in parts for use in uses]
-        text = self.mask_tool_text([line for _, lines, _, _ in parts for line in lines])
-        told = self._numbered and tools and _TOOLS_WITH_EVENTS.issuperset(tools)
-        remember(self.state.calls, call, ("" if told else "exec", action))
-        scripts = self.state.scripts
-        scripts[call] = action, str(text), [(use.path, use.edited) for use in files if use.path in text]
-        if len(scripts) > _MAX_SCRIPTS:
-            del scripts[next(iter(scripts))]
-
-    def _completed(self, item: Record) -> None:
-        """A call's end. One that we have not met was made by a script."""
-        state, call, kind = self.state, id_of(item, "id"), item.get("type")
-        outcome = _STATUSES.get(string(item.get("status")), "")
-        if kind not in ("CommandExecution", "FileChange", "McpToolCall") or item.get("source") == "user_shell":
-            return
-        if call in state.calls:
-            if call in state.running.values():
-                self.settle(call, outcome)
-            return
-        if not call.startswith("exec-") and not state.scripts:
-            return
-        if kind == "CommandExecution":
-            self.use(call, "exec_command", {"command": item.get("command")})
-            texts = texts_in(item.get("aggregated_output") or [item.get("stdout"), item.get("stderr")])
-        elif kind == "FileChange":
-            self.use(call, "apply_patch", _as_patch(mapping(item.get("changes"))))
-            texts = texts_in([item.get("stdout"), item.get("stderr")])
-        else:
-            self.use(call, f"mcp__{string(item.get('server'))}__{string(item.get('tool'))}", item.get("arguments"))
-            texts = texts_in(mapping(item.get("result")).get("content") or mapping(item.get("error")).get("message"))
-        self.finish(call, texts, outcome)
-        for script in state.scripts:
-            self.pass_over(script)
-        state.scripts.clear()
-
-    def _output(self, call: str, output: object) -> None:
-        state = self.state
-        call = state.running.pop(call, call)
-        texts, outcome, running = _result(output)
-        if script := state.scripts.pop(call, None):
-            action, text, files = script
-            if outcome in ("failed", "declined"):
-                remember(state.calls, call, ("exec", action))
-            if self.awaited(call)[0]:
-                command, opening, patch = text.partition(PATCH_OPENING)
-                command = command.strip().rpartition("\n")[0] if opening else command  # a line of paths leads a patch
-                parts = Parts(command=command if action == "command" else "", edits=edits_in_patch(patch))
-                self.call(call, "exec", action, [text], [FileUse(*use) for use in files], parts)
-        if running:
-            remember(state.running, running, call)
-        elif call in state.running.values():
-            state.running = {key: started for key, started in state.running.items() if started != call}
-        fields = mapping(parsed(texts[0])) if texts else {}
-        answers = mapping(fields.get("answers"))
-        if outcome == "declined":
-            self.answer(call, outcome=outcome)
-        elif answers and self.awaited(call)[1] == "question":
-            given = (text for answer in answers.values() for text in texts_in(mapping(answer).get("answers")))
-            self.answer(call, *(text.removeprefix("user_note: ") for text in given))
-        else:
-            self.finish(call, [] if texts == ["Plan updated"] else texts, outcome, fields.get("agent_id"))
-
-
-def _result(output: object) -> tuple[list[str], Outcome, str]:
-    """A call's output without its heading, how the call ended, and else the id under which it runs on."""
-    value = parsed(output)
-    if isinstance(value, dict) and {"output", "metadata"} <= value.keys():
-        return texts_in(value["output"]), "failed" if mapping(value["metadata"]).get("exit_code") else "ok", ""
-    if isinstance(output, dict):
-        return texts_in(output.get("content")), "failed" if output.get("success") is False else "ok", ""
-    texts, head = texts_in(output) or [""], ""
-    if found := _OUTPUT_HEAD.match(texts[0]):
-        head = found[1]
-        if not isinstance(texts[0], LongText):
-            texts[0] = texts[0][found.end() :]
-    codes = [int(code) for code in _EXIT_CODE.findall(head)]
-    for index, text in enumerate(texts):  # a script prints a command's result as JSON, and so does a server
-        inner = parsed(text)
-        if isinstance(inner, dict) and isinstance(inner.get("output"), str):
-            texts[index] = inner["output"]
-            codes.append(integer(inner.get("exit_code")))
-        elif isinstance(inner, list) and not codes:
-            texts[index] = "\n".join(texts_in(inner) or flatten(inner))
-    texts = [text for text in texts if text]
-    if running := _RUNNING.search(head):
-        return texts, "", running[1]
-    if not codes and any(_REFUSAL.match(text.removeprefix("Script error:\n")) for text in texts[:1]):
-        return texts, "declined", ""
-    failed = any(codes) or "Script failed" in head or (not head and any(map(_FAILURE.match, texts[:1])))
-    return texts, "failed" if failed else "ok", ""
-
-
-def _as_patch(changes: Record) -> str:
-    lines = ["*** Begin Patch"]
-    for path, change in zip(changes, map(mapping, changes.values()), strict=True):
-        lines.append(f"*** {string(change.get('type')).title() or 'Update'} File: {path}")
-        lines += [f"*** Move to: {moved}" for moved in texts_in(change.get("move_path"))]
-        lines += texts_in(change.get("unified_diff"))
-        if change.get("type") == "add":
-            lines += [f"+{line}" for line in string(change.get("content")).splitlines()]
-    return "\n".join([*lines, "*** End Patch"])
-
-
-def _request_in(text: str) -> str:
-    """An editor puts its open files and its selection before what was typed."""
-    found = text.lstrip().startswith(("#", "<")) and not isinstance(text, LongText) and _REQUEST.search(text)
-    return text[found.end() :] if found else text
-
-
-def _literal(source: str) -> str:
-    """The value of what stands between a script's quotes, of whichever kind."""
-    as_json = _ESCAPED_QUOTE.sub(lambda found: found[1] or found[2] or '\\"', source)
-    try:
-        return string(load(f'"{as_json}"'.encode()))
-    except ValueError:
-        return source
 
 
 def _total_tokens(info: Record) -> int:

@@ -1,7 +1,4 @@
-"""Assembles the application: reads the settings, finds the features, and opens the history with them.
-
-A server imports this before its handshake, so the store and the index are imported only when they are opened.
-"""
+"""Assembles the application: reads the settings, finds the features, and opens the history with them."""
 
 import os
 from collections.abc import Callable, Collection, Iterable
@@ -14,13 +11,15 @@ from history_mcp import features
 from history_mcp.core.setting_values import SemanticMode
 from history_mcp.core.settings import Settings, load_settings
 from history_mcp.features.base import Caller, F, Feature, Offer, StatusLine
+from history_mcp.indexer.source import Source
+from history_mcp.indexer.sync import TranscriptSource
 from history_mcp.library.history import LocalHistory, ManagedHistory, OnProgress
+from history_mcp.library.pipeline import Pipeline
+from history_mcp.library.read_only import copy_store, with_scratch
+from history_mcp.library.reader import Reader
+from history_mcp.store import Store
 
 if TYPE_CHECKING:
-    from history_mcp.indexer.source import Source
-    from history_mcp.library.pipeline import Pipeline
-    from history_mcp.library.reader import Reader
-    from history_mcp.store import Store
     from history_mcp.vectors.embedder import Service
 
 StrPath = str | os.PathLike[str]
@@ -47,27 +46,20 @@ class Application:
 
     def __init__(self, settings: Settings) -> None:
         if not os.access(settings.data, os.W_OK) and os.path.exists(settings.store_path):  # noqa: PTH110 - no error
-            from history_mcp.library.read_only import with_scratch
-
             settings = with_scratch(settings)
         self.settings = settings
         self.features: list[Feature] = []
         for kind in find_features():
-            self.features.append(kind(self))  # which may look up an earlier one
+            self.features.append(kind(self))  # one by one, because a feature may look up an earlier one
 
     @cached_property
     def history(self) -> ManagedHistory:
-        """It has not caught up."""
+        """The index may lag behind the transcripts; call `catch_up` first."""
         return ManagedHistory(self.history_pipeline, self.features)
 
     @cached_property
-    def history_pipeline(self) -> "Pipeline":
-        from history_mcp.indexer.sync import TranscriptSource
-        from history_mcp.store import Store
-
+    def history_pipeline(self) -> Pipeline:
         if self.settings.scratch:
-            from history_mcp.library.read_only import copy_store
-
             copy_store(self.settings)
         store = Store(self.settings.store_path, self.settings.exclude_projects)
         return self.new_pipeline(store, TranscriptSource(store, self.settings))
@@ -75,18 +67,16 @@ class Application:
     def feature(self, kind: type[F]) -> F:
         return next(feature for feature in self.features if isinstance(feature, kind))
 
-    def new_pipeline(self, store: "Store", source: "Source") -> "Pipeline":
+    def new_pipeline(self, store: Store, source: Source) -> Pipeline:
         """A store with its index, its vectors and the features' followers."""
-        from history_mcp.library.pipeline import Pipeline
-
         pipeline = Pipeline(store, source, self.settings, self.embedding_service())
         for feature in self.features:
             for job in feature.followers(pipeline):
                 pipeline.follow_with(job)
         return pipeline
 
-    def pipelines(self) -> "list[Pipeline]":
-        """The history's, then those of the features that are in use."""
+    def pipelines(self) -> list[Pipeline]:
+        """The history's pipeline, then those of the features that are in use."""
         return [self.history_pipeline, *(pipeline for feature in self.features for pipeline in feature.sources())]
 
     def refresh(self, *, rebuild: bool, on_progress: OnProgress) -> None:
@@ -101,12 +91,12 @@ class Application:
 
     def offer(
         self,
-        reader: "Callable[[], Reader]",
+        reader: Callable[[], Reader],
         turned_on: Collection[str] = (),
         caller: Callable[[], Caller] | None = None,
     ) -> Offer:
         """The four tools over `reader`, as the features add to them."""
-        from history_mcp.tools.catalogue import HISTORY_TOOLS
+        from history_mcp.tools.catalogue import HISTORY_TOOLS  # loads pydantic, which commands do without
 
         offer = Offer(HISTORY_TOOLS, reader, turned_on, caller)
         for feature in self.features:

@@ -1,15 +1,14 @@
 """What commands share: the settings that the flags give, and the history opened with them."""
 
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import click
 
+from history_mcp.app import Application, read_settings
 from history_mcp.core.setting_values import SemanticMode
 from history_mcp.core.settings import Settings
-
-if TYPE_CHECKING:
-    from history_mcp.app import Application
-    from history_mcp.library.history import ManagedHistory
+from history_mcp.library.history import ManagedHistory
+from history_mcp.views.console import wait_for_index
 
 _FLAGS, _APP = "history_mcp.flags", "history_mcp.app"
 
@@ -37,10 +36,8 @@ def current_settings() -> Settings:
     return current_app().settings
 
 
-def current_app() -> "Application":
+def current_app() -> Application:
     """The application as the flags name it, closed when the command ends."""
-    from history_mcp.app import Application, read_settings
-
     context = click.get_current_context()
     if _APP not in context.meta:
         context.meta[_APP] = context.with_resource(Application(read_settings(**given_flags())))
@@ -48,15 +45,13 @@ def current_app() -> "Application":
     return app
 
 
-def open_history() -> "ManagedHistory":
-    """It has not caught up."""
+def open_history() -> ManagedHistory:
+    """The history as it is stored, which may lag behind the transcripts."""
     return current_app().history
 
 
-def caught_up_history() -> "ManagedHistory":
-    """The history for a reading command. If it is left behind the transcripts, its notices say so."""
-    from history_mcp.views.console import wait_for_index
-
+def caught_up_history() -> ManagedHistory:
+    """The history for a reading command. If it still lags behind the transcripts, its notices say so."""
     history = open_history()
     wait_for_index(history.await_index)
     return history

@@ -1,5 +1,6 @@
 """The table of commands, and the options that all of them take."""
 
+import difflib
 import os
 import sys
 from collections.abc import Iterator
@@ -7,21 +8,24 @@ from importlib import import_module
 from keyword import iskeyword
 
 import click
+from click.shell_completion import shell_complete
 
 from history_mcp import __version__
+from history_mcp.app import find_features
 from history_mcp.cli.context import current_app, settings_options
 from history_mcp.core.errors import InputError
 from history_mcp.core.settings import APP_NAME
+from history_mcp.core.shell import our_command
 
 SECTIONS = {
-    "Find and read": ("search", "show", "recent", "projects", "resume", "export", "web"),
+    "Find and read": ("search", "show", "recent", "projects", "stats", "resume", "export", "web"),
     "Run": ("setup", "serve", "index", "import", "watch", "service", "completion"),
     "Look after": ("status", "doctor", "forget", "backup", "restore"),
     "Opt in": ("token",),  # and the features' commands
 }
-# A command is the `command` of the module of its name, but for these, which are a shared module's `NAME_command`.
+# Each command is `command` in the module of its name. Those below share a module, where each is `NAME_command`.
 SHARED_MODULES = {
-    "lists": ("recent", "projects"),
+    "lists": ("recent", "projects", "stats"),
     "indexing": ("index", "watch"),
     "health": ("status", "doctor"),
     "backups": ("backup", "restore"),
@@ -51,10 +55,8 @@ class LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not ctx.resilient_parsing and not args[0].startswith("-") and not self.get_command(ctx, args[0]):
-            import difflib
-
             near = difflib.get_close_matches(args[0][:40], self.list_commands(ctx), n=1)
-            advice = f"did you mean {near[0]}?" if near else f"to look for it, use `{APP_NAME} search`."
+            advice = f"did you mean {near[0]}?" if near else f"to look for it, use `{our_command('search')}`."
             ctx.fail(f"There is no command {args[0][:40]!r}; {advice}")
         return super().resolve_command(ctx, args)
 
@@ -90,13 +92,12 @@ def group(context: click.Context) -> None:
 def run(arguments: list[str]) -> int:
     """Like click's own `main`, but a mistake is one line, and a closed pipe and Ctrl-C are left to the caller."""
     if instruction := os.environ.get(COMPLETION_VARIABLE):
-        from click.shell_completion import shell_complete
-
         return shell_complete(group, {}, APP_NAME, COMPLETION_VARIABLE, instruction)
     if arguments[:1] == ["help"]:
         arguments = [*arguments[1:], "--help"]
+    name_in_help = "./run.sh" if "run.sh" in our_command() else APP_NAME  # a full path would crowd the usage line
     try:
-        with group.make_context(APP_NAME, arguments, obj=current_app) as context:
+        with group.make_context(name_in_help, arguments, obj=current_app) as context:
             group.invoke(context)
     except click.exceptions.Exit as leaving:
         return leaving.exit_code
@@ -106,7 +107,8 @@ def run(arguments: list[str]) -> int:
     except click.UsageError as error:
         message = error.format_message().rstrip()
         stop = "" if message.endswith((".", "?", ")")) else "."
-        raise InputError(f"{message}{stop} See `{error.ctx.command_path if error.ctx else APP_NAME} --help`.") from None
+        subcommands = error.ctx.command_path.split()[1:] if error.ctx else []
+        raise InputError(f"{message}{stop} See `{our_command(*subcommands, '--help')}`.") from None
     except click.ClickException as error:
         raise InputError(error.format_message()) from None
     except (click.Abort, EOFError):
@@ -115,8 +117,6 @@ def run(arguments: list[str]) -> int:
 
 
 def _feature_commands() -> Iterator[click.Command]:
-    from history_mcp.app import find_features
-
     return (command for feature in find_features() for command in feature.commands())
 
 

@@ -3,20 +3,18 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import click
 
+from history_mcp.app import HTTP_TABLE
 from history_mcp.cli import options
 from history_mcp.cli.context import caught_up_history, current_app
 from history_mcp.core.results import Status
 from history_mcp.core.text import counted, one_line, size
 from history_mcp.features.base import StatusLine
+from history_mcp.library.status import Finding
 from history_mcp.views.console import amount, emit, emit_json, in_terminal, wrapped
 from history_mcp.views.records import status_record
-
-if TYPE_CHECKING:
-    from history_mcp.library.status import Finding
 
 SHOWN_PLACES = 20
 COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
@@ -85,7 +83,6 @@ def doctor_command(repair: bool, as_json: bool) -> None:
 
     Also called `health`. Exits with 1 if it finds a problem; notes alone leave it at 0.
     """
-    from history_mcp.app import HTTP_TABLE
     from history_mcp.http.settings import RemoteSettings
     from history_mcp.install.doctor import examine
 
@@ -103,7 +100,7 @@ def doctor_command(repair: bool, as_json: bool) -> None:
     click.get_current_context().exit(1 if problems else 0)
 
 
-def _print(finding: "Finding") -> None:
+def _print(finding: Finding) -> None:
     places = list(finding.places[:SHOWN_PLACES])
     if hidden := len(finding.places) - len(places):
         places.append(f"and {hidden:,} more, which --json lists")

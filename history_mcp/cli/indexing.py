@@ -7,7 +7,9 @@ from contextlib import suppress
 
 import click
 
+from history_mcp import sources
 from history_mcp.cli.context import current_app, current_settings
+from history_mcp.core.heap import share_one_arena
 from history_mcp.core.settings import APP_NAME
 from history_mcp.core.text import counted
 from history_mcp.views.console import emit, progress_bar, remark
@@ -32,14 +34,12 @@ def index_command(rebuild: bool) -> None:
 @click.command("watch")
 def watch_command() -> None:
     """Keep the archive and the index current until stopped."""
-    from history_mcp.core.heap import share_one_arena
-
     share_one_arena()
     logging.basicConfig(format=f"{APP_NAME}: %(message)s")
     with suppress(KeyboardInterrupt):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.default_int_handler)
         current_app().watch()
-        remark([f"Watching {', '.join(map(str, current_settings().roots))}. Ctrl-C stops."])
+        remark([f"Watching {', '.join(map(str, sources.roots(current_settings())))}. Ctrl-C stops."])
         while True:
             time.sleep(3600)

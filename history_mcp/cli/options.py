@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
+from click.shell_completion import CompletionItem
 
 from history_mcp.cli.context import open_history
 from history_mcp.core.arguments import Declared, arguments_of
@@ -12,18 +13,13 @@ from history_mcp.core.errors import HistoryError
 from history_mcp.core.model import Conversation
 from history_mcp.core.text import one_line
 
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
 Command = TypeVar("Command", bound=Callable[..., None])
 
 _COMPLETIONS = 200
 _PLAIN_ID = re.compile(r"[\w-]+", re.ASCII)
 
 
-def _complete_id(context: click.Context, _: click.Parameter, start: str) -> list["CompletionItem"]:
-    from click.shell_completion import CompletionItem
-
+def _complete_id(context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:
     try:
         with context:
             recent = open_history().recent(limit=2**40).conversations

@@ -9,7 +9,9 @@ import click
 
 from history_mcp.app import read_settings
 from history_mcp.cli.context import current_settings, given_flags
+from history_mcp.core.heap import share_one_arena
 from history_mcp.core.settings import APP_NAME
+from history_mcp.server.stdio import serve_stdio
 
 
 @click.command()
@@ -23,15 +25,12 @@ def command(memory: bool, http: bool, host: str | None, port: int | None, public
     logging.basicConfig(format=f"{APP_NAME}: %(message)s")
     turned_on = ["memory"] * memory
     if http:
-        from history_mcp.core.heap import share_one_arena
         from history_mcp.http.server import serve_http
 
         share_one_arena()
         serve_http(current_settings(), turned_on, host=host, port=port, public_url=public_url)
     if (host, port, public_url) != (None, None, None):
         raise click.UsageError("--host, --port and --public-url need --http")
-
-    from history_mcp.server.stdio import serve_stdio
 
     if stat.S_ISCHR(os.fstat(0).st_mode):
         current_settings()  # at a terminal no client will ask, so a bad setting is reported now

@@ -8,6 +8,7 @@ from history_mcp.cli import options
 from history_mcp.cli.context import current_settings, given_flags
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.shell import our_command
+from history_mcp.install import launcher, service
 from history_mcp.views.console import emit_json
 
 
@@ -24,8 +25,6 @@ def command() -> None:
 @click.option("--force", is_flag=True, help="On macOS, go on in a guarded folder: you gave Full Disk Access.")
 def install(dry_run: bool, force: bool) -> None:
     """Start the watcher now and at each login, with the settings now in force."""
-    from history_mcp.install import launcher, service
-
     settings = current_settings()  # a bad setting is better refused here than in the service's log
     manager, variables = service.find_manager(), launcher.variables(given_flags())
     if not force and (obstacle := service.obstacle(manager, settings)):
@@ -43,9 +42,7 @@ def install(dry_run: bool, force: bool) -> None:
 @options.as_json
 def status(as_json: bool) -> None:
     """Say whether it is installed and running; exit 1 if it is not running."""
-    from history_mcp.install import service
-
-    state = service.state(service.find_manager())
+    state = service.status(service.find_manager())
     install_again = our_command("service", "install")
     if as_json:
         emit_json(asdict(state))
@@ -62,8 +59,6 @@ def status(as_json: bool) -> None:
 @command.command()
 def uninstall() -> None:
     """Stop the watcher and remove its file. The store and the index stay."""
-    from history_mcp.install import service
-
     manager = service.find_manager()
     if not manager.path.exists():
         click.echo("The service is not installed.")

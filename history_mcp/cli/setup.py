@@ -2,25 +2,25 @@
 
 import os
 import re
-import shlex
 import shutil
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import click
 
+from history_mcp import sources
+from history_mcp.app import Application
 from history_mcp.cli.context import current_app, current_settings, given_flags
+from history_mcp.cli.search import print_hits
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.settings import Settings
-from history_mcp.core.shell import our_command
+from history_mcp.core.shell import command_line, our_command
 from history_mcp.core.text import counted, size
+from history_mcp.install import claude, codex, hooks, launcher, service, setup
+from history_mcp.install.claude import Server
+from history_mcp.library.history import ManagedHistory
 from history_mcp.views.console import emit, progress_bar, wrapped
-
-if TYPE_CHECKING:
-    from history_mcp.install.claude import Server
-    from history_mcp.library.history import ManagedHistory
 
 SAMPLE_WORDS, SAMPLE_HITS = 3, 3
 
@@ -39,8 +39,8 @@ def _checked_name(context: click.Context, _: click.Parameter, name: str | None) 
 @click.option("--name", metavar="NAME", callback=_checked_name, help="In Claude Code.  [default: history]")
 @click.option("--allow-tools", is_flag=True, help="Let Claude use the four reading tools without asking.")
 @click.option("--memory", is_flag=True, help="Add notes, facts and documents, and start each conversation with them.")
-@click.option("--other-agents", is_flag=True, help="Also read the other agents whose histories are on this machine.")
-@click.option("--codex", is_flag=True, help="Add the server to Codex too.")
+@click.option("--other-agents", is_flag=True, help="Also read other coding agents' histories on this machine.")
+@click.option("--codex", "with_codex", is_flag=True, help="Add the server to Codex too.")
 def command(
     dry_run: bool,
     undo: bool,
@@ -50,14 +50,12 @@ def command(
     allow_tools: bool,
     memory: bool,
     other_agents: bool,
-    codex: bool,
+    with_codex: bool,
 ) -> None:
     """Index your history and add the server to Claude Code.
 
     It can be run again at any time. Without a terminal it asks nothing, and only the flags accept its offers.
     """
-    from history_mcp.install import claude, hooks, setup
-
     settings = current_settings()
     if undo:
         _undo(settings, name, dry_run=dry_run)
@@ -70,7 +68,7 @@ def command(
     claude_settings = setup.edited_settings(name, allow_tools=allow_tools, hook=hook)
 
     may_ask = not (yes or dry_run)
-    settings = _offer_agents(settings, dry_run=dry_run, accepted=other_agents, may_ask=may_ask)
+    settings = _offer_sources(settings, dry_run=dry_run, accepted=other_agents, may_ask=may_ask)
     _heading("Index")
     history = _index(settings, dry_run=dry_run)
     _heading("Search by meaning")
@@ -82,20 +80,17 @@ def command(
     _say(setup.register(server, dry_run=dry_run))
     added = {"the permissions for our tools": allow_tools, "the hooks for notes": hook}
     _say(setup.save(claude_settings, dry_run=dry_run, adding=[what for what, wanted in added.items() if wanted]))
-    _offer_codex(server, dry_run=dry_run, accepted=codex, may_ask=may_ask)
+    _offer_codex(server, dry_run=dry_run, accepted=with_codex, may_ask=may_ask)
     if history:
         _sample_search(history)
         if not (name in claude.registered() or claude.plugin_is_enabled() or shutil.which("claude")):
-            emit(f"\nClaude Code does not have the server yet. Run: {shlex.join(server.add_command())}")
+            emit(f"\nClaude Code does not have the server yet. Run: {command_line(server.add_command())}")
     else:
         emit("\nA sample search would come last. Nothing was changed.")
 
 
-def _offer_agents(settings: Settings, *, dry_run: bool, accepted: bool, may_ask: bool) -> Settings:
+def _offer_sources(settings: Settings, *, dry_run: bool, accepted: bool, may_ask: bool) -> Settings:
     """The settings, with the sources that were added."""
-    from history_mcp import sources
-    from history_mcp.install import agents
-
     if not (found := sources.found(settings)):
         return settings
     _heading("Other agents")
@@ -104,29 +99,24 @@ def _offer_agents(settings: Settings, *, dry_run: bool, accepted: bool, may_ask:
     if not names:
         _say([f"To search them too, run `{our_command('setup', '--other-agents')}`."])
         return settings
-    added, said = agents.add_sources(settings, names, dry_run=dry_run)
+    added, said = setup.add_sources(settings, names, dry_run=dry_run)
     _say([said])
     return replace(settings, sources=(*settings.sources, *names)) if added else settings
 
 
-def _offer_codex(server: "Server", *, dry_run: bool, accepted: bool, may_ask: bool) -> None:
-    from history_mcp.install import agents, launcher
-
-    ours = [name for name, each in agents.codex_servers().items() if each.is_ours()]
+def _offer_codex(server: Server, *, dry_run: bool, accepted: bool, may_ask: bool) -> None:
+    ours = [name for name, each in codex.registered().items() if each.is_ours()]
     if not (accepted or ours or shutil.which("codex")):
         return
     _heading("Codex")
     if accepted or ours or (may_ask and _confirm("Let Codex search it too? Its provider sees what it reads.")):
         server = replace(server, name=next(iter(ours), server.name), variables=launcher.variables(given_flags()))
-        _say(agents.register_with_codex(server, dry_run=dry_run))
+        _say(codex.register(server, dry_run=dry_run))
     else:
         _say([f"To let Codex search this history too, run `{our_command('setup', '--codex')}`."])
 
 
-def _index(settings: Settings, *, dry_run: bool) -> "ManagedHistory | None":
-    from history_mcp import sources
-    from history_mcp.app import Application
-
+def _index(settings: Settings, *, dry_run: bool) -> ManagedHistory | None:
     transcripts = sources.transcripts(settings)
     found = f"{counted(len(transcripts), 'transcript')} ({size(sum(each.size for each in transcripts))})"
     roots = list(sources.roots(settings))
@@ -171,8 +161,6 @@ def _offer_model(settings: Settings, *, dry_run: bool, yes: bool, declined: bool
 
 
 def _prepare_memory(settings: Settings, *, dry_run: bool) -> None:
-    from history_mcp.install import claude
-
     for feature in current_app().features:
         if feature.name == "memory":
             _say(feature.set_up(dry_run=dry_run))
@@ -180,9 +168,7 @@ def _prepare_memory(settings: Settings, *, dry_run: bool) -> None:
         _say([f"For the plugin's server, put `enabled = true` under `[memory]` in {settings.config_path}."])
 
 
-def _sample_search(history: "ManagedHistory") -> None:
-    from history_mcp.cli.search import print_hits
-
+def _sample_search(history: ManagedHistory) -> None:
     titles = [listed.conversation.title for listed in history.recent(limit=20).conversations]
     # A short title is most often a real one, not the start of a prompt, and its longest words are its topic.
     for title in sorted(titles, key=lambda title: not SAMPLE_WORDS <= len(title.split()) <= 8):
@@ -199,8 +185,6 @@ def _sample_search(history: "ManagedHistory") -> None:
 
 
 def _undo(settings: Settings, name: str | None, *, dry_run: bool) -> None:
-    from history_mcp.install import agents, claude, service, setup
-
     names = setup.our_names(name)
     in_projects = [server for server in claude.ours_in_projects() if name in (None, server.name)]
     _heading("Claude Code")
@@ -209,10 +193,10 @@ def _undo(settings: Settings, name: str | None, *, dry_run: bool) -> None:
     for server in in_projects:
         _say(setup.unregister_in_project(server, dry_run=dry_run))
     _say(setup.save(setup.restored_settings([*names, *(server.name for server in in_projects)]), dry_run=dry_run))
-    for server in agents.codex_servers().values():
+    for server in codex.registered().values():
         if server.is_ours() and name in (None, server.name):
             _heading("Codex")
-            _say(agents.unregister_from_codex(server.name, dry_run=dry_run))
+            _say(codex.unregister(server.name, dry_run=dry_run))
     _heading("What stays")
     _say([f"{settings.home} has the store and any model. It may hold the only copy of old conversations."])
     _say([f"{settings.index} has the index, which is safe to delete."])

@@ -12,7 +12,7 @@ _given_up: ContextVar[threading.Event | None] = ContextVar("given_up", default=N
 
 @contextmanager
 def cancelling_at_exit() -> Iterator[None]:
-    """Work that was started within, in a thread with this context, is cancelled once the block is left."""
+    """Once this block is left, `check_cancelled` raises in each thread that was started with its context."""
     token = _given_up.set(event := threading.Event())
     try:
         yield

@@ -1,6 +1,7 @@
 """Failures that a user can mend. Each message is one line that names the cause and the next step."""
 
-import os  # not pathlib, which would slow the hook
+import traceback
+from pathlib import Path
 
 # Exit codes, as grep's.
 NOT_FOUND, FAILED, INTERRUPTED = 1, 2, 130
@@ -36,7 +37,5 @@ class DamagedIndexError(HistoryError):
 
 def describe_bug(error: Exception) -> str:
     """Only the kind and the place: the message of an unforeseen error may quote history."""
-    import traceback
-
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}"  # noqa: PTH119
+    return f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"

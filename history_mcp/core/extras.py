@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+from history_mcp.core.environment import InstallError, add_extra
 from history_mcp.core.errors import HistoryError
 
 # The extras of pyproject.toml, with the top-level modules that each brings.
@@ -49,8 +50,6 @@ def require(extra: str) -> None:
     failed_at, message = _failures.get(extra, (None, ""))
     if failed_at is not None and time.monotonic() - failed_at < RETRY_SECONDS:
         raise MissingExtraError(message)
-
-    from history_mcp.core.environment import InstallError, add_extra
 
     try:
         folder = add_extra(Path(sys.prefix), extra)

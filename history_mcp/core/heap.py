@@ -1,4 +1,4 @@
-"""Keeping a long-lived process small under glibc, whose allocator holds on to what was freed. Elsewhere, nothing."""
+"""Keeping a long-lived process small under glibc, whose allocator holds on to what was freed."""
 
 import ctypes
 import sys

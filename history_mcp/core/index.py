@@ -1,8 +1,7 @@
-"""What search needs from an index, whichever engine is behind it.
+"""What search needs from an index, whether it is the local one or the pool's.
 
-A passage is one stored message. An engine only maps terms to passages. Everything else that ranking needs to know
-of a passage is in one table of numbers, so filters and scores are array operations over all matches, and every
-engine ranks alike.
+An index only maps terms to messages. Everything else that ranking needs to know of a message is in one table of
+numbers, so filters and scores are array operations over all matches, and every index ranks alike.
 """
 
 from collections.abc import Collection, Iterable
@@ -17,9 +16,9 @@ ROLE_CODES = {role: code for code, role in enumerate(Role, start=1)}
 
 
 class MessageTable(NamedTuple):
-    """Parallel columns, one row a live passage, in no stated order."""
+    """Parallel columns, one row a live message, in no stated order."""
 
-    message: NDArray[np.int64]  # the message's id in the library
+    message: NDArray[np.int64]  # the message's id in the store
     conversation: NDArray[np.int32]  # the conversation's key
     time: NDArray[np.uint32]  # seconds since the epoch
     role: NDArray[np.uint8]  # from ROLE_CODES
@@ -45,7 +44,7 @@ class Snapshot(Protocol):
     def postings(self, term: str) -> Postings: ...
 
     def terms(self, prefix: str) -> Collection[str]:
-        """The indexed terms that start with a non-empty prefix. Some may have no live passage left."""
+        """The indexed terms that start with a non-empty prefix. Some may have no live message left."""
         ...
 
 

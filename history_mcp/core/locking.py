@@ -36,9 +36,9 @@ def try_lock(path: Path) -> int | None:
 
 
 @contextmanager
-def locked(path: Path, patience: float = 300) -> Iterator[None]:
+def locked(path: Path, timeout: float = 300) -> Iterator[None]:
     """Hold a lock, waiting for it if need be."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while (descriptor := try_lock(path)) is None:
         if time.monotonic() > deadline:
             raise HistoryError(f"Another process has held {path} for too long; stop it and try again.")

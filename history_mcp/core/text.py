@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-# Compiling these would be felt by every command, and most use few. `re` compiles one when it is first used.
-# Bounded, so that a stray escape costs constant time and cannot swallow the text after it.
+# Most patterns stay uncompiled until `re` first uses them, because most commands use few.
+# This one is bounded, so that a stray escape costs constant time and cannot swallow the text after it.
 _ESCAPES = r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\))"
 _LINE_ENDS = "\r\n?|[\v\f\x1c-\x1e\x85\u2028\u2029]"
 _CONTROLS = "[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -100,7 +100,7 @@ def ago(time: datetime, now: datetime | None = None) -> str:
 def cut(text: str, start: int, end: int, size: int) -> Iterator[tuple[int, int]]:
     """Spans of at most `size` that fill a part of a text, each ending at the best break in its second half."""
     while end - start > size:
-        limit = min(start + size, end - size // 4)  # the last one needs enough words to say something
+        limit = min(start + size, end - size // 4)  # so that the last span is not a mere scrap
         for mark in ("\n\n", "\n", ". ", "? ", "! ", "。", " "):
             if (found := text.rfind(mark, start + size // 2, limit)) >= 0:
                 limit = found + len(mark)

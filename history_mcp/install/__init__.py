@@ -1,1 +1,1 @@
-"""Getting it running: the environment of run.sh, `setup`, the service and `doctor`."""
+"""The work behind `setup`, `service` and `doctor`."""

@@ -1,4 +1,4 @@
-"""Our place in Claude Code. Its list of servers is only ever read here: the `claude` program changes it."""
+"""Our server's entry in Claude Code. The list of servers is only ever read here: the `claude` program changes it."""
 
 import os
 import time
@@ -14,7 +14,7 @@ from history_mcp.core.settings import APP_NAME
 from history_mcp.install import launcher
 
 DEFAULT_NAME = "history"
-PLUGIN_NAME = f"plugin_{APP_NAME}_search"  # what stands for a name in those of the plugin's tools
+PLUGIN_NAME = f"plugin_{APP_NAME}_search"  # the server's part of the names of the plugin's tools
 READING_TOOLS = ("search_conversations", "get_conversation", "list_recent", "list_projects")
 MEMORY_READING_TOOLS = ("recall", "list_collections")
 ALLOW_LIST = ("permissions", "allow")
@@ -66,7 +66,7 @@ def this_server(name: str, flags: Mapping[str, Any], *, memory: bool = False) ->
 
 
 def registered() -> dict[str, Server]:
-    """Those for all projects, by name. Empty if Claude Code's file cannot be read."""
+    """The servers that are registered for all projects, by name. Empty if Claude Code's file cannot be read."""
     return {server.name: server for server in Server.all_in(_table(_state_path(), "mcpServers"))}
 
 
@@ -94,7 +94,7 @@ def failures_path() -> Path:
 
 
 def settings_path() -> Path:
-    return _expanded(Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", "settings.json"))
+    return Path(launcher.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"), "settings.json")
 
 
 def allow_rules(name: str, *, memory: bool = False) -> list[str]:
@@ -102,7 +102,7 @@ def allow_rules(name: str, *, memory: bool = False) -> list[str]:
 
 
 def _state_path() -> Path:
-    return _expanded(Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~", ".claude.json"))
+    return Path(launcher.absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~"), ".claude.json")
 
 
 def _table(path: Path, key: str) -> dict[str, Any]:
@@ -111,7 +111,3 @@ def _table(path: Path, key: str) -> dict[str, Any]:
     except SettingsError:
         return {}
     return table if isinstance(table, dict) else {}
-
-
-def _expanded(path: Path) -> Path:
-    return Path(launcher.absolute(path))

@@ -1,4 +1,4 @@
-"""Looking over an installation. A problem is what will not mend by itself; a note is only worth knowing."""
+"""The checks of `doctor`. A problem will not mend by itself; a note is only worth knowing."""
 
 import os
 import shutil
@@ -12,7 +12,6 @@ from history_mcp.core.results import Status
 from history_mcp.core.settings import Settings
 from history_mcp.core.shell import our_command
 from history_mcp.core.text import counted, size
-from history_mcp.indexer.lock import IndexLock
 from history_mcp.install import claude, service
 from history_mcp.library.history import ManagedHistory
 from history_mcp.library.status import Finding, bytes_in
@@ -28,7 +27,7 @@ def examine(app: Application, table_shapes: Mapping[str, type], *, repair: bool)
     settings = app.settings
     yield from (faulty_tables := list(_tables(settings, table_shapes)))
     yield from _roots(settings)
-    yield from _other_agents(settings)
+    yield from _unread_sources(settings)
     try:
         yield from _history(app, repair=repair)
     except DamagedStoreError:
@@ -55,7 +54,6 @@ def _history(app: Application, *, repair: bool) -> Iterator[Finding]:
     yield _transcripts(history, settings, status)
     yield from _records(status)
     yield from _index(status)
-    yield from _earlier_servers(status.index)
     yield _model(app, status)
 
 
@@ -83,7 +81,7 @@ def _roots(settings: Settings) -> Iterator[Finding]:
         yield Finding("roots", "problem", f"Not there: {', '.join(missing)}.", "Mount it, or take it out of `roots`.")
 
 
-def _other_agents(settings: Settings) -> Iterator[Finding]:
+def _unread_sources(settings: Settings) -> Iterator[Finding]:
     if found := sources.found(settings):
         message = f"Also on this machine, and not read: {', '.join(each.label for each in found.values())}."
         yield Finding("agents", "note", message, f"To search them too, run `{our_command('setup', '--other-agents')}`.")
@@ -150,15 +148,6 @@ def _index(status: Status) -> Iterator[Finding]:
         yield Finding("lock", "ok", f"Held by process {status.indexer_pid}.")
 
 
-def _earlier_servers(index: Path) -> Iterator[Finding]:
-    """An index's name is its store's id, then versions. One that is held under other versions has an old server."""
-    for folder in index.parent.glob(f"{index.name.partition('-')[0]}-*"):
-        if folder != index and (note := IndexLock(folder).holder()):
-            message = f"Process {note.pid} is a server of another release, which may no longer answer or store."
-            fix = "Restart the Claude Code windows that were open during the update, and the service."
-            yield Finding("lock", "problem", message, fix)
-
-
 def _model(app: Application, status: Status) -> Finding:
     settings = app.settings
     try:
@@ -219,7 +208,7 @@ def _registration() -> Iterator[Finding]:
 def _service(settings: Settings) -> Iterator[Finding]:
     if os.name != "posix":
         return
-    state, install = service.state(manager := service.find_manager()), our_command("service", "install")
+    state, install = service.status(manager := service.find_manager()), our_command("service", "install")
     if state.running:
         yield Finding("service", "ok", "Running.")
     elif state.installed:

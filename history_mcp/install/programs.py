@@ -1,14 +1,14 @@
 """Running another program for its answer."""
 
-import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 
 from history_mcp.core.errors import HistoryError
+from history_mcp.core.shell import command_line
 from history_mcp.core.text import one_line
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 class ProgramError(HistoryError):
@@ -29,22 +29,22 @@ def run(command: Sequence[str], folder: str = "") -> str:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT_SECONDS,
         )
     except FileNotFoundError as error:
         raise ProgramError(f"{command[0]} is not on PATH") from error
     except OSError as error:
         raise ProgramError(f"{command[0]} cannot be started ({error.strerror})") from error
     except subprocess.TimeoutExpired as error:
-        raise ProgramError(f"{command[0]} gave no answer in {PATIENCE_SECONDS} s") from error
+        raise ProgramError(f"{command[0]} gave no answer in {TIMEOUT_SECONDS} s") from error
     if done.returncode:
         said = one_line(f"{done.stderr} {done.stdout}", 300)
-        raise ProgramError(f"`{shlex.join(command[:3])}` failed ({said or f'exit status {done.returncode}'})", said)
+        raise ProgramError(f"`{command_line(command[:3])}` failed ({said or f'exit status {done.returncode}'})", said)
     return done.stdout
 
 
-def not_run(commands: Sequence[Sequence[str]], *, dry_run: bool) -> Iterator[str]:
-    """What to say of one program's commands in a dry run, or when it is missing."""
+def describe_unrun(commands: Sequence[Sequence[str]], *, dry_run: bool) -> Iterator[str]:
+    """The lines that show a program's commands in a dry run, or when the program is missing."""
     program = commands[0][0]
     yield "Would run:" if dry_run and shutil.which(program) else f"`{program}` is not on PATH. Once it is, run:"
-    yield from (f"  {shlex.join(command)}" for command in commands)
+    yield from (f"  {command_line(command)}" for command in commands)

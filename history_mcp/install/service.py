@@ -17,19 +17,20 @@ from history_mcp.core.errors import HistoryError
 from history_mcp.core.files import write_file
 from history_mcp.core.settings import APP_NAME, Settings, make_private_folder
 from history_mcp.core.shell import our_command
-from history_mcp.install import files, launcher
+from history_mcp.install import launcher
+from history_mcp.install.backups import back_up
 from history_mcp.install.programs import ProgramError, run
 
 MARK = f"Written by {APP_NAME} service install"
 RESTART_SECONDS = 30
 NICENESS = 10
 _UNLOAD_SECONDS = 25  # launchd kills a job 20 s after asking it to stop
-# macOS asks before a program may read these. A job of launchd's cannot be asked for, and is refused.
+# macOS asks before a program may read these. It cannot ask on behalf of a launchd job, and so refuses.
 _GUARDED_FOLDERS = ("Documents", "Desktop", "Downloads", "Library/Mobile Documents", "Library/CloudStorage")
 
 
 @dataclass(frozen=True)
-class State:
+class ServiceStatus:
     installed: bool
     running: bool
     detail: str  # the manager's word for the state, or why it could not be asked
@@ -44,14 +45,14 @@ class Manager(Protocol):
     def definition(self, command: Sequence[str], variables: Mapping[str, str]) -> bytes: ...
 
     def start(self) -> None:
-        """Now and at each login, in place of any earlier definition."""
+        """Start the service now and at each login, in place of any earlier definition."""
 
     def stop(self) -> None: ...
 
-    def forget(self) -> None:
-        """Called once the definition is gone."""
+    def reload(self) -> None:
+        """Have the manager notice that the definition's file is gone."""
 
-    def ask(self) -> tuple[bool, str]:
+    def query_status(self) -> tuple[bool, str]:
         """Whether it runs, and the manager's word for its state."""
 
 
@@ -91,10 +92,10 @@ class Systemd:
     def stop(self) -> None:
         self._control("disable", "--now", self.unit)
 
-    def forget(self) -> None:
+    def reload(self) -> None:
         self._control("daemon-reload")
 
-    def ask(self) -> tuple[bool, str]:
+    def query_status(self) -> tuple[bool, str]:
         try:
             return True, self._control("is-active", self.unit).strip()
         except ProgramError as error:
@@ -148,10 +149,10 @@ class Launchd:
         if self._report() is not None:
             run(["launchctl", "bootout", f"{self._domain}/{self.label}"])
 
-    def forget(self) -> None:
+    def reload(self) -> None:
         pass
 
-    def ask(self) -> tuple[bool, str]:
+    def query_status(self) -> tuple[bool, str]:
         state = re.search(r"\bstate = (.+)", self._report() or "")
         return (state[1] == "running", state[1]) if state else (False, "not loaded")
 
@@ -213,19 +214,19 @@ def uninstall(manager: Manager) -> None:
             manager.stop()
         finally:
             manager.path.unlink()
-        manager.forget()
+        manager.reload()
     except ProgramError as error:
         raise HistoryError(f"{manager.path} is removed, but {error}; if it still runs, it ends at logout.") from error
 
 
-def state(manager: Manager) -> State:
+def status(manager: Manager) -> ServiceStatus:
     installed = manager.path.exists()
-    running, detail = manager.ask() if installed else (False, "not installed")
-    return State(installed, running, detail, str(manager.path), manager.log)
+    running, detail = manager.query_status() if installed else (False, "not installed")
+    return ServiceStatus(installed, running, detail, str(manager.path), manager.log)
 
 
 def _keep_if_foreign(path: Path) -> Path | None:
-    return files.back_up(path) if path.is_file() and MARK.encode() not in path.read_bytes() else None
+    return back_up(path) if path.is_file() and MARK.encode() not in path.read_bytes() else None
 
 
 def _quoted(word: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from history_mcp.core.encoding import decode_text
 from history_mcp.core.errors import SettingsError
 from history_mcp.core.files import read_json, write_file
-from history_mcp.install import files
+from history_mcp.install.backups import back_up, backups_of
 
 
 class SettingsFile:
@@ -53,7 +53,7 @@ class SettingsFile:
                 del holder[key]
 
     def diff(self) -> list[str]:
-        """Changed lines only: their neighbours may hold keys."""
+        """The changed lines, without the lines around them, which may hold API keys."""
         before, after = (self._text(values).splitlines() for values in (self._before, self.values))
         plain_before, plain_after = ([line.rstrip(",") for line in lines] for lines in (before, after))
         lines = []
@@ -74,10 +74,10 @@ class SettingsFile:
                 raise SettingsError(f"{self.path} has changed meanwhile, and was left alone; run this again.")
             if self._data is not None and not self.path.stat().st_mode & 0o200:
                 raise SettingsError(f"{self.path} is read-only; make it writable, or edit it as --dry-run shows.")
-            if not self.values and not files.backups(self.path) and not self.path.is_symlink():
+            if not self.values and not backups_of(self.path) and not self.path.is_symlink():
                 self.path.unlink()  # we made it, and it holds nothing else
                 return None
-            backup = None if self._data is None else files.back_up(self.path)
+            backup = None if self._data is None else back_up(self.path)
             write_file(self.path, data)
         except OSError as error:
             raise SettingsError(f"{self.path} cannot be written ({error.strerror}); check its folder.") from error
@@ -85,7 +85,7 @@ class SettingsFile:
 
     def _earlier_form(self) -> bytes | None:
         """A backup that says the same, so that undoing gives back the user's own layout."""
-        for backup in files.backups(self.path):
+        for backup in backups_of(self.path):
             with suppress(SettingsError):
                 data, values = read_json(backup)
                 if _without_empties(values, self._before) == _without_empties(self.values, self._before):

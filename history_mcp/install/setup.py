@@ -1,14 +1,39 @@
-"""The steps of `setup` that change Claude Code. Each says what it does, and in a dry run only says."""
+"""The steps of `setup` that change Claude Code or config.toml. Each gives lines to print; a dry run changes nothing."""
 
-import shlex
+import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from history_mcp.core.encoding import decode_text
 from history_mcp.core.errors import HistoryError
+from history_mcp.core.files import write_file
+from history_mcp.core.settings import ENV_PREFIX, Settings
+from history_mcp.core.shell import command_line
 from history_mcp.install import claude, hooks, programs
 from history_mcp.install.claude import Server
 from history_mcp.install.programs import ProgramError
 from history_mcp.install.settings_file import SettingsFile
+
+
+def add_sources(settings: Settings, names: Sequence[str], *, dry_run: bool) -> tuple[bool, str]:
+    """Add these to `sources` in config.toml, and keep all else in it. Gives whether that was done, and what to say."""
+    wanted, path, variable = [*settings.sources, *names], settings.config_path, f"{ENV_PREFIX}SOURCES"
+    line = f"sources = {json.dumps(wanted)}"
+    if os.environ.get(variable, "").strip():
+        return False, f"{variable} decides what is read; set it to {','.join(wanted)}."
+    if dry_run:
+        return False, f"Would put `{line}` into {path}."
+    try:
+        document = tomlkit.parse(decode_text(path.read_bytes()) if path.exists() else "")
+    except TOMLKitError:
+        return False, f"To read them, put `{line}` at the top of {path}."
+    document["sources"] = wanted
+    write_file(path, document.as_string().encode())
+    return True, f"Put `{line}` into {path}. Servers that are running follow it too."
 
 
 def choose_name(wanted: str | None) -> str:
@@ -28,7 +53,7 @@ def register(server: Server, *, dry_run: bool) -> Iterator[str]:
     for local in claude.ours_in_projects():
         if local.variables.items() <= server.variables.items() and set(local.command[1:]) <= set(server.command):
             yield from unregister_in_project(local, dry_run=dry_run)
-        elif local.name != server.name:  # under the same name it takes the other's place in its project
+        elif local.name != server.name:  # a project's entry hides a user-wide one of the same name
             yield f"{local.name!r} in {local.project} has settings of its own, and stays. Claude sees both there."
 
 
@@ -36,12 +61,12 @@ def unregister_in_project(server: Server, *, dry_run: bool) -> Iterator[str]:
     command = server.remove_command()
     if dry_run or not shutil.which("claude"):
         yield f"It is also registered as {server.name!r} for {server.project} alone. In that folder:"
-        yield from programs.not_run([command], dry_run=dry_run)
+        yield from programs.describe_unrun([command], dry_run=dry_run)
         return
     try:
         programs.run(command, server.project)
     except ProgramError as error:
-        yield f"{error}; when that is mended, run this in {server.project}: {shlex.join(command)}"
+        yield f"{error}; when that is mended, run this in {server.project}: {command_line(command)}"
     else:
         yield f"Removed the entry {server.name!r}, which was for {server.project} alone."
 
@@ -56,14 +81,14 @@ def _register(server: Server, *, dry_run: bool) -> Iterator[str]:
         return
     commands = [*([earlier.remove_command()] if earlier else []), server.add_command()]
     if dry_run or not shutil.which("claude"):
-        yield from programs.not_run(commands, dry_run=dry_run)
+        yield from programs.describe_unrun(commands, dry_run=dry_run)
         return
     try:
         for command in commands:
             programs.run(command)
     except ProgramError as error:
         if "already exists" not in error.said:
-            raise HistoryError(f"{error}; when that is mended, run: {shlex.join(server.add_command())}") from error
+            raise HistoryError(f"{error}; when that is mended, run: {command_line(server.add_command())}") from error
         yield f"A server named {server.name!r} is already registered, and was left as it is."
     else:
         yield f"Registered for all projects as {server.name!r}. New Claude Code sessions will have it."
@@ -82,13 +107,13 @@ def unregister(name: str, *, dry_run: bool) -> Iterator[str]:
         return
     command = Server(name, []).remove_command()
     if dry_run or not shutil.which("claude"):
-        yield from programs.not_run([command], dry_run=dry_run)
+        yield from programs.describe_unrun([command], dry_run=dry_run)
         return
     try:
         programs.run(command)
     except ProgramError as error:
         if server:
-            raise HistoryError(f"{error}; when that is mended, run: {shlex.join(command)}") from error
+            raise HistoryError(f"{error}; when that is mended, run: {command_line(command)}") from error
         yield f"No server named {name!r} was removed: {error.said or error}"
     else:
         yield f"Removed the server {name!r} from Claude Code."

@@ -3,7 +3,7 @@
 import logging
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio.to_thread
 from mcp import MCPError, types
@@ -13,11 +13,10 @@ from history_mcp import __version__
 from history_mcp.core.cancelling import cancelling_at_exit
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.settings import APP_NAME, calling_session
+from history_mcp.core.shell import our_command
 from history_mcp.core.text import clean, one_line
+from history_mcp.library.reader import Reader
 from history_mcp.tools.tool import Tool
-
-if TYPE_CHECKING:
-    from history_mcp.library.reader import Reader
 
 MAX_ERROR_CHARS = 1500
 UPDATED = f"{APP_NAME} was updated while this server ran; restart it, with /mcp or in a new window."
@@ -58,14 +57,16 @@ logger = logging.getLogger(__name__)
 
 def build_server(
     tools: Sequence[Tool[Any]],
-    reader: Callable[[], "Reader"],
+    reader: Callable[[], Reader],
     *,
     authorize: Callable[[Tool[Any]], None] | None = None,
     find_caller: Callable[[Mapping[str, Any]], str] | None = None,
 ) -> Server[Any]:
     """A server of these tools and the one prompt.
 
-    It is the SDK's low-level one: the other drops unknown arguments silently, and declares resources.
+    It uses the SDK's low-level server, because the high-level one drops unknown arguments silently and declares
+    resources.
+
     `authorize` and then `reader` are called for each tool call, in its thread and with its request's context
     variables. Either may raise HistoryError, which the caller gets as the tool's error. `find_caller` gives the
     conversation that made a call, from the call's `_meta`.
@@ -97,9 +98,9 @@ def build_server(
             if isinstance(error, ImportError) and (error.name or "").startswith("history_mcp"):
                 return UPDATED, True
             # An exception's message may quote history or a query, so only its kind and place are logged.
-            kind = type(error).__name__
+            kind, doctor = type(error).__name__, our_command("doctor")
             logger.error("%s failed with %s\n%s", tool.name, kind, "".join(traceback.format_tb(error.__traceback__)))
-            return f"{tool.name} failed with an internal error ({kind}); try again, or run `{APP_NAME} doctor`.", True
+            return f"{tool.name} failed with an internal error ({kind}); try again, or run `{doctor}`.", True
 
     return Server(
         APP_NAME,

@@ -33,9 +33,8 @@ def serve_stdio(settings: Callable[[], Settings], turned_on: Collection[str]) ->
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _leave(history))
 
-    # These take a second to import, in which the client may already give up. They make no garbage to collect.
+    # The SDK takes a second to import, so the signal handlers come first. Importing makes no garbage to collect.
     gc.disable()
-    _import_sdk()
     import anyio
 
     from history_mcp.server.build import build_server
@@ -56,20 +55,6 @@ def serve_stdio(settings: Callable[[], Settings], turned_on: Collection[str]) ->
     except* BrokenPipeError:
         pass  # the client left while it was being answered
     _leave(history)
-
-
-def _import_sdk() -> None:
-    """Its hundreds of models get their validators when first used, which most never are: 6 MB less in each window.
-
-    That first use is not safe in two threads at once. Only the event loop uses these models; no others wait.
-    """
-    from pydantic import BaseModel
-
-    BaseModel.model_config["defer_build"] = True
-    try:
-        import mcp.server  # noqa: F401
-    finally:
-        del BaseModel.model_config["defer_build"]
 
 
 async def _serve(server: "Server[Any]", history: Lazy[Any]) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from history_mcp.app import read_settings
-from history_mcp.indexer.lock import IndexLock, Note
 from tests.support import wait_until
 
 
@@ -71,15 +70,6 @@ def test_names_the_holder_of_the_lock(box, talk):
     history.watch()
     wait_until(lambda: history.status().indexer_pid)
     assert f"Held by process {os.getpid()}" in box.run("doctor").stdout
-
-
-def test_a_server_of_an_earlier_release_is_to_be_restarted(box, talk):
-    store_id = box.history().status().index.name.partition("-")[0]
-    with closing(lock := IndexLock(box.index / f"{store_id}-whoosh-1")):
-        assert lock.acquire()
-        lock.publish(Note(os.getpid()))
-        assert "Restart" in doctor(box)["lock"]["fix"]
-    assert doctor(box) == {}
 
 
 def test_a_damaged_store_is_left_alone_until_repair_is_asked_for(box, talk):

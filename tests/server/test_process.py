@@ -132,8 +132,7 @@ def test_the_handshake_needs_nothing_heavy():
     )
     heavy = {
         "numpy",
-        "whoosh",
         "watchdog",
-        *(f"history_mcp.{name}" for name in ("store", "features.memory.tools", "http", "features.models.tools")),
+        *(f"history_mcp.{name}" for name in ("features.memory.tools", "http", "features.models.tools")),
     }
     assert "mcp" in loaded and not loaded & heavy

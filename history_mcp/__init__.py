@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from history_mcp.app import History
     from history_mcp.core.errors import HistoryError, InputError, NotFoundError, SettingsError, StoreError
     from history_mcp.core.model import Commit, Conversation, Message, PullRequest, Role, Thread, Tokens
+    from history_mcp.core.pages import Page
     from history_mcp.core.results import Digest, Listed, Progress, Project, Recent, Stats, StatsRow, Status
-    from history_mcp.library.pages.page import Page
     from history_mcp.search.results import Excerpt, Hit, SearchResult
 
 __all__ = [
@@ -44,7 +44,7 @@ __all__ = [
     "Tokens",
 ]
 
-_MODULES = ("core.errors", "core.model", "core.results", "library.pages.page", "search.results", "app")
+_MODULES = ("core.errors", "core.model", "core.results", "core.pages", "search.results", "app")
 
 if not TYPE_CHECKING:
 

@@ -36,6 +36,7 @@ class Role(StrEnum):
 
 OWN_WORDS = frozenset({Role.USER, Role.TITLE})
 CLAUDES_WORDS = frozenset({Role.ASSISTANT, Role.THINKING, Role.RECAP, Role.TASK})
+PROMPTS = frozenset({Role.USER, Role.TASK})
 TOOL_TEXT = frozenset({Role.CALL, Role.OUTPUT, Role.ERROR})
 
 

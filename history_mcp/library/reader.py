@@ -3,22 +3,24 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from history_mcp.core.arguments import check_flags, check_numbers, check_texts, takes_fields_of
+from history_mcp.core.arguments import check_numbers, check_texts, takes_fields_of
 from history_mcp.core.errors import NotFoundError
 from history_mcp.core.model import Conversation, Message, Role, Thread
+from history_mcp.core.pages import OpenThread, Page
 from history_mcp.core.results import Project, Recent, Stats
 from history_mcp.core.settings import Settings
 from history_mcp.library.listing import gather_stats, list_projects, list_recent, most_edited
-from history_mcp.library.requests import RecentRequest, StatsRequest
+from history_mcp.library.pages.read import read_page
+from history_mcp.library.pages.selector import ThreadSelector, find_thread
+from history_mcp.library.requests import ReadRequest, RecentRequest, StatsRequest
 from history_mcp.search.ids import find_conversation
 from history_mcp.search.request import SearchRequest
 
 if TYPE_CHECKING:
     from history_mcp.core.index import Index, Meaning
-    from history_mcp.library.pages.page import Page
     from history_mcp.search.results import SearchResult
     from history_mcp.search.searcher import Searcher
     from history_mcp.store.storage import Storage
@@ -53,42 +55,14 @@ class Reader:
             result = self._searcher.search(request)
         return replace(result, notices=notices + result.notices, is_provisional=bool(notices))
 
-    def read(
-        self,
-        session_id: str,
-        *,
-        around: int | None = None,
-        query: str | None = None,
-        outline: bool = False,
-        include_tools: bool | None = None,
-        agent: str | None = None,
-        cursor: str | None = None,
-        max_chars: int | None = None,
-    ) -> "Page":
-        """One page of a conversation. With the id alone, it is the first page of the whole.
+    @takes_fields_of(ReadRequest)
+    def read(self, request: ReadRequest) -> Page:
+        """One page of a conversation. The arguments are those of `get_conversation`, in snake_case."""
+        return read_page(request, partial(select_from, self, request.session_id))
 
-        Args:
-            session_id: The conversation.
-            around: The exchange around the message with this number, in under 8,000 characters. -1 is the end.
-            query: Only the messages that match. Beside `around`, it picks the part of a long message to show.
-            outline: The user's prompts, each with the start of the reply that closed its turn.
-            include_tools: Tool calls and their output in full, instead of one line a call. With None, a query that
-                matches nothing else goes on to look in them.
-            agent: A subagent's id, or a unique prefix: read its thread, which has its own numbers.
-            cursor: The `cursor` of the page before. It carries the other arguments, and outlives appends.
-            max_chars: The most that `Page.text` may hold: from 500 to the default of 24,000.
-        """
-        from history_mcp.library.pages.page import ThreadView
-        from history_mcp.library.pages.request import ReadRequest, read_page
-
-        check_texts(query=query, agent=agent, cursor=cursor)
-        check_flags(outline=outline, include_tools=include_tools)
-        check_numbers(-1, around=0 if around is None else around)
-        check_numbers(0, max_chars=0 if max_chars is None else max_chars)
-        request = ReadRequest(around, (query or "").strip(), outline, include_tools, agent or "", cursor, max_chars)
-        conversation = self.conversation(session_id)
-        view = ThreadView(self._storage, conversation, self._storage.threads(conversation.key), None, self.notices())
-        return read_page(view, request, lambda: self._searcher)
+    def compactions(self, session_id: str, agent: str = "") -> list[int]:
+        """Where a conversation, or one of its subagents, was compacted: the number of the message after each place."""
+        return [each.number for each in select_from(self, session_id, agent).compactions()]
 
     @takes_fields_of(RecentRequest)
     def recent(self, request: RecentRequest) -> Recent:
@@ -126,8 +100,6 @@ class Reader:
         roles: Collection[Role] | None = None,
     ) -> Iterator[Message]:
         """The messages of a conversation or of one of its subagents, from number `start`. They load as you go."""
-        from history_mcp.library.pages.request import find_thread
-
         check_texts(agent=agent)
         check_numbers(0, start=start)
         key = self.conversation(session_id).key
@@ -156,6 +128,15 @@ class Reader:
             yield
         except NotFoundError as error:
             raise NotFoundError(" ".join([str(error), *self.notices()])) from None
+
+
+def select_from(reader: Reader, session_id: str, agent: str) -> ThreadSelector:
+    """What selects the messages of a subagent's thread, or with an empty `agent` those of the main thread."""
+    check_texts(agent=agent)
+    conversation = reader.conversation(session_id)
+    threads = reader._storage.threads(conversation.key)
+    opened = OpenThread(conversation, threads, find_thread(threads, agent) if agent else None, reader.notices())
+    return ThreadSelector(reader._storage, opened, lambda: reader._searcher)
 
 
 def glance(reader: Reader, query: str, limit: int) -> "SearchResult":

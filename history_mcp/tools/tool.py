@@ -59,6 +59,8 @@ def _forgiving(argument: Declared) -> Any:
         return Annotated[list[str] | None, BeforeValidator(_as_list)]
     if argument.about.is_words:
         return Annotated[argument.type, BeforeValidator(_as_words)]
+    if argument.type == int | None:
+        return Annotated[argument.type, BeforeValidator(_without_number_sign)]
     if get_origin(argument.type) is Literal:
         return Annotated[argument.type, BeforeValidator(partial(_as_choice, argument.default))]
     return argument.type
@@ -76,6 +78,11 @@ def _as_list(value: object) -> object:
 
 def _as_words(value: object) -> object:
     return " ".join(value) if isinstance(value, list) and all(isinstance(word, str) for word in value) else value
+
+
+def _without_number_sign(value: object) -> object:
+    """Excerpts write a message's number as #12."""
+    return value.strip().removeprefix("#") if isinstance(value, str) else value
 
 
 def _as_choice(default: str, value: object) -> object:

@@ -12,7 +12,7 @@ from history_mcp.views.transcript import name_commits, name_pull_requests, perio
 MAX_LIST_CHARS = 20_000
 MAX_WORKTREES = 10
 _ROOMY_DIGESTS = 12  # with more conversations than this, each gets less
-NO_HISTORY = "No history yet: no conversations have been read. `history-mcp doctor` says where they were looked for."
+NO_HISTORY = "No history yet: no conversations have been read. The `doctor` command says where they were looked for."
 
 
 def render_recent(recent: Recent, filters: Mapping[str, str | None]) -> str:

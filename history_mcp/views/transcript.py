@@ -1,19 +1,22 @@
 """The lines of a transcript: its head, its messages' labels, and the command that resumes it."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from history_mcp.core.model import DEFAULT_SOURCE, TOOL_TEXT, Commit, Conversation, Message, PullRequest, Role, Thread
+from history_mcp.core.pages import Compaction
 from history_mcp.core.results import Digest
+from history_mcp.core.shell import command_line, our_command
 from history_mcp.core.text import counted, day, main_command, minute, one_line
 from history_mcp.search.results import Excerpt
 from history_mcp.sources import format_named
 
-PROMPTS = frozenset({Role.USER, Role.TASK})
 CALL_CHARS = 120
 OUTLINE_CHARS = 200
 _LONGEST_PATH = 1000
+_DUMP_CHARS = 2000
+
+Item = Message | Thread | Compaction  # what has a line of its own in a transcript
 
 
 def speaker(message: Message | Excerpt, source: str = DEFAULT_SOURCE) -> str:
@@ -49,12 +52,29 @@ def brief(message: Message) -> str:
 
 
 def gist(call: Message) -> str:
-    """A call's first line is its command, path or pattern. A question is needed whole to make sense of its answer."""
-    if call.action == "question":
-        return one_line(call.text, 5 * CALL_CHARS)
-    if call.action == "command":
-        return one_line(main_command(call.text), CALL_CHARS)
-    return one_line(call.text[: 10 * CALL_CHARS].lstrip().partition("\n")[0], CALL_CHARS)
+    """What a call was about, on one line. Questions are given whole, since their answers make no sense alone."""
+    parts = call.parts
+    if parts.questions:
+        asked = (f"{each.text} [{' | '.join(each.options)}]".removesuffix(" []") for each in parts.questions)
+        return one_line(" ".join(asked), 5 * CALL_CHARS)
+    if parts.replaces_todos:
+        done = sum(each.status == "completed" for each in parts.todos)
+        doing = [each.text for each in parts.todos if each.status == "in_progress"]
+        return one_line("; now: ".join([f"{done} of {len(parts.todos)} done", *doing[:1]]), CALL_CHARS)
+    paths = ", ".join(dict.fromkeys(edit.path for edit in parts.edits))
+    first_line = call.text[: 10 * CALL_CHARS].lstrip().partition("\n")[0]
+    return one_line(main_command(parts.command) or paths or parts.description or first_line, CALL_CHARS)
+
+
+def is_dump(message: Message) -> bool:
+    """Whether a message is a file's content or a long listing, which holds many words by chance."""
+    if message.role is Role.OUTPUT and message.action == "read":
+        return True
+    return message.role in (Role.CALL, Role.OUTPUT) and len(message.text) > _DUMP_CHARS
+
+
+def compaction_line(compaction: Compaction) -> str:
+    return f"Compacted before #{compaction.number} ({minute(compaction.time)})"
 
 
 def thread_line(thread: Thread) -> str:
@@ -84,12 +104,9 @@ def with_threads(messages: Iterable[Message], threads: Sequence[Thread]) -> Iter
 
 
 def resume_command(conversation: Conversation) -> str:
-    """A line for a POSIX shell. A folder whose name cannot be printed is left out."""
-    command = shlex.join(resume_arguments(conversation))
-    folder = conversation.project
-    if not folder or not folder.isprintable() or len(folder) > _LONGEST_PATH:
-        return command
-    return f"cd {'-- ' * folder.startswith('-')}{shlex.quote(folder)} && {command}"
+    """A line for the person's shell. A folder whose name cannot be printed is left out."""
+    is_printable = conversation.project.isprintable() and len(conversation.project) <= _LONGEST_PATH
+    return command_line(resume_arguments(conversation), folder=conversation.project if is_printable else "")
 
 
 def resume_arguments(conversation: Conversation) -> list[str]:
@@ -107,7 +124,7 @@ def resuming(conversation: Conversation) -> str:
     if not conversation.message_count:
         return "Subagents only: the transcript that started them is missing, so it cannot be resumed."
     if conversation.archived and agent.rebuilds and conversation.id.isprintable():
-        command = f"history-mcp resume {shlex.quote(conversation.id)}"
+        command = our_command("resume", conversation.id)
         return f"Archived: {agent.label} has deleted the transcript. `{command}`{machine} resumes the masked copy."
     if conversation.archived:
         return f"Archived: {agent.label} no longer has the transcript, so it can be read here but not resumed."

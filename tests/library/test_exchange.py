@@ -62,6 +62,20 @@ def test_huge_messages_share_the_budget(box, max_chars):
     assert "question0x" in text and "reply0x" in text and len(text) <= min(max_chars or 7999, 7999)
 
 
+@pytest.mark.parametrize("size", [300, 700, 800])
+def test_the_message_that_was_asked_for_is_whole_if_a_page_can_hold_it(box, size):
+    asked = " ".join(f"piece{n:03}" for n in range(size))
+    talk = box.talk().user("Explain. " + "background " * 900).claude("First, " + "a preface " * 900)
+    talk.claude(asked).claude("Lastly, " + "an afterword " * 900).user("next " * 900)
+    text = box.history().read(talk.id, around=3).text
+    assert asked in text and len(text) < 8000
+
+
+def test_a_huge_output_keeps_its_verdict(box):
+    talk = box.talk().user("Test it.").tool("Bash", {"command": "make test"}, "a line\n" * 3000 + "3 passed")
+    assert "3 passed" in box.history().read(talk.id, around=3).text
+
+
 def test_a_cut_message_can_be_read_on_or_looked_into(box):
     words = [f"piece{n}x" for n in range(5000)]
     talk = (
@@ -75,7 +89,7 @@ def test_a_cut_message_can_be_read_on_or_looked_into(box):
     history = box.history()
     page = history.read(talk.id, around=3)
     seen = re.findall(r"piece\d+x", page.text.partition("[…")[0])
-    assert words[-1] in page.text and words[2500] not in page.text
+    assert len(seen) > 600 and words[2500] not in page.text
     while page.cursor:
         page = history.read(talk.id, around=3, cursor=page.cursor)
         seen += re.findall(r"piece\d+x", page.text)

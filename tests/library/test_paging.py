@@ -137,6 +137,29 @@ def test_a_query_widens_to_tool_text_unless_told_not_to(box):
     assert "1 more in tool text" in history.read(talk.id, query="quail").text
 
 
+def test_a_query_shows_the_match_that_matters_before_dumps_of_files(box):
+    talk = box.talk().user("Why does the ocelot crash?")
+    for n in range(60):
+        source = "ocelot = 1\n" + "a line of code\n" * 200 + "timeout = 2"
+        talk.tool("Read", {"file_path": f"/work/shop/{n}.py"}, source).tool("Bash", {"command": f"cat {n}.py"}, source)
+    talk.tool("Bash", {"command": "./serve"}, "ocelot: timeout after 30s", failed=True)
+    history = box.history()
+    for include_tools in (None, True):
+        page = history.read(talk.id, query="ocelot timeout", include_tools=include_tools)
+        assert page.messages[0].text == "ocelot: timeout after 30s" and len(page.messages) > 30
+    assert len({each.id for page in pages(history, talk.id, query="ocelot timeout") for each in page.messages}) >= 121
+
+
+def test_an_outline_shows_where_the_conversation_was_compacted(box):
+    talk = box.talk().user("Begin.").claude("Begun.")
+    talk.append(talk.record("system", subtype="compact_boundary"))
+    talk.user("This session is being continued. It has begun.", isCompactSummary=True).claude("Ended.").user("Thanks.")
+    history = box.history()
+    assert history.compactions(talk.id) == [3]
+    for text in (history.read(talk.id, outline=True).text, box.run("show", talk.id, "--outline").stdout):
+        assert re.search(r"Begin\.\nCompacted before #3 .*\n *#4 claude: Ended\.\n#5 user", text)
+
+
 def test_subagents_are_named_once_where_they_began_and_have_their_own_numbers(box):
     talk = box.talk().user("Look into it.")
     for n in range(30):

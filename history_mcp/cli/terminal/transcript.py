@@ -1,7 +1,7 @@
 """A transcript in a terminal: Markdown and code drawn, through the pager."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile
 from typing import ClassVar
 
@@ -13,43 +13,40 @@ from rich.table import Table
 from rich.text import Text
 
 from history_mcp.cli.terminal import FAINT, ID, MATCH, open_console, print_line, print_wrapped
-from history_mcp.core.model import TOOL_TEXT, Conversation, Message, Role, Thread
+from history_mcp.core.model import PROMPTS, TOOL_TEXT, Message, Role, Thread
+from history_mcp.core.pages import Compaction, OpenThread
 from history_mcp.core.text import ago, clean, counted, one_line
 from history_mcp.views import transcript
 from history_mcp.views.fitting import indented
 from history_mcp.views.markdown import MAX_MARKDOWN_CHARS, is_markdown, parser
+from history_mcp.views.transcript import Item
 
 _STYLES = {Role.USER: "bold green", Role.TASK: "bold green", Role.ASSISTANT: "bold blue", Role.ERROR: "red"}
 _INDENT = 2
 
 
 def print_transcript(
-    conversation: Conversation,
-    threads: Sequence[Thread],
-    thread: Thread | None,
-    items: Iterable[Message | Thread],
-    abbreviate: Callable[[Message], str | None],
-    *,
-    query: str | None,
-    paged: bool,
+    opened: OpenThread, items: Iterable[Item], abbreviated: Callable[[Message], str | None], *, query: str, paged: bool
 ) -> None:
+    """`abbreviated` gives the one line that stands for a message, or None to show it in full."""
     console = open_console()
 
     def drawn() -> Iterator[str]:
         with console.capture() as capture:
-            _print_head(console, conversation, threads, thread)
+            _print_head(console, opened)
         yield capture.get()
         clock, was_line = transcript.Clock(), False
         for item in items:
-            line = "" if isinstance(item, Thread) else abbreviate(item)
+            line = abbreviated(item) if isinstance(item, Message) else ""
             with console.capture() as capture:
                 if line is None or not was_line:
                     console.print()
                 if isinstance(item, Thread):
                     _print_thread(console, item)
+                elif isinstance(item, Compaction):
+                    print_line(console, (transcript.compaction_line(item), "yellow"))
                 else:
-                    label = _label(item, conversation.source, clock, thread, bool(query))
-                    _print_message(console, item, line, label, query)
+                    _print_message(console, item, line, _label(item, opened, clock, is_match=bool(query)), query)
             was_line = line is not None
             yield capture.get()
 
@@ -60,16 +57,17 @@ def print_transcript(
         console.file.writelines(drawn())
 
 
-def _print_head(console: Console, conversation: Conversation, threads: Sequence[Thread], thread: Thread | None) -> None:
+def _print_head(console: Console, opened: OpenThread) -> None:
+    conversation = opened.conversation
     print_wrapped(console, Text(one_line(conversation.title, 200) or "(no title)", "bold"))
     print_line(console, (one_line(conversation.id, 255), ID), (f" · {ago(conversation.ended)}", FAINT))
-    print_wrapped(console, Text(" · ".join(transcript.facts(conversation, threads)), FAINT))
+    print_wrapped(console, Text(" · ".join(transcript.facts(conversation, opened.threads)), FAINT))
     # Left for the terminal to wrap, so that the command can be copied whole.
     console.print(Text(clean(transcript.resuming(conversation)), FAINT), soft_wrap=True)
     for line in transcript.work(conversation):
         print_wrapped(console, Text(line, FAINT))
-    if thread:
-        _print_thread(console, thread)
+    if opened.thread:
+        _print_thread(console, opened.thread)
 
 
 def _print_thread(console: Console, thread: Thread) -> None:
@@ -77,15 +75,15 @@ def _print_thread(console: Console, thread: Thread) -> None:
     print_line(console, ("Subagent ", FAINT), (f"--agent {one_line(thread.agent, 64)}", ID), (about, FAINT))
 
 
-def _label(message: Message, source: str, clock: transcript.Clock, thread: Thread | None, is_match: bool) -> Text:
-    agent = f" --agent {one_line(message.agent, 64)}" if message.agent and not thread else ""
-    stamp = f" {clock.stamp(message.time)}" if is_match or message.role in transcript.PROMPTS else ""
-    speaker = transcript.speaker(message, source), _STYLES.get(message.role, FAINT)
+def _label(message: Message, opened: OpenThread, clock: transcript.Clock, *, is_match: bool) -> Text:
+    agent = f" --agent {one_line(message.agent, 64)}" if message.agent and not opened.thread else ""
+    stamp = f" {clock.stamp(message.time)}" if is_match or message.role in PROMPTS else ""
+    speaker = transcript.speaker(message, opened.conversation.source), _STYLES.get(message.role, FAINT)
     marks = "".join(f" {mark}" for mark in transcript.marks(message))
     return Text.assemble((f"#{message.number} ", FAINT), speaker, (agent, ID), (stamp, FAINT), (marks, "yellow"))
 
 
-def _print_message(console: Console, message: Message, line: str | None, label: Text, query: str | None) -> None:
+def _print_message(console: Console, message: Message, line: str | None, label: Text, query: str) -> None:
     if line is not None:
         print_line(console, label, (line and f": {line}", FAINT if message.role in TOOL_TEXT else ""))
         return
@@ -98,7 +96,7 @@ def _print_message(console: Console, message: Message, line: str | None, label: 
     else:
         body = Text(text, FAINT if message.role is Role.THINKING else "")
         if query:
-            from history_mcp.library.pages.marks import find_marks
+            from history_mcp.library.pages.marks import find_marks  # it brings numpy
 
             for start, end in find_marks(query, text):
                 body.stylize(MATCH, start, end)

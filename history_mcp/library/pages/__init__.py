@@ -1,1 +1,1 @@
-"""Reading one conversation, a page at a time: the whole, its outline, what matches a query, or one exchange."""
+"""Selecting from one conversation: its outline, an exchange, the matches of a query, or a hand-off."""

@@ -10,13 +10,13 @@ from pydantic import Field
 from history_mcp.core.cancelling import check_cancelled
 from history_mcp.core.errors import HistoryError, InputError
 from history_mcp.core.model import Conversation
+from history_mcp.core.pages import MIN_PAGE_CHARS
 from history_mcp.core.text import day, one_line
 from history_mcp.features.models.ask.rules import allow
 from history_mcp.features.models.ask.running import Ran, run
 from history_mcp.features.models.chat.messages import Function, cut, indented, size
 from history_mcp.features.models.chat.sources import Shown, Source
 from history_mcp.features.models.settings import AskOptions
-from history_mcp.library.pages.page import MIN_PAGE_CHARS
 from history_mcp.search.request import SearchRequest
 from history_mcp.search.results import Hit
 from history_mcp.tools.tool import Arguments, Tool, declared_arguments

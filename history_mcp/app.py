@@ -11,8 +11,8 @@ from history_mcp import features
 from history_mcp.core.setting_values import SemanticMode
 from history_mcp.core.settings import Settings, load_settings
 from history_mcp.features.base import Caller, F, Feature, Offer, StatusLine
-from history_mcp.indexer.source import Source
 from history_mcp.indexer.sync import TranscriptSource
+from history_mcp.indexer.syncer import Syncer
 from history_mcp.library.history import LocalHistory, ManagedHistory, OnProgress
 from history_mcp.library.pipeline import Pipeline
 from history_mcp.library.read_only import copy_store, with_scratch
@@ -67,9 +67,9 @@ class Application:
     def feature(self, kind: type[F]) -> F:
         return next(feature for feature in self.features if isinstance(feature, kind))
 
-    def new_pipeline(self, store: Store, source: Source) -> Pipeline:
+    def new_pipeline(self, store: Store, syncer: Syncer) -> Pipeline:
         """A store with its index, its vectors and the features' followers."""
-        pipeline = Pipeline(store, source, self.settings, self.embedding_service())
+        pipeline = Pipeline(store, syncer, self.settings, self.embedding_service())
         for feature in self.features:
             for job in feature.followers(pipeline):
                 pipeline.follow_with(job)

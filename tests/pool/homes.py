@@ -8,7 +8,7 @@ import psycopg
 
 from history_mcp.app import Application
 from history_mcp.core.settings import load_settings
-from history_mcp.features.pool.database import Database
+from history_mcp.features.pool.database import PoolDatabase
 from history_mcp.features.pool.pusher import Pusher
 from history_mcp.features.pool.readers import Pool
 from history_mcp.features.pool.settings import PoolSettings, StoreKind
@@ -23,9 +23,18 @@ TENANT_TABLES = [
     "claims",
     "forgettings",
     "file_uses",
+    "file_contents",
+    "file_evidence",
     "terms",
     "vectors",
 ]
+
+
+def edit(talk, path, before):
+    """Add an edit whose record holds the file as it was before."""
+    arguments = {"file_path": path, "old_string": "RETRIES = 50", "new_string": "RETRIES = 5"}
+    details = {"filePath": path, "oldString": "RETRIES = 50", "newString": "RETRIES = 5", "originalFile": before}
+    return talk.tool("Edit", arguments, "Updated.", toolUseResult=details)
 
 
 class Site:
@@ -89,7 +98,7 @@ class Home(Box):
         return app.history
 
     def database(self):
-        self.site.opened.append(database := Database(PoolSettings.load(self.settings())))
+        self.site.opened.append(database := PoolDatabase(PoolSettings.load(self.settings())))
         return database
 
     def pusher(self, history):

@@ -10,11 +10,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from history_mcp.core.model import Role
-from history_mcp.features.pool import state, tables
+from history_mcp.features.pool import cache, writer
 from history_mcp.features.pool.pusher import Pusher
 from history_mcp.features.pool.schema import PoolError
 from history_mcp.features.pool.settings import PoolSettings, StoreKind
-from history_mcp.features.pool.view import View
+from history_mcp.features.pool.storage import PoolStorage
 from history_mcp.keywords.analysis import analyze
 from history_mcp.store import Store
 from history_mcp.views.hits import render_hits
@@ -29,7 +29,7 @@ class PoolRig(Rig):
         self.home, self.folder, self.store = home, home.index, Store(home.home / "store.sqlite3")
         self._names = (f"talk{number}" for number in range(10**6))
         self.database = home.database()
-        self.view = View(self.database, ["default"], StoreKind.HISTORY)
+        self.storage = PoolStorage(self.database, ["default"], StoreKind.HISTORY)
         self.index = SimpleNamespace(snapshot=self.snapshot, lag=lambda _: self.pusher.unsent("default")[0])
         self.follower = SimpleNamespace(tidy=lambda idle: False, purge=lambda _: self.follow())
         self.restart()
@@ -41,8 +41,8 @@ class PoolRig(Rig):
         return list(self.pusher.push(removals_only=own_words_only))
 
     def snapshot(self):
-        self.view.refresh()
-        pooled = self.view.snapshot()
+        self.storage.refresh()
+        pooled = self.storage.snapshot()
         local = dict(self.database.fetch(["default"], "SELECT message, local FROM claims"))
         ids = np.array([local[message] for message in pooled.passages.message.tolist()], np.int64)
         return SimpleNamespace(
@@ -70,11 +70,11 @@ test_tool_names = contract.test_a_call_is_found_by_its_tool
 
 def test_a_snapshot_takes_in_nothing_later(rig):
     rig.add("heron one")
-    rig.view.refresh()
-    before = rig.view.snapshot()
+    rig.storage.refresh()
+    before = rig.storage.snapshot()
     rig.follow()
-    rig.view.refresh()
-    assert rig.view.snapshot() is before
+    rig.storage.refresh()
+    assert rig.storage.snapshot() is before
     rig.add("heron two")
     assert len(before.postings("heron").rows) == 1
     assert rig.texts("heron") == ["heron one", "heron two"]
@@ -92,9 +92,9 @@ def test_more_than_a_tsvector_can_hold(rig):
 @given(st.text(st.sampled_from("ab'\\:*&|!()\" \n\x00%é数😀+#"), max_size=40))
 def test_any_text_stays_text(rig, text):
     rig.add(text, "heron", name="only", tool=text)
-    rig.view.refresh()
-    snapshot, (key,) = rig.view.snapshot(), rig.view.conversations()
-    assert next(rig.view.walk(key)).text == text.replace("\x00", " ")
+    rig.storage.refresh()
+    snapshot, (key,) = rig.storage.snapshot(), rig.storage.conversations()
+    assert next(rig.storage.walk(key)).text == text.replace("\x00", " ")
     assert all(len(snapshot.postings(term).rows) for term in analyze(text))
     if text and text not in analyze(text):
         assert not len(snapshot.postings(text).rows)
@@ -115,10 +115,10 @@ def test_a_newer_analyzer_indexes_again_and_shuts_out_the_older(rig, monkeypatch
     rig.add("heron one")
     rig.home.site.sql("UPDATE terms SET lexemes = ''")
     with monkeypatch.context() as newer:
-        newer.setattr(tables, "ANALYZER_VERSION", tables.ANALYZER_VERSION + 1)
+        newer.setattr(writer, "ANALYZER_VERSION", writer.ANALYZER_VERSION + 1)
         rig.follow()
         assert rig.texts("heron") == ["heron one"]
-    for older in (rig.follow, rig.view.refresh):
+    for older in (rig.follow, rig.storage.refresh):
         with pytest.raises(PoolError, match="upgrade history-mcp on this machine"):
             older()
 
@@ -127,8 +127,8 @@ def test_a_refresh_reads_only_what_is_new(rig, laptop, monkeypatch):
     talk = laptop.talk().user("one").claude("two")
     laptop.talk().user("another")
     laptop.push()
-    reader, read, original = laptop.reader(), [], state._read_rows
-    monkeypatch.setattr(state, "_read_rows", lambda *given: read.append(rows := original(*given)) or rows)
+    reader, read, original = laptop.reader(), [], cache._read_rows
+    monkeypatch.setattr(cache, "_read_rows", lambda *given: read.append(rows := original(*given)) or rows)
     talk.user("three")
     laptop.push()
     reader.refresh()
@@ -177,9 +177,9 @@ def test_every_answer_is_the_local_one(laptop):
     def asked(library):
         return sorted(each.text for each in library.messages(library.questions(talk.id)).values())
 
-    assert asked(pooled.view) == asked(local._pipeline.store.storage) == ["when did we discuss the gateway?"]
+    assert asked(pooled.storage) == asked(local._pipeline.store.storage) == ["when did we discuss the gateway?"]
     prompts = [
         each.number
-        for each in pooled.view.walk(pooled.conversation(talk.id).key, "", 99, backwards=True, roles=[Role.USER])
+        for each in pooled.storage.walk(pooled.conversation(talk.id).key, "", 99, backwards=True, roles=[Role.USER])
     ]
     assert prompts == [25, 21, 17, 13, 9, 5, 1]

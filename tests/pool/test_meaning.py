@@ -32,11 +32,11 @@ def test_the_index_finds_the_nearest_that_pass_the_filter(site, laptop, talks, m
     assert found(reader, QUESTION) == [talks[LOGIN].id]
     meanings = {hit.conversation.id: hit.score.meaning for hit in reader.search(f"{QUESTION} tomato").hits}
     assert meanings[talks[GARDEN].id] < 0.8 * meanings[talks[LOGIN].id]  # passed over, and not just without vectors
-    snapshot = reader.view.snapshot()
+    snapshot = reader.storage.snapshot()
     allowed = snapshot.passages.conversation == reader.conversation(talks[RETRY].id).key
     assert reader._meaning.similar(QUESTION, snapshot, allowed).rows.tolist() == np.flatnonzero(allowed).tolist()
-    reader.view.database.fetch((), "SELECT pg_stat_force_next_flush()::text")
-    reader.view.database.fetch((), "SELECT 1")
+    reader.storage.database.fetch((), "SELECT pg_stat_force_next_flush()::text")
+    reader.storage.database.fetch((), "SELECT 1")
     assert site.sql("SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = 'vectors_near_384'") == [(3,)]
 
 

@@ -94,6 +94,18 @@ def test_one_conversation_carried_on_differently_on_two_machines(laptop, desktop
     assert (reader.recent().total, reader.conversation(talk.id).machine) == (1, "desktop")
 
 
+@pytest.mark.parametrize("goes_on", [[], ["desktop 1"]])
+def test_a_message_that_another_machine_lacked_takes_its_place_in_the_middle(laptop, desktop, goes_on):
+    talk = laptop.talk().user("one").claude("two").user("three").claude("four")
+    twin, lines = desktop.copy(talk), talk.path.read_bytes().splitlines(keepends=True)
+    twin.path.write_bytes(b"".join([lines[0], *lines[2:]]))
+    for text in goes_on:
+        twin.user(text)
+    desktop.push(), laptop.push()
+    said = ["one", "two", "three", "four", *goes_on]
+    assert [(each.number, each.text) for each in laptop.reader().messages(talk.id)] == list(enumerate(said, 1))
+
+
 def test_what_one_machine_drops_stays_while_another_holds_it(site, laptop, desktop):
     talk = laptop.talk().user("shared")
     twin = desktop.copy(talk)

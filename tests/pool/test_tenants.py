@@ -7,14 +7,14 @@ from history_mcp.core.errors import InputError
 from history_mcp.features.pool import admin
 from history_mcp.features.pool.lexemes import tag
 from history_mcp.features.pool.schema import PoolError
-from tests.pool.homes import TENANT_TABLES
+from tests.pool.homes import TENANT_TABLES, edit
 
 
 @pytest.fixture
 def team(site, laptop, desktop):
     for home, tenant in ((laptop, "shop"), (desktop, "billing")):
         home.set(tenant=tenant)
-        home.talk().user(f"heron {tenant}").tool("Read", {"file_path": f"/{tenant}.py"}, "text")
+        edit(home.talk().user(f"heron {tenant}"), f"/{tenant}.py", "RETRIES = 50\n# more\n")
         home.push()
         site.sql("INSERT INTO forgettings VALUES (1, (SELECT id FROM stores WHERE tenant = %s), %s)", tenant, tenant)
         site.sql("INSERT INTO usage VALUES (%s, 1, 1, %s, 'model', 0, '', 0, 0, 0, 0)", len(tenant), tenant)
@@ -98,13 +98,13 @@ def test_limited_logins_through_the_product(team, laptop):
     assert laptop.run("pool", "logins").stdout == "writer · shop · reads and pushes\n"
     with pytest.raises(PoolError, match="may not read"):
         reader.refresh()
-    assert not reader.view.conversations()
+    assert not reader.storage.conversations()
 
 
 def test_searching_uses_the_gin_index_under_the_policies(team, laptop):
     reader = laptop.reader("shop")
     reader.search("heron")
-    reader.view.database.fetch((), "SELECT pg_stat_force_next_flush()::text")
-    reader.view.database.fetch((), "SELECT 1")
+    reader.storage.database.fetch((), "SELECT pg_stat_force_next_flush()::text")
+    reader.storage.database.fetch((), "SELECT 1")
     assert team.sql("SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = 'terms_by_lexeme'")[0][0] > 0
     assert team.sql("SELECT seq_tup_read FROM pg_stat_user_tables WHERE relname = 'terms'") == [(0,)]

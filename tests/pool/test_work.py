@@ -7,6 +7,7 @@ import pytest
 
 from history_mcp.features.pool import admin
 from history_mcp.store.storage import KINDS
+from tests.pool.homes import edit
 from tests.support import REPOSITORY, found
 
 DECLINED = (
@@ -46,7 +47,7 @@ def test_the_pool_says_what_the_store_says_as_a_conversation_grows(laptop):
         laptop.push(), pooled.refresh()
         assert everything(pooled) == everything(local)
         for kind in KINDS:
-            libraries = (pooled.view, local._storage)
+            libraries = (pooled.storage, local._storage)
             kinds = [{one.messages([id])[id].text: end for id, end in one.of_kind(kind).items()} for one in libraries]
             assert kinds[0] == kinds[1]
 
@@ -56,7 +57,7 @@ def test_the_pool_says_what_the_store_says_as_a_conversation_grows(laptop):
     call(talk, "Edit", file_path="/work/shop/Süd/retry.py")
     agree()
     assert pooled.files_edited(talk.id) == ["/work/shop/Süd/retry.py"]
-    assert len(pooled.view.folder_touches("SÜD")) == len(pooled.view.folder_touches("SHOP")) == 1
+    assert len(pooled.storage.folder_touches("SÜD")) == len(pooled.storage.folder_touches("SHOP")) == 1
     result(talk, "Edit", "No such text.", failed=True)
     call(talk, "Bash", command="git commit -am 'Cap the retries'")
     agree()
@@ -91,10 +92,29 @@ def test_tokens_follow_a_reply_as_it_grows_and_count_once_for_two_machines(lapto
         laptop.push()
     desktop.copy(talk)
     desktop.push()
-    view = laptop.reader().view
-    keys = list(view.conversations())
-    assert [(each.model, each.tokens) for each in view.token_sums(keys, 0, 1 << 62)] == [("claude", (3, 90, 0, 100))]
-    assert [each.branch for each in view.prompt_stamps(keys)] == ["main"]
+    storage = laptop.reader().storage
+    keys = list(storage.conversations())
+    assert [(each.model, each.tokens) for each in storage.token_sums(keys, 0, 1 << 62)] == [("claude", (3, 90, 0, 100))]
+    assert [each.branch for each in storage.prompt_stamps(keys)] == ["main"]
+
+
+def test_a_files_content_is_sent_once_masked_again_and_leaves_with_its_last_message(site, laptop):
+    before = "RETRIES = 50\n# ask xenopusqq\n"
+    talks = [edit(laptop.talk().user("Cap it."), "/work/shop/retry.py", before) for _ in range(2)]
+
+    def contents():
+        laptop.push()
+        storage = laptop.reader().storage
+        messages = storage.messages(storage.file_evidence("Retry.py")).values()
+        texts = storage.file_contents({each.hash for message in messages for each in message.parts.evidence})
+        assert site.sql("SELECT count(*) FROM file_contents") == [(len(texts),)]
+        return list(texts.values())
+
+    assert contents() == [before]
+    laptop.set("secret_patterns = ['xenopusqq']")
+    for talk, left in zip(talks, (["RETRIES = 50\n# ask [redacted]\n"], []), strict=True):
+        assert laptop.run("index").returncode == laptop.run("forget", talk.id, "--yes").returncode == 0
+        assert contents() == left
 
 
 def test_a_machine_that_is_behind_takes_no_outcome_back(laptop, desktop):
@@ -110,11 +130,11 @@ def test_branches_and_commits_leave_with_their_messages(site, laptop, desktop, h
     talk = desktop.talk().user("heron")
     desktop.push()
     twin = laptop.copy(talk)
-    twin.envelope["gitBranch"] = "xenopus-merger"
+    twin.envelope["gitBranch"] = "xenopus-ledger"
     twin.append(reply_with_tokens(twin, 7))
-    twin.user("go on").tool("Bash", {"command": "git commit -a"}, "[xenopus-merger 4e1f9ab] Buy xenopus")
+    twin.user("go on").tool("Bash", {"command": "git commit -a"}, "[xenopus-ledger 4e1f9ab] Buy xenopus")
     laptop.push()
-    assert found(desktop.reader(), "heron", branch="xenopus-merger") == [talk.id]
+    assert found(desktop.reader(), "heron", branch="xenopus-ledger") == [talk.id]
     if how == "forgotten":
         assert laptop.run("forget", talk.id, "--yes").returncode == 0
     elif how == "excluded":

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from psycopg.sql import SQL, Identifier, Literal
 
 from history_mcp.core.errors import InputError, NotFoundError
-from history_mcp.features.pool.database import Database
+from history_mcp.features.pool.database import PoolDatabase
 from history_mcp.features.pool.schema import WORKING_ROLE, Session
 from history_mcp.features.pool.settings import StoreKind
-from history_mcp.features.pool.tables import writing
+from history_mcp.features.pool.writer import writing
 
 _CLAIMS_A_STEP = 5000
 
@@ -24,7 +24,7 @@ class Machine(NamedTuple):
     pushed: datetime
 
 
-def machines(database: Database) -> list[Machine]:
+def machines(database: PoolDatabase) -> list[Machine]:
     """Of every tenant that this login may read."""
     rows = database.fetch(
         database.permitted(None, writing=False),
@@ -36,14 +36,16 @@ def machines(database: Database) -> list[Machine]:
     return [Machine(*each) for each in rows]
 
 
-def remove_machine(database: Database, machine: str, tenant: str) -> None:
+def remove_machine(database: PoolDatabase, machine: str, tenant: str) -> None:
     """What another machine also holds stays, and what this one forgot stays out."""
     for kind in StoreKind:
         while database.run([tenant], partial(_remove_some, machine, tenant, kind)):
             pass
 
 
-def grant(database: Database, login: str, tenants: Sequence[str], *, writes: bool, password: Callable[[], str]) -> bool:
+def grant(
+    database: PoolDatabase, login: str, tenants: Sequence[str], *, writes: bool, password: Callable[[], str]
+) -> bool:
     """True if the login had to be made, which is when `password` is called."""
     _check_login(login)
     with database.administering() as sql:
@@ -70,7 +72,7 @@ def grant(database: Database, login: str, tenants: Sequence[str], *, writes: boo
     return not found
 
 
-def revoke(database: Database, login: str, tenants: Sequence[str]) -> list[str]:
+def revoke(database: PoolDatabase, login: str, tenants: Sequence[str]) -> list[str]:
     """Take these tenants from a login, or with none named all. Returns those taken."""
     _check_login(login)
     with database.administering() as sql:
@@ -83,14 +85,14 @@ def revoke(database: Database, login: str, tenants: Sequence[str]) -> list[str]:
     return sorted(tenant for (tenant,) in taken)
 
 
-def logins(database: Database) -> list[tuple[str, str, bool]]:
+def logins(database: PoolDatabase) -> list[tuple[str, str, bool]]:
     """Each login's tenants, and whether it may write there."""
     with database.administering() as sql:
         return sql.execute("SELECT login, tenant, writes FROM logins ORDER BY 1, 2").fetchall()
 
 
 def _remove_some(machine: str, tenant: str, kind: StoreKind, sql: Session) -> bool:
-    with writing(sql, tenant, kind) as tables:
+    with writing(sql, tenant, kind) as writer:
         # Under another name, so that a machine that does come back begins anew.
         sql.execute(
             "UPDATE stores SET local_id = local_id || '-' || id WHERE machine = %s AND kind = %s AND local_id !~ '-'",
@@ -101,10 +103,10 @@ def _remove_some(machine: str, tenant: str, kind: StoreKind, sql: Session) -> bo
         ).fetchall():
             query = "SELECT max(local) FROM (SELECT local FROM claims WHERE store = %s ORDER BY local LIMIT %s) c"
             if (last := next(sql.execute(query, (store, _CLAIMS_A_STEP)))[0]) is not None:
-                tables.delete_claims("store = %s AND local <= %s", (store, last))
+                writer.delete_claims("store = %s AND local <= %s", (store, last))
                 return True
             described = sql.execute("SELECT id FROM conversations WHERE store = %s", (store,))
-            tables.released |= {id for (id,) in described}
+            writer.released |= {id for (id,) in described}
             sql.execute(
                 "DELETE FROM stores WHERE id = %s AND NOT EXISTS (SELECT FROM forgettings WHERE store = %s)",
                 (store, store),

@@ -58,13 +58,13 @@ class BackgroundPush:
         if time.monotonic() >= self._recheck_at:
             pusher.forget_what_was_sent()
             self._pushed, self._recheck_at = None, time.monotonic() + _RECHECK_SECONDS
-        if (mark := pusher.mark()) != self._pushed:
+        if (version := pusher.version()) != self._pushed:
             yield from pusher.push()
-            self._pushed = mark
+            self._pushed = version
         if time.monotonic() >= self._vectors_at:
             for progress in pusher.push_vectors():
                 yield progress
-                if pusher.mark() != mark:  # new messages come first
+                if pusher.version() != version:  # new messages come first
                     return
             self._vectors_at = time.monotonic() + _VECTOR_SECONDS
 
@@ -77,11 +77,11 @@ class BackgroundPush:
         if options.push:
             extras.require("pool")
 
-            from history_mcp.features.pool.database import Database
+            from history_mcp.features.pool.database import PoolDatabase
             from history_mcp.features.pool.pusher import Pusher
 
             kind = StoreKind.of(pipeline)
-            self._pusher = Pusher(Database(options), options, pipeline.store, kind, pipeline.vectors)
+            self._pusher = Pusher(PoolDatabase(options), options, pipeline.store, kind, pipeline.vectors)
         return self._pusher
 
     def _pause_after(self, error: str) -> None:

@@ -15,7 +15,7 @@ from history_mcp.features.commands import current_host, json_option
 from history_mcp.views.console import emit, emit_json, progress_bar
 
 if TYPE_CHECKING:
-    from history_mcp.features.pool.database import Database
+    from history_mcp.features.pool.database import PoolDatabase
     from history_mcp.features.pool.settings import PoolSettings
 
 _SHORTEST_PASSWORD = 12
@@ -159,12 +159,12 @@ def forget(session_id: str, yes: bool) -> None:
     chosen, database = _open_pool()
 
     from history_mcp.features.pool.settings import StoreKind
-    from history_mcp.features.pool.view import View
+    from history_mcp.features.pool.storage import PoolStorage
     from history_mcp.search.ids import find_conversation
 
-    view = View(database, chosen.destinations, StoreKind.HISTORY)
-    view.refresh()
-    found = find_conversation(view.conversations(), session_id)
+    storage = PoolStorage(database, chosen.destinations, StoreKind.HISTORY)
+    storage.refresh()
+    found = find_conversation(storage.conversations(), session_id)
     named = " · ".join(one_line(part, 60) for part in (found.id, day(found.ended), found.machine, found.title))
     if not yes:
         raise InputError(f"That is {named}; add --yes to forget it, here and in the pool.")
@@ -174,16 +174,16 @@ def forget(session_id: str, yes: bool) -> None:
         raise HistoryError(" ".join(forgotten.warnings))
 
 
-def _open_pool() -> tuple["PoolSettings", "Database"]:
+def _open_pool() -> tuple["PoolSettings", "PoolDatabase"]:
     """The pool as the settings name it, closed when the command ends."""
     from history_mcp.features.pool.settings import PoolSettings
 
     options = PoolSettings.load(current_host().settings)
     extras.require("pool")
 
-    from history_mcp.features.pool.database import Database
+    from history_mcp.features.pool.database import PoolDatabase
 
-    return options, click.get_current_context().with_resource(closing(Database(options)))
+    return options, click.get_current_context().with_resource(closing(PoolDatabase(options)))
 
 
 def _tenants(names: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Connections to the pool: unprivileged, bound to some tenants, never waiting for ever, and failing in plain words."""
+"""Connections to the pool. Each is unprivileged, sees only some tenants, and has time limits."""
 
 import threading
 import time
@@ -44,6 +44,14 @@ def given_rows(columns: str, rows: Collection[Sequence[Any]]) -> tuple[str, list
     return f"unnest({', '.join(arrays)}) given ({', '.join(names)})", values
 
 
+def insert(sql: Session, tenant: str, table: str, columns: str, rows: Collection[Sequence[Any]]) -> None:
+    """Many rows of one tenant in one statement, since row-level security rules out COPY."""
+    if rows:
+        given, values = given_rows(columns, rows)
+        names = ", ".join(column.split()[0] for column in columns.split(","))
+        sql.execute(f"INSERT INTO {table} ({names}, tenant) SELECT *, %s FROM {given}", (tenant, *values))
+
+
 def _as_text(value: object) -> str | None:
     if isinstance(value, bytes):
         return f"\\x{value.hex()}"
@@ -60,9 +68,9 @@ class _NoAnswerError(psycopg.OperationalError):
 
 
 class _Connection(psycopg.Connection[tuple[Any, ...]]):
-    """statement_timeout is kept by the server, so it is no help when the server hangs or the network drops."""
+    """Gives up on a silent server. The server enforces statement_timeout, so that is no help if it hangs."""
 
-    patience = float(_CONNECT_SECONDS)
+    silence_seconds = float(_CONNECT_SECONDS)
     tenants: str | None = None
 
     def wait(self, gen: PQGen[Result], *arguments: Any, **options: Any) -> Result:
@@ -74,15 +82,15 @@ class _Connection(psycopg.Connection[tuple[Any, ...]]):
             while True:
                 if ready := (yield wanted):
                     heard = time.monotonic()
-                elif time.monotonic() - heard > self.patience:
+                elif time.monotonic() - heard > self.silence_seconds:
                     self.pgconn.finish()
-                    raise _NoAnswerError(f"no answer in {self.patience:.0f} s")
+                    raise _NoAnswerError(f"no answer in {self.silence_seconds:.0f} s")
                 wanted = steps.send(ready)
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
 
 
-class Database:
+class PoolDatabase:
     """Safe to share between threads. It connects when first used, and again after an outage. Raises PoolError.
 
     psycopg_pool is not used: in an outage it makes each caller wait out a time-out, and cannot tell them the cause.
@@ -168,7 +176,7 @@ class Database:
 
     def _connect(self) -> _Connection:
         sql = _Connection.connect(self._address, autocommit=True)
-        sql.patience = self._seconds + 1
+        sql.silence_seconds = self._seconds + 1
         try:
             # Every query here has an index, and statistics lag far behind a first push. A laptop that falls asleep
             # within a transaction must not keep its tenant locked.

@@ -10,6 +10,7 @@ ALTER TABLE forgettings RENAME mark TO name_hash;
 ALTER TABLE conversations RENAME source TO store;
 ALTER TABLE conversations RENAME source_name TO source;
 ALTER TABLE conversations RENAME mark TO name_hash;
+ALTER TABLE conversations RENAME places TO ids_used;
 ALTER TABLE messages RENAME sort TO action;
 ALTER TABLE messages RENAME digest TO text_hash;
 ALTER TABLE vectors RENAME digest TO text_hash;
@@ -28,8 +29,16 @@ CREATE TABLE usage (
     cache_read bigint NOT NULL, PRIMARY KEY (conversation, store, reply)
 );
 
+-- As in the store's format 3, but `name` is a hash. `body` is compressed already.
+CREATE TABLE file_contents (hash bigint, tenant text, body bytea NOT NULL, PRIMARY KEY (hash, tenant));
+ALTER TABLE file_contents ALTER body SET STORAGE EXTERNAL;
+CREATE TABLE file_evidence (message bigint NOT NULL, name bigint NOT NULL, content bigint NOT NULL, tenant text NOT NULL);
+CREATE INDEX ON file_evidence (message);
+CREATE INDEX ON file_evidence (name);
+CREATE INDEX ON file_evidence (content) WHERE content != 0;
+
 DO $$ DECLARE name text; BEGIN
-    FOREACH name IN ARRAY '{usage}'::text[] LOOP
+    FOREACH name IN ARRAY '{usage, file_contents, file_evidence}'::text[] LOOP
         EXECUTE format($each$
             ALTER TABLE %1$I ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
             CREATE POLICY reading ON %1$I FOR SELECT USING (tenant = ANY ((SELECT in_force(false))::text[]));
@@ -42,6 +51,7 @@ DO $$ DECLARE name text; BEGIN
 END $$;
 
 -- Each machine goes over its conversations and messages again, and sends what earlier formats did not carry.
-UPDATE stores SET message = 0, revision = -1 WHERE kind = 'history';
+ALTER TABLE stores ADD outdated boolean NOT NULL DEFAULT false;
+UPDATE stores SET outdated = true, revision = -1 WHERE kind = 'history';
 -- A machine may never push again. upgrading.py gives its messages what their text tells.
 UPDATE conversations SET outdated = true WHERE kind = 'history';

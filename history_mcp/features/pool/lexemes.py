@@ -27,7 +27,7 @@ _ROW_BYTES = 600
 _WEIGHT_A = 0xC000
 
 
-class Text(NamedTuple):
+class MessageText(NamedTuple):
     message: int
     role: Role
     tool: str
@@ -49,7 +49,7 @@ def quoted(lexeme: str) -> str:
     return "'" + lexeme.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def analyse(job: tuple[str, Sequence[Text]]) -> Analysed:
+def analyse(job: tuple[str, Sequence[MessageText]]) -> Analysed:
     """Takes a tag and some texts. It may run in a worker process."""
     start, texts = job
     lengths = {}

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from history_mcp.core.index import Similarities, Snapshot
+from history_mcp.features.pool.cache import PoolVersion
 from history_mcp.features.pool.database import integers
 from history_mcp.features.pool.schema import Session
-from history_mcp.features.pool.state import Stamp
+from history_mcp.features.pool.storage import PoolStorage
 from history_mcp.features.pool.vector_sender import INDEXED_SIZES, padded
-from history_mcp.features.pool.view import View
 from history_mcp.vectors.embedder import Embedder, MeaningError
 from history_mcp.vectors.table import no_similarities, prose_rows
 
@@ -32,10 +32,10 @@ _EXACT = f"""
 class PoolMeaning:
     """Implements Meaning."""
 
-    def __init__(self, view: View, embedder: Callable[[], Embedder | None]) -> None:
-        self._view, self._embedder = view, embedder
+    def __init__(self, storage: PoolStorage, embedder: Callable[[], Embedder | None]) -> None:
+        self._storage, self._embedder = storage, embedder
         self._lock = threading.Lock()
-        self._seen = ("", Stamp(None, {}, {}))
+        self._seen = ("", PoolVersion(None, {}, {}))
         self._embedded = np.empty(0, np.int64)  # text_hashes, sorted
 
     def similar(self, query: str, snapshot: Snapshot, allowed: NDArray[np.bool_]) -> Similarities | None:
@@ -53,7 +53,7 @@ class PoolMeaning:
             return no_similarities(f"Searched by keywords only. {error}")
         unit = (vector / np.linalg.norm(vector)).astype(np.float32)
         search = partial(self._nearest, embedder.name, unit, np.unique(text_hashes.take(rows)))
-        found = np.frombuffer(self._view.database.run(self._view.tenants, search), _FOUND)
+        found = np.frombuffer(self._storage.database.run(self._storage.tenants, search), _FOUND)
         if not len(found):
             return no_similarities(notice)
         found = found.take(np.lexsort((found["start"], found["distance"], found["text_hash"])))
@@ -66,7 +66,7 @@ class PoolMeaning:
 
     def _nearest(self, model: str, query: NDArray[np.float32], text_hashes: NDArray[np.int64], sql: Session) -> bytes:
         size, written = padded(query)
-        values = {"model": model, "tenants": list(self._view.tenants), "query": written, "size": size}
+        values = {"model": model, "tenants": list(self._storage.tenants), "query": written, "size": size}
         values["text_hashes"] = integers(text_hashes)
         if len(text_hashes) <= EXACT_TEXTS or size not in INDEXED_SIZES:
             return next(sql.execute(_EXACT, values, binary=True))[0] or b""
@@ -88,23 +88,23 @@ class PoolMeaning:
         return found
 
     def _embedded_with(self, model: str) -> NDArray[np.int64]:
-        view = self._view
+        storage = self._storage
         with self._lock:
-            (seen_model, seen), stamp = self._seen, view.stamp
-            if (seen_model, seen) != (model, stamp):
-                if (seen_model, seen.epoch) != (model, stamp.epoch):
-                    seen, self._embedded = Stamp(None, {}, {}), np.empty(0, np.int64)
-                ((packed,),) = view.database.fetch(
-                    view.tenants,
+            (seen_model, seen), version = self._seen, storage.version
+            if (seen_model, seen) != (model, version):
+                if (seen_model, seen.epoch) != (model, version.epoch):
+                    seen, self._embedded = PoolVersion(None, {}, {}), np.empty(0, np.int64)
+                ((packed,),) = storage.database.fetch(
+                    storage.tenants,
                     "SELECT string_agg(int8send(text_hash), '') "
                     "FROM unnest(%s::text[], %s::bigint[]) seen (name, last), "
                     "LATERAL (SELECT text_hash FROM vectors WHERE revision > last AND tenant = name AND model = %s "
                     "OFFSET 0) v",
-                    (list(view.tenants), [seen.revisions.get(name, -1) for name in view.tenants], model),
+                    (list(storage.tenants), [seen.revisions.get(name, -1) for name in storage.tenants], model),
                 )
                 if packed:
                     self._embedded = np.union1d(self._embedded, np.frombuffer(packed, ">i8").astype(np.int64))
-                self._seen = (model, stamp)
+                self._seen = (model, version)
             return self._embedded
 
 

@@ -1,4 +1,4 @@
-"""What a push reads from this machine's store, beside its Feed."""
+"""What a push reads from this machine's store, apart from the messages' texts."""
 
 import secrets
 import sqlite3
@@ -20,7 +20,7 @@ _MESSAGES_A_STEP = 2000
 _CHARS_A_STEP = 2_000_000
 
 
-class Position(NamedTuple):
+class PushPosition(NamedTuple):
     """The store's counters of messages, of removals and of changes to conversations."""
 
     message: int
@@ -46,7 +46,7 @@ class Labels(NamedTuple):
     automated: bool
 
 
-class Local(NamedTuple):
+class LocalConversation(NamedTuple):
     """A conversation as the store has it."""
 
     key: int
@@ -65,11 +65,11 @@ class Work(TypedDict, total=False):
     pull_requests: list[tuple[int, str, int]]
 
 
-class Details(NamedTuple):
+class ConversationDetails(NamedTuple):
     work: Work
-    agents: dict[str, str]
-    asked: list[int]
-    amended: list[int]
+    agents: dict[str, str]  # each subagent's description
+    asked: list[int]  # ids of the prompts that caused a call to our own tools
+    amended: list[int]  # ids of the messages that were changed in place
 
 
 class Annotations(NamedTuple):
@@ -89,29 +89,29 @@ class Annotations(NamedTuple):
 class Outbox:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.path_hash = stable_hash(str(store.path))  # all that format 1 knew a home by
+        self.path_hash = stable_hash(str(store.path))  # what format 1 had in place of `home`
 
     @cached_property
     def home(self) -> int:
-        """Outlasts the store's file, and differs between two machines that have the same name and the same paths."""
+        """Identifies the home folder. It survives a restore, and differs between machines with the same name."""
         path = self.store.path.with_name("pool-id")
         with locked(path.with_suffix(".lock")):
             if not path.exists():
                 write_file(path, secrets.token_hex(16).encode())
             return stable_hash(f"{path.read_bytes().strip()!r} {self.store.path.name}")
 
-    def head(self) -> Position:
+    def head(self) -> PushPosition:
         with self.store.database.connection() as sql:
             revision = int(read_meta(sql, "revision") or 0)
-        return Position(*self.store.feed.head(), revision)
+        return PushPosition(*self.store.feed.head(), revision)
 
-    def changed(self, after: int, through: int, limit: int) -> list[Local]:
-        """Conversations by their last change. Those of revision 0 come all at once, as no position lies between."""
+    def changed(self, after: int, through: int, limit: int) -> list[LocalConversation]:
+        """Conversations in the order of their last change. Those of revision 0 have no order, so they come at once."""
         unnumbered = self._conversations("revision = 0") if after < 0 else []
         condition = "revision > max(?, 0) AND revision <= ? ORDER BY revision LIMIT ?"
         return unnumbered + self._conversations(condition, after, through, limit)
 
-    def conversations(self, keys: Collection[int]) -> list[Local]:
+    def conversations(self, keys: Collection[int]) -> list[LocalConversation]:
         return self._conversations(f"key {_IN_LIST}", str(list(keys)))
 
     def next_messages(self, after: int, through: int) -> tuple[list[StoredMessage], int]:
@@ -124,7 +124,7 @@ class Outbox:
                 room -= size
         return self.store.feed.messages(ids), ids[-1] if ids else through
 
-    def details(self, key: int) -> Details:
+    def details(self, key: int) -> ConversationDetails:
         with self.store.database.connection() as sql:
             work = work_of(sql, key)
         agents = self._all("SELECT agent, description FROM threads WHERE conversation = ?", key)
@@ -132,7 +132,7 @@ class Outbox:
         amended = self._all(
             "SELECT id FROM messages INDEXED BY messages_amended WHERE amended AND conversation = ?", key
         )
-        return Details(
+        return ConversationDetails(
             work,
             {storable(agent): storable(description) for agent, description in agents},
             [message for (message,) in asked],
@@ -148,7 +148,7 @@ class Outbox:
         return self._all(f"SELECT {columns} FROM usage WHERE conversation = ?", key)
 
     def successors(self, removed: Iterable[tuple[int, str, str, int, int]]) -> dict[int, int]:
-        """Takes pooled messages: id, conversation, thread, identity and number. Gives those ids by today's own."""
+        """Finds removed messages again. Takes rows of pooled id and place, and gives the pooled ids by local id."""
         query = (
             "SELECT messages.id FROM conversations JOIN messages INDEXED BY messages_once ON conversation = key "
             "WHERE conversations.id = ? AND agent = ? AND identity = ? AND number = ?"
@@ -164,17 +164,32 @@ class Outbox:
             uses[message].append(FileUse(storable(path), bool(edited)))
         return uses
 
+    def evidence(self, ids: Collection[int]) -> dict[int, list[tuple[str, int]]]:
+        """The file names and content hashes of each message that has evidence on a file."""
+        found = defaultdict(list)
+        query = f"SELECT message, name, content FROM file_evidence WHERE message {_IN_LIST}"
+        for message, name, content in self._all(query, str(list(ids))):
+            found[message].append((name, content))
+        return found
+
+    def contents(self, hashes: Collection[int]) -> list[tuple[int, bytes]]:
+        return self._all(f"SELECT hash, body FROM file_contents WHERE hash {_IN_LIST}", str(list(hashes)))
+
+    def numbers(self, key: int, agent: str) -> dict[int, int]:
+        """The numbers of a thread's messages, by identity."""
+        query = "SELECT identity, number FROM messages WHERE conversation = ? AND agent = ? AND number > 0"
+        return dict(self._all(query, key, agent))
+
     def identity(self, message: int) -> int | None:
-        return self._one("SELECT identity FROM messages WHERE id = ?", message)
+        return next((each for (each,) in self._all("SELECT identity FROM messages WHERE id = ?", message)), None)
 
-    def opening(self, key: int) -> int | None:
-        """The id of a conversation's first message, found without going through the others."""
-        return self._one(
-            "SELECT id FROM messages WHERE conversation = ? AND number ORDER BY agent, number LIMIT 1", key
+    def id_bounds(self, key: int, through: int) -> list[int]:
+        """The lowest and the highest id of a conversation's messages, up to an id. Empty if there are none."""
+        query = (
+            "SELECT min(id), max(id) FROM messages INDEXED BY messages_in_order "
+            "WHERE conversation = ? AND number >= 0 AND id <= ?"
         )
-
-    def lowest_id(self, key: int) -> int | None:
-        return self._one("SELECT min(id) FROM messages INDEXED BY messages_in_order WHERE conversation = ?", key)
+        return [id for id in self._all(query, key, through)[0] if id]
 
     def counts_after(self, message: int) -> dict[int, int]:
         """How many later messages each conversation has."""
@@ -182,7 +197,7 @@ class Outbox:
             self._all("SELECT conversation, count(*) FROM messages WHERE id > ? GROUP BY +conversation", message)
         )
 
-    def _conversations(self, condition: str, *values: int | str) -> list[Local]:
+    def _conversations(self, condition: str, *values: int | str) -> list[LocalConversation]:
         rows = self._all(
             "SELECT key, revision, forgotten, started, ended, id, title, project, folder, repository, branch, "
             "last_prompt, source, coalesce(continues, ''), attributes, archived, prompts_only, automated "
@@ -190,12 +205,9 @@ class Outbox:
             *values,
         )
         return [
-            Local(key, revision, bool(gone), started, ended, Labels._make(map(_label, labels)))
+            LocalConversation(key, revision, bool(gone), started, ended, Labels._make(map(_label, labels)))
             for key, revision, gone, started, ended, *labels in rows
         ]
-
-    def _one(self, query: str, value: int) -> int | None:
-        return next((found for (found,) in self._all(query, value)), None)
 
     def _all(self, query: str, *values: int | str) -> list[Any]:
         with self.store.database.connection() as sql:

@@ -11,14 +11,15 @@ import orjson
 from history_mcp.core.errors import StoreError
 from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Progress
-from history_mcp.features.pool.database import Database
-from history_mcp.features.pool.ledger import Ledger
-from history_mcp.features.pool.outbox import Local, Outbox, Position
+from history_mcp.features.pool.database import PoolDatabase
+from history_mcp.features.pool.merger import Merger
+from history_mcp.features.pool.outbox import LocalConversation, Outbox, PushPosition
 from history_mcp.features.pool.schema import PoolError, Session
 from history_mcp.features.pool.settings import PoolSettings, StoreKind
-from history_mcp.features.pool.tables import writing
+from history_mcp.features.pool.stores import StoreRow
 from history_mcp.features.pool.upgrading import upgrade_one
 from history_mcp.features.pool.vector_sender import VectorSender
+from history_mcp.features.pool.writer import writing
 from history_mcp.indexer.repositories import repository_of
 from history_mcp.indexer.workers import Workers
 from history_mcp.store import Store
@@ -30,7 +31,7 @@ _REMOVALS_A_STEP = 5000
 
 class _Step(NamedTuple):
     store: int
-    reached: Position
+    reached: PushPosition
     added: int
     began_again: bool
     is_last: bool
@@ -40,7 +41,12 @@ class Pusher:
     """Any number of processes may push one store at once. Raises HistoryError."""
 
     def __init__(
-        self, database: Database, options: PoolSettings, store: Store, kind: StoreKind, vectors: Vectors | None = None
+        self,
+        database: PoolDatabase,
+        options: PoolSettings,
+        store: Store,
+        kind: StoreKind,
+        vectors: Vectors | None = None,
     ) -> None:
         self._database, self._options, self._kind = database, options, kind
         self._outbox = Outbox(store)
@@ -48,12 +54,12 @@ class Pusher:
         self._vectors = vectors
         self.added_messages = self.added_vectors = 0
 
-    def mark(self) -> object:
-        """Changes when the store does."""
+    def version(self) -> object:
+        """A value that changes whenever the store does."""
         return self._outbox.store.id, self._outbox.head()
 
     def push(self, *, removals_only: bool = False) -> Iterator[Progress]:
-        """Everything but vectors. It may be abandoned at any yield."""
+        """Push everything but vectors. The push may be abandoned at any yield."""
         head = self._outbox.head()
         failures: list[PoolError] = []
         with Workers(1) as workers:
@@ -71,12 +77,12 @@ class Pusher:
             raise failures[0]
 
     def push_vectors(self) -> Iterator[Progress]:
-        """Those that are ready, of the messages pushed so far. With nothing new, the pool is not asked."""
+        """Push the vectors that are ready for the pushed messages. With nothing new, the pool is not contacted."""
         if self._vectors is None:
             return
         with suppress(MeaningError):  # embedding reports its own failures, and messages must not wait for it
             for sender in self._senders.values():
-                for count, progress in sender.send(self._vectors, self.mark()):
+                for count, progress in sender.send(self._vectors, self.version()):
                     self.added_vectors += count
                     yield progress
 
@@ -94,13 +100,13 @@ class Pusher:
         *counters, routing = found[0] if found else (0, 0, 0, self._routing)
         counts = self._outbox.counts_after(counters[0])
         waiting = sum(counts[each.key] for each in self._outbox.conversations(counts) if self._goes_to(each, tenant))
-        return waiting, Position(*counters) != self._outbox.head() or routing != self._routing
+        return waiting, PushPosition(*counters) != self._outbox.head() or routing != self._routing
 
     @property
     def _routing(self) -> int:
         return stable_hash(self._options.routing)
 
-    def _goes_to(self, conversation: Local, tenant: str) -> bool:
+    def _goes_to(self, conversation: LocalConversation, tenant: str) -> bool:
         labels = conversation.labels
         paths, folder = [labels.project, labels.repository], labels.folder
         if self._kind is StoreKind.MEMORY:
@@ -116,7 +122,7 @@ class Pusher:
         return self._options.tenant_of(self._kind, paths, folder) == tenant
 
     def _tenants(self, failures: list[PoolError]) -> list[str]:
-        """Also those that this store was pushed to before, since what no longer goes there must leave."""
+        """The tenants to push to, and those pushed to before, from which conversations may have to be withdrawn."""
         wanted = self._options.destinations
         writable = self._database.permitted(None, writing=True)
         query = "SELECT DISTINCT tenant FROM stores WHERE local_id = %s OR (machine = %s AND home = %s)"
@@ -136,49 +142,47 @@ class Pusher:
     def _step(self, tenant: str, workers: Workers, removals_only: bool, sql: Session) -> _Step:
         """Changes to conversations go first, so that forgetting never waits behind a backlog."""
         outbox, added = self._outbox, 0
-        with writing(sql, tenant, self._kind, workers) as tables:
-            store = outbox.store.id
-            ledger = Ledger(tables, outbox, self._options.machine, self._routing)
-            head, (message, removal, revision) = outbox.head(), ledger.position
+        with writing(sql, tenant, self._kind, workers) as writer:
+            local_id, store = outbox.store.id, StoreRow(writer, outbox, self._options.machine, self._routing)
+            merger = Merger(writer, outbox, store)
+            head, (message, removal, revision) = outbox.head(), store.position
             if revision < head.revision:
                 changed = outbox.changed(revision, head.revision, _CHANGES_A_STEP)
-                message = self._carry_changes(ledger, tenant, changed, message)
+                message = self._carry_changes(merger, tenant, changed, message)
                 revision = changed[-1].revision if len(changed) >= _CHANGES_A_STEP else head.revision
-            began_again = message < ledger.position.message or not message
+            began_again = message < store.position.message or not message
             if revision == head.revision and removal < head.removal:
                 through = min(removal + _REMOVALS_A_STEP, head.removal)
-                ledger.release(outbox.store.feed.removed(removal, through))
+                merger.release(outbox.store.feed.removed(removal, through))
                 removal = through
-            is_pruned = (removal, revision) == (head.removal, head.revision)
-            if is_pruned and message < head.message and not removals_only:
+            has_sent_changes = (removal, revision) == (head.removal, head.revision)
+            if has_sent_changes and message < head.message and not removals_only:
                 messages, message = outbox.next_messages(message, head.message)
                 conversations = outbox.conversations({each.conversation for each in messages})
                 wanted = [each for each in conversations if each.started is not None and self._goes_to(each, tenant)]
-                added = ledger.add(wanted, messages)
-            ledger.save(reached := Position(message, removal, revision))
-            is_last = is_pruned and (removals_only or message == head.message)
+                added = merger.add(wanted, messages)
+            store.save(reached := PushPosition(message, removal, revision))
+            is_last = has_sent_changes and (removals_only or message == head.message)
             if not removals_only and is_last:
-                is_last = not (tables.renew_analysis() or (self._kind is StoreKind.HISTORY and upgrade_one(tables)))
-            if outbox.store.id != store:
+                is_last = not (writer.renew_analysis() or (self._kind is StoreKind.HISTORY and upgrade_one(writer)))
+            if outbox.store.id != local_id:
                 raise StoreError("The store was replaced while it was being pushed; push again.")
-        return _Step(ledger.store, reached, added, began_again, is_last)
+        return _Step(store.id, reached, added, began_again, is_last)
 
-    def _carry_changes(self, ledger: Ledger, tenant: str, changed: list[Local], message: int) -> int:
+    def _carry_changes(self, merger: Merger, tenant: str, changed: list[LocalConversation], message: int) -> int:
         """Returns the message to go on from: an earlier one, if a conversation that was passed over is now wanted."""
-        ledger.note_forgotten(changed)
+        merger.note_forgotten(changed)
         live = [each for each in changed if each.started is not None]
-        pooled, wanted = ledger.find(live), []
+        pooled, wanted = merger.find(live), []
         for each in live:
             if self._goes_to(each, tenant):
                 wanted.append(each)
             elif each.key in pooled:
-                ledger.withdraw(pooled[each.key])
-        wanted = ledger.admitted(wanted, pooled)
-        openings = {each.key: first for each in wanted if (first := self._outbox.opening(each.key))}
-        sent = ledger.claimed(openings.values())
+                merger.withdraw(pooled[each.key])
+        wanted = merger.admitted(wanted, pooled)
+        bounds = [self._outbox.id_bounds(each.key, message) for each in wanted]
+        sent = merger.claimed([id for ids in bounds for id in ids])
         for each in wanted:
             if each.key in pooled:
-                ledger.update(each, pooled[each.key])
-            if (first := openings.get(each.key)) and first not in sent and (lowest := self._outbox.lowest_id(each.key)):
-                message = min(message, lowest - 1)
-        return message
+                merger.update(each, pooled[each.key])
+        return min([message, *(ids[0] - 1 for ids in bounds if not all(id in sent for id in ids))])

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from history_mcp.core.settings import Settings
-from history_mcp.features.pool.database import Database
+from history_mcp.features.pool.database import PoolDatabase
 from history_mcp.features.pool.meaning import PoolMeaning
 from history_mcp.features.pool.pusher import Pusher
 from history_mcp.features.pool.schema import PoolError
 from history_mcp.features.pool.settings import PoolSettings, StoreKind
-from history_mcp.features.pool.view import View
+from history_mcp.features.pool.storage import PoolStorage
 from history_mcp.library.reader import Reader
 from history_mcp.store import Store
 from history_mcp.vectors import open_embedder
@@ -28,12 +28,14 @@ class PoolReader(Reader):
     """Answers as of the last `refresh`."""
 
     def __init__(self, pool: "Pool", tenants: tuple[str, ...]) -> None:
-        self._pool, self.view = pool, View(pool.database, tenants, StoreKind.HISTORY)
-        super().__init__(self.view, self.view, PoolMeaning(self.view, pool.embedder), pool.settings, self._if_empty)
+        self._pool, self.storage = pool, PoolStorage(pool.database, tenants, StoreKind.HISTORY)
+        super().__init__(
+            self.storage, self.storage, PoolMeaning(self.storage, pool.embedder), pool.settings, self._if_empty
+        )
 
     def refresh(self) -> None:
-        self.view.refresh()
-        missing = [tenant for tenant in self.view.tenants if tenant not in self.view.stamp.revisions]
+        self.storage.refresh()
+        missing = [tenant for tenant in self.storage.tenants if tenant not in self.storage.version.revisions]
         # The same words whether or not the tenant exists.
         if missing and (refused := set(missing) - set(self._pool.database.permitted(missing, writing=False))):
             raise PoolError(
@@ -43,21 +45,21 @@ class PoolReader(Reader):
 
     def recaller(self) -> "Recaller":
         """Over the same tenants' notes, facts and documents, as they are now."""
-        view, recaller = self._memory
-        view.refresh()
+        storage, recaller = self._memory
+        storage.refresh()
         return recaller
 
     @cached_property
-    def _memory(self) -> tuple[View, "Recaller"]:
+    def _memory(self) -> tuple[PoolStorage, "Recaller"]:
         from history_mcp.features.memory.recall import Recaller
 
-        view = View(self._pool.database, self.view.tenants, StoreKind.MEMORY)
-        return view, Recaller(view, view, PoolMeaning(view, self._pool.embedder), self._settings, tuple)
+        storage = PoolStorage(self._pool.database, self.storage.tenants, StoreKind.MEMORY)
+        return storage, Recaller(storage, storage, PoolMeaning(storage, self._pool.embedder), self._settings, tuple)
 
     def _if_empty(self) -> tuple[str, ...]:
-        if self.view.conversations():
+        if self.storage.conversations():
             return ()
-        names = ", ".join(self.view.tenants)
+        names = ", ".join(self.storage.tenants)
         return (f"This server answers from a pool, which has nothing for {names}; `history-mcp push` sends a history.",)
 
 
@@ -66,7 +68,7 @@ class Pool:
 
     def __init__(self, settings: Settings, options: PoolSettings, embedding_service: Service | None = None) -> None:
         self._embedding_service = embedding_service
-        self.settings, self.options, self.database = settings, options, Database(options)
+        self.settings, self.options, self.database = settings, options, PoolDatabase(options)
         self._lock = threading.Lock()
         self._readers: dict[tuple[str, ...], PoolReader] = {}  # the least recently used first
         self._embedder: Embedder | None = None

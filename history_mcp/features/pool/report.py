@@ -5,7 +5,7 @@ from contextlib import closing
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.text import counted
 from history_mcp.features.memory.scan import STORE_NAME
-from history_mcp.features.pool.database import Database
+from history_mcp.features.pool.database import PoolDatabase
 from history_mcp.features.pool.pusher import Pusher
 from history_mcp.features.pool.settings import PoolSettings, StoreKind
 from history_mcp.library.pipeline import Pipeline
@@ -18,7 +18,7 @@ def describe(pipeline: Pipeline) -> str:
     """What goes where, and how far it is. Raises SettingsError."""
     options = PoolSettings.load(pipeline.settings)
     options = options.model_copy(update={"timeout_seconds": min(options.timeout_seconds, _PATIENCE_SECONDS)})
-    with closing(Database(options)) as database:
+    with closing(PoolDatabase(options)) as database:
         what = "conversations, notes, documents" if options.push_memory else "conversations"
         when = "while `serve` or `watch` runs" if options.push else "only by `push`"
         said = [f"masked {what} and their vectors go to {database.label} as {options.machine}, {when}."]
@@ -40,13 +40,13 @@ def describe(pipeline: Pipeline) -> str:
 def carry_forgetting(pipeline: Pipeline) -> str:
     """Send what was just forgotten, ahead of anything else that waits. Raises HistoryError."""
     options = PoolSettings.load(pipeline.settings)
-    with closing(Database(options)) as database:
+    with closing(PoolDatabase(options)) as database:
         for _ in Pusher(database, options, pipeline.store, StoreKind.HISTORY).push(removals_only=True):
             pass
         return f"It is also out of the pool at {database.label} (tenant {', '.join(options.destinations)})."
 
 
-def _unsent_notes(database: Database, options: PoolSettings, pipeline: Pipeline, tenant: str) -> int:
+def _unsent_notes(database: PoolDatabase, options: PoolSettings, pipeline: Pipeline, tenant: str) -> int:
     if not (path := pipeline.settings.home / STORE_NAME).exists():
         return 0
     with closing(Store(path)) as store:

@@ -1,11 +1,11 @@
-"""The engine seam over the pool's tsvectors."""
+"""Looking up terms in the pool's tsvectors."""
 
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from history_mcp.core.index import MessageTable, Postings
-from history_mcp.features.pool.database import Database
+from history_mcp.features.pool.database import PoolDatabase
 from history_mcp.features.pool.lexemes import TAG_CHARS, decode, quoted, tag
 from history_mcp.features.pool.settings import StoreKind
 
@@ -31,7 +31,7 @@ _TERM_COST = 20  # what an entry of a cache takes, in postings
 class PoolSnapshot:
     """Implements Snapshot. Its table never changes, but the terms of a message deleted since may be gone."""
 
-    def __init__(self, database: Database, tenants: Sequence[str], kind: StoreKind, passages: MessageTable) -> None:
+    def __init__(self, database: PoolDatabase, tenants: Sequence[str], kind: StoreKind, passages: MessageTable) -> None:
         self._database, self._tenants = database, tenants
         self._tags = sorted({tag(tenant, kind) for tenant in tenants})
         self.passages = passages
@@ -44,7 +44,7 @@ class PoolSnapshot:
         return self._fetch({term})[term] if found is None else found
 
     def prefetch(self, terms: Iterable[str]) -> None:
-        """Get in one round trip what is about to be asked for one by one."""
+        """Fetch the postings of several terms in one round trip."""
         if missing := {term for term in terms if term not in self._postings}:
             self._fetch(missing)
 
@@ -85,5 +85,5 @@ class PoolSnapshot:
 
 
 def _is_possible(term: str) -> bool:
-    """What the analyzer never gives, PostgreSQL may not take."""
+    """False for a term that the analyzer never gives, and that PostgreSQL might refuse."""
     return len(term) < 500 and not any(char == "\x00" or "\ud800" <= char <= "\udfff" for char in term)

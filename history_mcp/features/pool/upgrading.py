@@ -12,19 +12,19 @@ from history_mcp.core.batch import Batch, Position
 from history_mcp.core.model import Entry, FileUse, Role
 from history_mcp.features.pool.outbox import Annotations, Work, work_of
 from history_mcp.features.pool.schema import Session
-from history_mcp.features.pool.tables import Tables, id_range
+from history_mcp.features.pool.writer import TenantWriter, id_range
 from history_mcp.store import put_conversation
 from history_mcp.store.messages import give_outcomes, mend_times, pack
 from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import migrate
 
 
-def upgrade_one(tables: Tables) -> bool:
-    """False if no conversation is left to upgrade. Messages keep their ids, numbers and text."""
-    sql = tables.sql
+def upgrade_one(writer: TenantWriter) -> bool:
+    """Upgrade one conversation, or return False if none is left. Messages keep their ids, numbers and text."""
+    sql = writer.sql
     found = sql.execute(
         "SELECT id, store, source, name, project, folder FROM conversations WHERE tenant = %s AND outdated LIMIT 1",
-        (tables.tenant,),
+        (writer.tenant,),
     ).fetchone()
     if not found:
         return False
@@ -39,19 +39,19 @@ def upgrade_one(tables: Tables) -> bool:
     for message, entry in after.items():
         entry.text = before[message].text  # packed parts point into the text, which stays as it is
     packed = {message: pack(entry) for message, entry in after.items() if entry != before[message]}
-    tables.amend(
+    writer.amend(
         {
             message: Annotations(new.time, new.action, new.call, new.outcome, new.undone, new.parts, new.compacted)
             for message, new in packed.items()
         }
     )
-    tables.replace_file_uses({message: new.files for message, new in packed.items() if new.files})
-    tables.change_roles({message: new.role for message, new in after.items() if new.role != before[message].role})
+    writer.files.put_uses({message: new.files for message, new in packed.items() if new.files})
+    writer.change_roles({message: new.role for message, new in after.items() if new.role != before[message].role})
     sql.execute(
         "UPDATE conversations SET outdated = false, revision = %s, automated = automated OR %s, "
         "continues = coalesce(nullif(continues, ''), %s), "
         "work = work || jsonb_build_object(store, %s || coalesce(work -> %s::text, '{}')) WHERE id = %s",
-        (tables.revision, bool(batch.automated), batch.continues or "", Jsonb(_work(batch)), str(store), id),
+        (writer.revision, bool(batch.automated), batch.continues or "", Jsonb(_work(batch)), str(store), id),
     )
     return True
 
@@ -77,7 +77,7 @@ def _entries(sql: Session, conversation: int) -> dict[int, Entry]:
 
 
 def _work(batch: Batch) -> Work:
-    """Commits and pull requests are derived by a store, so one is made for the moment."""
+    """Commits and pull requests are derived by a store, so a temporary one is made."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as store:
         migrate(store)
         return work_of(store, put_conversation(store, batch.conversation, batch.entries))

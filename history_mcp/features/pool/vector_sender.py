@@ -10,10 +10,10 @@ import orjson
 from numpy.typing import NDArray
 
 from history_mcp.core.results import Progress
-from history_mcp.features.pool.database import Database, integers
+from history_mcp.features.pool.database import PoolDatabase, integers
 from history_mcp.features.pool.schema import Session
 from history_mcp.features.pool.settings import StoreKind
-from history_mcp.features.pool.tables import writing
+from history_mcp.features.pool.writer import writing
 from history_mcp.vectors import Vectors
 from history_mcp.vectors.chunks import EMBEDDED_ROLES
 
@@ -32,21 +32,21 @@ def padded(vector: NDArray[np.int8] | NDArray[np.float32]) -> tuple[int, str]:
 class VectorSender:
     """For one store. It asks the pool which texts lack vectors, so it needs no stored position."""
 
-    def __init__(self, database: Database, tenant: str, kind: StoreKind, store: int) -> None:
+    def __init__(self, database: PoolDatabase, tenant: str, kind: StoreKind, store: int) -> None:
         self._database, self._tenant, self._kind, self._store = database, tenant, kind, store
         self._missing: set[int] = set()
         self._model, self._looked_through = "", 0
         self._looked_at: object = None
 
-    def send(self, vectors: Vectors, mark: object) -> Iterator[tuple[int, Progress]]:
-        """Yields how many texts each step added. `mark` stands for the state of the store."""
+    def send(self, vectors: Vectors, version: object) -> Iterator[tuple[int, Progress]]:
+        """Yields how many texts each step added. `version` changes whenever the store does."""
         if not (model := vectors.model_name()):
             return
         if model != self._model:
             self._missing, self._model, self._looked_through, self._looked_at = set(), model, 0, None
-        if mark != self._looked_at:
+        if version != self._looked_at:
             self._find_missing()
-            self._looked_at = mark
+            self._looked_at = version
         total, waiting = len(self._missing), iter(list(self._missing))
         while some := list(islice(waiting, _TEXTS_A_STEP)):
             if ready := vectors.stored(some):
@@ -74,7 +74,7 @@ class VectorSender:
             self._missing.update(text_hashes or ())
 
     def _add(self, ready: Mapping[int, NDArray[np.void]], sql: Session) -> int:
-        with writing(sql, self._tenant, self._kind) as tables:
+        with writing(sql, self._tenant, self._kind) as writer:
             # Asked under the lock, so that a text forgotten meanwhile gets no vector.
             wanted = sql.execute(
                 "SELECT text FROM unnest(%s::bigint[]) text WHERE EXISTS (SELECT FROM messages WHERE text_hash = text "
@@ -86,7 +86,7 @@ class VectorSender:
                 usable = [
                     (int(each["offset"]), *padded(each["vector"])) for each in ready[text] if each["vector"].any()
                 ]
-                rows += [(text, tables.revision, self._model, *chunk) for chunk in usable or [_NOTHING]]
+                rows += [(text, writer.revision, self._model, *chunk) for chunk in usable or [_NOTHING]]
             columns = "text_hash int8, revision int8, model text, start int4, size int4, embedding halfvec"
-            tables.insert("vectors", columns, rows)
+            writer.insert("vectors", columns, rows)
         return len(wanted)

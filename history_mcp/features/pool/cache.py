@@ -16,7 +16,7 @@ from history_mcp.features.pool.database import integers
 from history_mcp.features.pool.outbox import Labels, Work
 from history_mcp.features.pool.schema import PLACE_BITS, Session, refuse_newer, row
 from history_mcp.features.pool.settings import StoreKind
-from history_mcp.features.pool.tables import id_range, refuse_newer_analyzer
+from history_mcp.features.pool.writer import id_range, refuse_newer_analyzer
 from history_mcp.store.messages import moment
 from history_mcp.store.storage import link
 
@@ -36,7 +36,7 @@ _ROWS = """
 _CONVERSATIONS_A_READ = 500
 
 
-class Stamp(NamedTuple):
+class PoolVersion(NamedTuple):
     """Equal for as long as nothing of these tenants has changed."""
 
     epoch: object  # a database that was restarted or made again may have gone back in time
@@ -44,13 +44,13 @@ class Stamp(NamedTuple):
     drops: Mapping[str, int]
 
 
-class Held(NamedTuple):
+class CachedConversation(NamedTuple):
     """One row of `conversations`."""
 
     conversation: Conversation
     tenant: str
     revision: int
-    places: int
+    ids_used: int
     rewrites: int
     branches: Sequence[str]
     asked: Sequence[int]
@@ -58,25 +58,25 @@ class Held(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class State:
-    """It never changes. Ids in the pool are sparse, so each conversation is given a small key here."""
+class PoolCache:
+    """Immutable. Ids in the pool are sparse, so each conversation is given a small key here."""
 
     kind: StoreKind
-    stamp: Stamp = field(default_factory=lambda: Stamp(None, {}, {}))
-    held: Mapping[int, Held] = field(default_factory=dict)  # by id in the pool
+    version: PoolVersion = field(default_factory=lambda: PoolVersion(None, {}, {}))
+    cached: Mapping[int, CachedConversation] = field(default_factory=dict)  # by id in the pool
     all_rows: NDArray[np.void] = field(default_factory=lambda: np.empty(0, _ROW))  # by rising message id
     last_key: int = 0
 
     @cached_property
-    def shown(self) -> Mapping[int, Held]:
-        """One of each conversation that two tenants have, and one of each note that two machines have alike."""
+    def shown(self) -> Mapping[int, CachedConversation]:
+        """The conversations without doubles: two tenants may have one conversation, and two machines one note."""
         contents: dict[int, int] = {}
         if self.kind is StoreKind.MEMORY and len(self.all_rows):
             ids, starts = np.unique(self.all_rows["message"] >> PLACE_BITS, return_index=True)
             contents = dict(
                 zip(ids.tolist(), np.add.reduceat(self.all_rows["text_hash"], starts).tolist(), strict=True)
             )
-        ranked = sorted(self.held.items(), key=lambda each: (each[1].conversation.ended, each[1].revision, each[0]))
+        ranked = sorted(self.cached.items(), key=lambda each: (each[1].conversation.ended, each[1].revision, each[0]))
         return dict({(each.conversation.id, contents.get(id)): (id, each) for id, each in ranked}.values())
 
     @cached_property
@@ -87,12 +87,12 @@ class State:
     @cached_property
     def ids(self) -> Mapping[int, int]:
         """Conversations' ids in the pool, by key."""
-        return {each.conversation.key: id for id, each in self.held.items()}
+        return {each.conversation.key: id for id, each in self.cached.items()}
 
     @cached_property
     def passages(self) -> MessageTable:
         rows = self.all_rows
-        if len(self.shown) < len(self.held):
+        if len(self.shown) < len(self.cached):
             rows = rows[np.isin(rows["message"] >> PLACE_BITS, list(self.shown))]
         ids = np.array(sorted(self.shown), np.int64)
         keys = np.array([self.shown[id].conversation.key for id in ids.tolist()], np.int32)
@@ -108,7 +108,7 @@ class State:
         )
 
 
-def read_stamp(sql: Session, tenants: Sequence[str]) -> Stamp:
+def read_version(sql: Session, tenants: Sequence[str]) -> PoolVersion:
     version, started, table, analyzer, revisions, drops = row(
         sql,
         "SELECT (SELECT version FROM format), pg_postmaster_start_time(), 'tenants'::regclass::oid, max(analyzer), "
@@ -117,31 +117,34 @@ def read_stamp(sql: Session, tenants: Sequence[str]) -> Stamp:
     )
     refuse_newer(version)
     refuse_newer_analyzer(analyzer or 0)
-    return Stamp((started, table), revisions or {}, drops or {})
+    return PoolVersion((started, table), revisions or {}, drops or {})
 
 
-def advance(old: State, tenants: Sequence[str], sql: Session) -> State:
+def advance(old: PoolCache, tenants: Sequence[str], sql: Session) -> PoolCache:
+    """A cache of the tenants as they are now. Only the conversations that changed since `old` are read."""
     with sql.transaction():
         sql.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        stamp = read_stamp(sql, tenants)
-        went_back = any(stamp.revisions.get(name, -1) < seen for name, seen in old.stamp.revisions.items())
-        if stamp.epoch != old.stamp.epoch or went_back:
-            old = State(old.kind, last_key=old.last_key)
-        held, last_key = dict(old.held), old.last_key
-        if held and stamp.drops != old.stamp.drops:
+        version = read_version(sql, tenants)
+        went_back = any(version.revisions.get(name, -1) < seen for name, seen in old.version.revisions.items())
+        if version.epoch != old.version.epoch or went_back:
+            old = PoolCache(old.kind, last_key=old.last_key)
+        cached, last_key = dict(old.cached), old.last_key
+        if cached and version.drops != old.version.drops:
             query = "SELECT id FROM conversations WHERE tenant = ANY (%s) AND kind = %s"
             left = {id for (id,) in sql.execute(query, (list(tenants), old.kind.value))}
-            held = {id: each for id, each in held.items() if id in left}
-        outdated, ranges = list(old.held.keys() - held.keys()), []
+            cached = {id: each for id, each in cached.items() if id in left}
+        outdated, ranges = list(old.cached.keys() - cached.keys()), []
         for id, *columns in _changed(sql, old, tenants):
-            before = held.get(id)
+            before = cached.get(id)
             last_key += before is None
-            held[id] = now = _held(before.conversation.key if before else last_key, len(tenants) > 1, *columns)
+            cached[id] = now = _cached_conversation(
+                before.conversation.key if before else last_key, len(tenants) > 1, *columns
+            )
             low, high = id_range(id)
             if before and before.rewrites != now.rewrites:
                 outdated.append(id)
             elif before:
-                low += before.places
+                low += before.ids_used
             ranges.append((low, high))
         rows = old.all_rows
         if outdated:
@@ -149,42 +152,58 @@ def advance(old: State, tenants: Sequence[str], sql: Session) -> State:
         if len(new := _read_rows(sql, tenants, ranges)):
             rows = np.insert(rows, np.searchsorted(rows["message"], new["message"]), new)
     if not (ranges or outdated):
-        return State(old.kind, stamp, old.held, old.all_rows, last_key)
-    return State(old.kind, stamp, held, rows, last_key)
+        return PoolCache(old.kind, version, old.cached, old.all_rows, last_key)
+    return PoolCache(old.kind, version, cached, rows, last_key)
 
 
-def _changed(sql: Session, old: State, tenants: Sequence[str]) -> list[tuple[Any, ...]]:
+def _changed(sql: Session, old: PoolCache, tenants: Sequence[str]) -> list[tuple[Any, ...]]:
     return sql.execute(
         "SELECT c.* FROM unnest(%s::text[], %s::bigint[]) seen (tenant, revision), LATERAL ("
-        "SELECT id, tenant, revision, places, rewrites, asked, agents, work, machine, started, ended, message_count, "
+        "SELECT id, tenant, revision, ids_used, rewrites, asked, agents, work, machine, started, ended, message_count, "
         f"{', '.join(Labels._fields)} "
         "FROM conversations "
         "WHERE tenant = seen.tenant AND revision > seen.revision AND kind = %s AND started NOTNULL OFFSET 0) c "
         "ORDER BY started, name",
-        (list(tenants), [old.stamp.revisions.get(name, -1) for name in tenants], old.kind.value),
+        (list(tenants), [old.version.revisions.get(name, -1) for name in tenants], old.kind.value),
     ).fetchall()
 
 
-def _held(key: int, names_tenant: bool, tenant: str, *columns: Any) -> Held:
-    revision, places, rewrites, asked, agents, work, machine, started, ended, count = columns[:10]
-    labels, told = Labels._make(columns[10:]), list[Work](work.values())
+def _cached_conversation(key: int, names_tenant: bool, tenant: str, *columns: Any) -> CachedConversation:
+    revision, ids_used, rewrites, asked, agents, work, machine, started, ended, count = columns[:10]
+    labels, by_store = Labels._make(columns[10:]), list[Work](work.values())
     commits: dict[str, Commit] = {}
-    for sha, subject, time in sorted((c for each in told for c in each.get("commits", ())), key=itemgetter(2)):
+    for sha, subject, time in sorted((c for each in by_store for c in each.get("commits", ())), key=itemgetter(2)):
         commits.setdefault(sha, Commit(sha, subject, moment(time)))
     pulls: dict[str, PullRequest] = {}
-    for number, url, time in sorted((p for each in told for p in each.get("pull_requests", ())), key=itemgetter(2, 0)):
+    for number, url, time in sorted(
+        (p for each in by_store for p in each.get("pull_requests", ())), key=itemgetter(2, 0)
+    ):
         pulls.setdefault(url, PullRequest(number, url, moment(time)))
     project = labels.project or labels.folder
     conversation = Conversation(
-        key, labels.name, labels.title, project, labels.folder, labels.repository or project, labels.branch,
-        moment(started), moment(ended), count, labels.last_prompt, archived=labels.archived,
-        prompts_only=labels.prompts_only, machine=f"{machine} ({tenant})" if names_tenant else machine,
-        source=labels.source, automated=labels.automated, commits=tuple(commits.values()),
-        pull_requests=tuple(pulls.values()), continues=labels.continues or None,
+        key=key,
+        id=labels.name,
+        title=labels.title,
+        project=project,
+        folder=labels.folder,
+        repository=labels.repository or project,
+        branch=labels.branch,
+        started=moment(started),
+        ended=moment(ended),
+        message_count=count,
+        last_prompt=labels.last_prompt,
+        archived=labels.archived,
+        prompts_only=labels.prompts_only,
+        machine=f"{machine} ({tenant})" if names_tenant else machine,
+        source=labels.source,
+        automated=labels.automated,
+        commits=tuple(commits.values()),
+        pull_requests=tuple(pulls.values()),
+        continues=labels.continues or None,
         attributes=orjson.loads(labels.attributes),
-    )  # fmt: skip
-    branches = sorted({branch for each in told for branch in each.get("branches", ())})
-    return Held(conversation, tenant, revision, places, rewrites, branches, asked, agents)
+    )
+    branches = sorted({branch for each in by_store for branch in each.get("branches", ())})
+    return CachedConversation(conversation, tenant, revision, ids_used, rewrites, branches, asked, agents)
 
 
 def _read_rows(sql: Session, tenants: Sequence[str], ranges: list[tuple[int, int]]) -> NDArray[np.void]:

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from history_mcp.core.model import FileUse, Role, stable_hash
+from history_mcp.core.model import Role
 from history_mcp.core.text import one_line
-from history_mcp.features.pool.database import given_rows, integers, storable
-from history_mcp.features.pool.lexemes import SLOT_BITS, SLOTS, Analysed, Text, analyse, tag
+from history_mcp.features.pool.database import given_rows, insert, integers, storable
+from history_mcp.features.pool.files import FileTables
+from history_mcp.features.pool.lexemes import SLOT_BITS, SLOTS, Analysed, MessageText, analyse, tag
 from history_mcp.features.pool.outbox import Annotations
 from history_mcp.features.pool.schema import PLACE_BITS, PoolError, Session, refuse_newer, row
 from history_mcp.features.pool.settings import StoreKind
@@ -17,7 +18,6 @@ from history_mcp.keywords.analysis import ANALYZER_VERSION
 from history_mcp.store.conversations import PROMPT_CHARACTERS
 from history_mcp.store.feed import StoredMessage
 from history_mcp.store.headings import TITLE_CHARACTERS
-from history_mcp.store.messages import file_name
 
 _WORTH_A_WORKER_CHARS = 100_000
 _BLOCKS_A_READ = 16
@@ -35,13 +35,9 @@ def id_range(conversation: int) -> tuple[int, int]:
     return conversation << PLACE_BITS, ((conversation + 1) << PLACE_BITS) - 1
 
 
-def file_key(path: str) -> int:
-    return stable_hash(file_name(path))
-
-
 @contextmanager
-def writing(sql: Session, tenant: str, kind: StoreKind, workers: Workers | None = None) -> Iterator["Tables"]:
-    """Writers of one tenant take turns."""
+def writing(sql: Session, tenant: str, kind: StoreKind, workers: Workers | None = None) -> Iterator["TenantWriter"]:
+    """A transaction that holds the tenant's lock, so that its writers take turns."""
     with sql.transaction():
         revision, analyzer, version = row(
             sql,
@@ -52,17 +48,18 @@ def writing(sql: Session, tenant: str, kind: StoreKind, workers: Workers | None 
         )
         refuse_newer(version)
         refuse_newer_analyzer(analyzer)
-        yield (tables := Tables(sql, tenant, kind, revision, workers or Workers(0)))
-        tables.settle()
+        yield (writer := TenantWriter(sql, tenant, kind, revision, workers or Workers(0)))
+        writer.finish()
 
 
-class Tables:
+class TenantWriter:
     def __init__(self, sql: Session, tenant: str, kind: StoreKind, revision: int, workers: Workers) -> None:
         self.sql, self.tenant, self.kind, self.revision, self._workers = sql, tenant, kind, revision, workers
+        self.files = FileTables(sql, tenant)
         self._stale_blocks: set[int] = set()
-        self._shrunk: set[int] = set()
+        self._rewritten: set[int] = set()  # conversations that changed other than by new messages
         self._deleted_texts: set[int] = set()
-        self.released: set[int] = set()  # conversations whose labels may be those of a store that has left them
+        self.released: set[int] = set()  # conversations that a store has given up messages of
 
     def add_conversation(self, name_hash: int, store: int) -> int:
         while True:
@@ -74,15 +71,12 @@ class Tables:
             ).rowcount:
                 return chosen
 
-    def add_messages(
-        self,
-        messages: Sequence[StoredMessage],
-        annotations: Mapping[int, Annotations],
-        uses: Mapping[int, Sequence[FileUse]],
-    ) -> list[int]:
-        """Takes messages that have the pool's conversations and numbers, and returns their ids in the pool."""
+    def add_messages(self, messages: Sequence[StoredMessage], annotations: Mapping[int, Annotations]) -> list[int]:
+        """Takes messages that have the pool's conversations, and returns tother_store ids in the pool."""
         ids = self._hand_out_ids(messages)
-        texts = [Text(id, each.role, each.tool, storable(each.text)) for id, each in zip(ids, messages, strict=True)]
+        texts = [
+            MessageText(id, each.role, each.tool, storable(each.text)) for id, each in zip(ids, messages, strict=True)
+        ]
         lengths = self._index(texts).lengths
         rows = []
         for id, each in zip(ids, messages, strict=True):
@@ -95,8 +89,7 @@ class Tables:
             f"role text, tool text, body text, text_hash int8, length int4, {_ANNOTATIONS}",
             rows,
         )
-        self._add_file_uses({id: uses.get(each.message, ()) for id, each in zip(ids, messages, strict=True)})
-        # A live conversation's block is indexed a message or two at a time, so it is packed once it is full.
+        # A live conversation's block is indexed a message or two at a time, so it is indexed afresh once it is full.
         fresh = set(ids)
         self._stale_blocks |= {id >> SLOT_BITS for id in ids if id % SLOTS == SLOTS - 1 and id - SLOTS + 1 not in fresh}
         return ids
@@ -121,7 +114,7 @@ class Tables:
             f"IS DISTINCT FROM {merged} RETURNING old.id, new.time < was",
             values,
         ).fetchall()
-        self._shrunk |= {id >> PLACE_BITS for id, is_earlier in changed if is_earlier}
+        self._rewritten |= {id >> PLACE_BITS for id, is_earlier in changed if is_earlier}
         return {id for id, _ in changed}
 
     def put_usage(self, conversation: int, store: int, rows: Sequence[tuple[Any, ...]]) -> None:
@@ -138,28 +131,28 @@ class Tables:
         for id, role in roles.items():
             self.sql.execute("UPDATE messages SET role = %s WHERE id = %s", (role.value, id))
             self._stale_blocks.add(id >> SLOT_BITS)
-            self._shrunk.add(id >> PLACE_BITS)
+            self._rewritten.add(id >> PLACE_BITS)
 
-    def replace_file_uses(self, uses: Mapping[int, Sequence[FileUse]]) -> None:
-        if uses:
-            self.sql.execute("DELETE FROM file_uses WHERE message = ANY (%s::bigint[])", (integers(uses.keys()),))
-            self._add_file_uses(uses)
-
-    def _add_file_uses(self, uses: Mapping[int, Sequence[FileUse]]) -> None:
-        rows = [(id, file_key(use.path), *use) for id, some in uses.items() for use in some]
-        self.insert("file_uses", "message int8, name int8, path text, edited bool", rows)
+    def renumber(self, numbers: Mapping[int, int]) -> None:
+        given, values = given_rows("id int8, number int4", numbers.items())
+        changed = self.sql.execute(
+            f"UPDATE messages SET number = given.number FROM {given} "
+            "WHERE messages.id = given.id AND messages.number != given.number RETURNING conversation",
+            values,
+        )
+        self._rewritten.update(conversation for (conversation,) in changed)
 
     def delete_messages(self, condition: str, values: Sequence[object]) -> None:
         deleted = self.sql.execute(f"DELETE FROM messages WHERE {condition} RETURNING id, text_hash", values).fetchall()
         if ids := [id for id, _ in deleted]:
-            for table in ("claims", "file_uses"):
-                self.sql.execute(f"DELETE FROM {table} WHERE message = ANY (%s::bigint[])", (integers(ids),))
+            self.sql.execute("DELETE FROM claims WHERE message = ANY (%s::bigint[])", (integers(ids),))
+            self.files.delete(ids)
             self._stale_blocks |= {id >> SLOT_BITS for id in ids}
-            self._shrunk |= {id >> PLACE_BITS for id in ids}
+            self._rewritten |= {id >> PLACE_BITS for id in ids}
             self._deleted_texts |= {text for _, text in deleted}
 
     def delete_claims(self, condition: str, values: Sequence[object]) -> None:
-        """And the messages that no store holds any longer."""
+        """Also deletes the messages whose last claim this was."""
         if freed := self.sql.execute(f"DELETE FROM claims WHERE {condition} RETURNING message", values).fetchall():
             self.released |= {message >> PLACE_BITS for (message,) in freed}
             self.delete_messages(
@@ -168,40 +161,37 @@ class Tables:
             )
 
     def ask_again(self, condition: str, values: Sequence[object]) -> None:
-        """Have these stores go over their conversations at their next push, and send what is missing."""
+        """Have these stores go over tother_store conversations at tother_store next push, and send what is missing."""
         self.sql.execute(f"UPDATE stores SET revision = -1 WHERE {condition}", values)
 
     def renew_analysis(self) -> bool:
-        """Index one conversation again that an older release analysed. False if there is none."""
+        """Index one conversation again whose terms an older analyzer made. False if there is none."""
         old = self.sql.execute(
             "UPDATE conversations SET analyzer = %(now)s WHERE id = "
             "(SELECT id FROM conversations WHERE tenant = %(tenant)s AND analyzer < %(now)s AND kind = %(kind)s "
-            "LIMIT 1) RETURNING id, places",
+            "LIMIT 1) RETURNING id, ids_used",
             {"now": ANALYZER_VERSION, "tenant": self.tenant, "kind": self.kind.value},
         ).fetchone()
         if old:
             first = old[0] << PLACE_BITS
             self._stale_blocks |= {id >> SLOT_BITS for id in range(first, first + old[1], SLOTS)}
-            self._shrunk.add(old[0])
+            self._rewritten.add(old[0])
         return bool(old)
 
     def insert(self, table: str, columns: str, rows: Collection[Sequence[Any]]) -> None:
-        """Many rows of this tenant in one statement, since row-level security rules out COPY."""
-        if rows:
-            given, values = given_rows(columns, rows)
-            names = ", ".join(column.split()[0] for column in columns.split(","))
-            self.sql.execute(f"INSERT INTO {table} ({names}, tenant) SELECT *, %s FROM {given}", (self.tenant, *values))
+        insert(self.sql, self.tenant, table, columns, rows)
 
-    def settle(self) -> None:
-        """Derive again whatever the deletions have touched."""
+    def finish(self) -> None:
+        """Bring terms, contents, vectors and conversations up to date with the changes."""
+        self.files.delete_unused_contents()
         self._index_stale_blocks()
-        if self._shrunk:
-            self._prune()
+        if self._rewritten:
+            self._summarize_rewritten()
         if self.released:
-            self._hand_over()
+            self._replace_released_labels()
 
-    def _prune(self) -> None:
-        shrunk = integers(self._shrunk)
+    def _summarize_rewritten(self) -> None:
+        rewritten = integers(self._rewritten)
         self.sql.execute(
             "UPDATE conversations SET revision = %s, rewrites = rewrites + 1, (started, ended, message_count) = "
             "(SELECT min(time), max(time), coalesce(max(number) FILTER (WHERE agent = ''), 0) FROM messages "
@@ -209,12 +199,12 @@ class Tables:
             "agents = agents - ARRAY(SELECT thread FROM jsonb_object_keys(agents) thread WHERE NOT EXISTS "
             "(SELECT FROM messages WHERE conversation = conversations.id AND agent = thread OFFSET 0)) "
             "WHERE id = ANY (%s::bigint[])",
-            (self.revision, shrunk),
+            (self.revision, rewritten),
         )
         emptied = self.sql.execute(
             "DELETE FROM conversations WHERE id = ANY (%s::bigint[]) "
             "AND NOT EXISTS (SELECT FROM messages WHERE conversation = conversations.id OFFSET 0) RETURNING id",
-            (shrunk,),
+            (rewritten,),
         ).fetchall()
         if emptied:
             ids = integers([id for (id,) in emptied])
@@ -226,12 +216,12 @@ class Tables:
             (integers(self._deleted_texts),),
         )
 
-    def _hand_over(self) -> None:
-        """A store's labels and work come from its messages, so they go with them. Another holder takes over."""
+    def _replace_released_labels(self) -> None:
+        """Titles, commits and tokens tell of a store's messages, so they leave with the last of those."""
         claim = f"FROM claims WHERE message BETWEEN c.id << {PLACE_BITS} AND (c.id + 1 << {PLACE_BITS}) - 1"
         self.sql.execute(
-            "UPDATE conversations c SET revision = %s, work = work - ARRAY(SELECT teller FROM jsonb_object_keys(work) "
-            f"teller WHERE NOT EXISTS (SELECT {claim} AND store + 0 = teller::bigint OFFSET 0)) "
+            "UPDATE conversations c SET revision = %s, work = work - ARRAY(SELECT pusher FROM jsonb_object_keys(work) "
+            f"pusher WHERE NOT EXISTS (SELECT {claim} AND store + 0 = pusher::bigint OFFSET 0)) "
             "WHERE id = ANY (%s::bigint[])",
             (self.revision, integers(self.released)),
         )
@@ -248,14 +238,14 @@ class Tables:
             f"WHERE id = ANY (%(ids)s::bigint[]) AND NOT EXISTS (SELECT {claim} AND store + 0 = c.store OFFSET 0)",
             {"title": Role.TITLE.value, "user": Role.USER.value, "ids": integers(self.released)},
         ).fetchall()
-        for id, heir, title, prompt in orphans:
+        for id, other_store, title, prompt in orphans:
             labels = one_line(title or "", TITLE_CHARACTERS), one_line(prompt or "", PROMPT_CHARACTERS)
             self.sql.execute(
                 "UPDATE conversations SET revision = %s, title = %s, last_prompt = %s, branch = '', "
                 "(store, machine) = (SELECT id, machine FROM stores WHERE id = %s) WHERE id = %s",
-                (self.revision, *labels, heir, id),
+                (self.revision, *labels, other_store, id),
             )
-        self.ask_again("id = ANY (%s::bigint[])", (integers({heir for _, heir, *_ in orphans}),))
+        self.ask_again("id = ANY (%s::bigint[])", (integers({other_store for _, other_store, *_ in orphans}),))
 
     def _hand_out_ids(self, messages: Sequence[StoredMessage]) -> list[int]:
         """Also widens each conversation's dates and count."""
@@ -266,21 +256,21 @@ class Tables:
         for conversation, group in groups.items():
             times = [each.time for each in group if each.number]
             count = max((each.number for each in group if not each.agent), default=0)
-            (places,) = row(
+            (ids_used,) = row(
                 self.sql,
-                "UPDATE conversations SET revision = %s, places = places + %s, started = least(started, %s), "
+                "UPDATE conversations SET revision = %s, ids_used = ids_used + %s, started = least(started, %s), "
                 "ended = greatest(ended, %s), message_count = greatest(message_count, %s) WHERE id = %s "
-                "RETURNING places",
+                "RETURNING ids_used",
                 (self.revision, len(group), min(times, default=None), max(times, default=None), count, conversation),
             )
-            if places > 1 << PLACE_BITS:
+            if ids_used > 1 << PLACE_BITS:
                 raise PoolError("A conversation has over 16 million messages; add its project to exclude_projects.")
-            first = (conversation << PLACE_BITS) + places - len(group)
+            first = (conversation << PLACE_BITS) + ids_used - len(group)
             upcoming[conversation] = iter(range(first, first + len(group)))
         return [next(upcoming[each.conversation]) for each in messages]
 
-    def _index(self, texts: Sequence[Text]) -> Analysed:
-        # In this process, a large job would keep taking the interpreter from the searches beside it.
+    def _index(self, texts: Sequence[MessageText]) -> Analysed:
+        # In this process, a large job would slow the searches in other threads.
         is_large = sum(len(each.text) for each in texts) > _WORTH_A_WORKER_CHARS
         (analysed,) = (self._workers if is_large else Workers(0)).map(analyse, [(tag(self.tenant, self.kind), texts)])
         self.insert("terms", "block int8, lexemes tsvector", analysed.rows)
@@ -302,7 +292,7 @@ class Tables:
                 f"LATERAL (SELECT id, role, tool, body FROM messages WHERE {in_block} OFFSET 0) m",
                 (integers(blocks[start : start + _BLOCKS_A_READ]),),
             )
-            lengths = self._index([Text(id, Role(role), tool, body) for id, role, tool, body in found]).lengths
+            lengths = self._index([MessageText(id, Role(role), tool, body) for id, role, tool, body in found]).lengths
             self.sql.execute(
                 "UPDATE messages SET length = new.length FROM unnest(%s::bigint[], %s::integer[]) new (id, length) "
                 "WHERE messages.id = new.id AND messages.length != new.length",

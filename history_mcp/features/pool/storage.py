@@ -1,6 +1,7 @@
-"""One kind of store in some tenants, behind the seams that search and reading use. Two views share nothing."""
+"""The pool as a Storage and an Index, for one kind of store and one set of tenants."""
 
 import threading
+import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,14 +11,16 @@ from typing import Any
 import numpy as np
 
 from history_mcp.core.index import ROLE_CODES, Snapshot
-from history_mcp.core.model import Action, Conversation, Message, Outcome, Role, Thread, Tokens
-from history_mcp.features.pool.database import Database, integers, storable
+from history_mcp.core.model import Action, Conversation, Message, Outcome, Role, Thread, Tokens, stable_hash
+from history_mcp.features.pool.cache import PoolCache, PoolVersion, advance, read_version
+from history_mcp.features.pool.database import PoolDatabase, integers, storable
+from history_mcp.features.pool.files import file_key
 from history_mcp.features.pool.schema import PLACE_BITS
 from history_mcp.features.pool.settings import StoreKind
 from history_mcp.features.pool.snapshot import PoolSnapshot
-from history_mcp.features.pool.state import Stamp, State, advance, read_stamp
-from history_mcp.features.pool.tables import file_key, id_range
+from history_mcp.features.pool.writer import id_range
 from history_mcp.search.memo import Latest
+from history_mcp.store.contents import evidence_name
 from history_mcp.store.messages import file_name, moment
 from history_mcp.store.parts import unpack_parts
 from history_mcp.store.storage import KINDS, EditedFile, FileTouch, PromptStamp, TokenSum
@@ -38,34 +41,34 @@ FROM (
 _FIRST_FETCH, _LARGEST_FETCH = 16, 128
 
 
-class View:
+class PoolStorage:
     """Implements Storage and Index, as of the last `refresh`. Safe to share between threads. Raises PoolError."""
 
-    def __init__(self, database: Database, tenants: Sequence[str], kind: StoreKind) -> None:
+    def __init__(self, database: PoolDatabase, tenants: Sequence[str], kind: StoreKind) -> None:
         self.database, self.tenants = database, tenants
         self._lock = threading.Lock()
-        self._state = State(kind)
-        self.stamp: Stamp = self._state.stamp
-        self._snapshot = PoolSnapshot(database, tenants, kind, self._state.passages)
+        self._cache = PoolCache(kind)
+        self.version: PoolVersion = self._cache.version
+        self._snapshot = PoolSnapshot(database, tenants, kind, self._cache.passages)
         self._questions = Latest(_asked)
 
     def refresh(self) -> None:
         """One short query, unless something has changed."""
-        if self.database.run(self.tenants, partial(read_stamp, tenants=self.tenants)) == self.stamp:
+        if self.database.run(self.tenants, partial(read_version, tenants=self.tenants)) == self.version:
             return
         with self._lock:
-            old = replace(self._state, stamp=self.stamp)
+            old = replace(self._cache, version=self.version)
             new = self.database.run(self.tenants, partial(advance, old, self.tenants))
-            # A push of vectors, or of the other kind of store, leaves what search has derived in place.
-            if new.held is not old.held:
-                self._state, self._snapshot = new, PoolSnapshot(self.database, self.tenants, new.kind, new.passages)
-            self.stamp = new.stamp
+            # A push of vectors, or of the other kind of store, must not empty the caches of search.
+            if new.cached is not old.cached:
+                self._cache, self._snapshot = new, PoolSnapshot(self.database, self.tenants, new.kind, new.passages)
+            self.version = new.version
 
     def snapshot(self) -> Snapshot:
         return self._snapshot
 
     def conversations(self) -> Mapping[int, Conversation]:
-        return self._state.conversations
+        return self._cache.conversations
 
     def messages(self, ids: Collection[int]) -> dict[int, Message]:
         wanted = [int(id) for id in ids if 0 <= id < 1 << 63]  # a cursor may name any number
@@ -90,7 +93,7 @@ class View:
             f"{_MESSAGE} WHERE conversation = %s AND agent = %s AND {span} AND role = ANY (%s) "
             f"AND (%s OR action = ANY (%s)) ORDER BY number {'DESC' if backwards else 'ASC'} LIMIT %s"
         )
-        thread = (self._state.ids.get(conversation, -1), storable(agent))
+        thread = (self._cache.ids.get(conversation, -1), storable(agent))
         wanted = [role.value for role in (Role if roles is None else roles)]
         # Whoever asks for one role nearly always wants only the nearest message.
         start, fetch = min(max(start, 0), 2**31 - 1), 1 if len(wanted) == 1 else _FIRST_FETCH
@@ -103,10 +106,10 @@ class View:
 
     def compactions(self, conversation: int, agent: str = "") -> list[Message]:
         query = f"{_MESSAGE} WHERE conversation = %s AND compacted AND agent = %s ORDER BY number"
-        return self._messages(query, self._state.ids.get(conversation, -1), storable(agent))
+        return self._messages(query, self._cache.ids.get(conversation, -1), storable(agent))
 
     def prompt_stamps(self, conversations: Sequence[int]) -> list[PromptStamp]:
-        ids = self._state.ids
+        ids = self._cache.ids
         keys = {ids[key]: key for key in conversations if key in ids}
         rows = self._fetch(
             "SELECT conversation, time, branch, identity FROM messages WHERE conversation = ANY (%s::bigint[]) "
@@ -116,7 +119,7 @@ class View:
         return [PromptStamp(keys[id], *rest) for id, *rest in rows]
 
     def token_sums(self, conversations: Sequence[int], first: int, last: int) -> list[TokenSum]:
-        ids = self._state.ids
+        ids = self._cache.ids
         rows = self._fetch(_TOKEN_SUMS, (integers([ids.get(key, -1) for key in conversations]), first, last))
         return [
             TokenSum(conversations[place], time, branch, model, Tokens(*counts))
@@ -124,8 +127,8 @@ class View:
         ]
 
     def threads(self, conversation: int) -> list[Thread]:
-        state = self._state
-        if (id := state.ids.get(conversation)) is None or not (agents := state.held[id].agents):
+        cache = self._cache
+        if (id := cache.ids.get(conversation)) is None or not (agents := cache.cached[id].agents):
             return []
         thread = "FROM messages WHERE conversation = %(id)s AND agent = name ORDER BY number"
         rows = self._fetch(
@@ -146,13 +149,21 @@ class View:
         found = self._touches('strpos(lower(path COLLATE "C"), %s) > 0', storable(wanted) if name.isascii() else "")
         return [each for each in found if wanted in each.path.casefold()]
 
+    def file_evidence(self, name: str) -> list[int]:
+        query = "SELECT DISTINCT message FROM file_evidence WHERE name = %s"
+        return [message for (message,) in self._fetch(query, (stable_hash(evidence_name(name)),))]
+
+    def file_contents(self, hashes: Collection[int]) -> dict[int, str]:
+        rows = self._fetch("SELECT hash, body FROM file_contents WHERE hash = ANY (%s::bigint[])", (integers(hashes),))
+        return {content: zlib.decompress(body).decode() for content, body in rows}
+
     def of_kind(self, kind: str) -> dict[int, Outcome]:
-        held = self._state.held
+        cached = self._cache.cached
         rows = self._fetch(f"SELECT id, outcome FROM messages WHERE {KINDS[kind]}", ())
-        return {id: outcome for id, outcome in rows if id >> PLACE_BITS in held}
+        return {id: outcome for id, outcome in rows if id >> PLACE_BITS in cached}
 
     def edits(self, conversation: int) -> list[EditedFile]:
-        if (id := self._state.ids.get(conversation)) is None:
+        if (id := self._cache.ids.get(conversation)) is None:
             return []
         rows = self._fetch(
             "SELECT path, time, agent, number FROM file_uses JOIN messages ON id = message "
@@ -164,34 +175,34 @@ class View:
 
     def branches(self) -> Mapping[str, Collection[int]]:
         found = defaultdict(list)
-        for each in self._state.shown.values():
+        for each in self._cache.shown.values():
             for branch in each.branches:
                 found[branch].append(each.conversation.key)
         return dict(found)
 
     def questions(self, current_session: str = "") -> set[int]:
-        state = self._state
-        questions = set(self._questions(state))
-        for id, each in state.shown.items() if current_session else ():
+        cache = self._cache
+        questions = set(self._questions(cache))
+        for id, each in cache.shown.items() if current_session else ():
             if each.conversation.id == current_session:
-                rows = state.all_rows[slice(*np.searchsorted(state.all_rows["message"], id_range(id)))]
+                rows = cache.all_rows[slice(*np.searchsorted(cache.all_rows["message"], id_range(id)))]
                 prompts = rows["message"][(rows["role"] == ROLE_CODES[Role.USER]) & ~rows["subagent"]]
                 questions.update(prompts[-1:].tolist())
         return questions
 
     def _touches(self, condition: str, value: int | str) -> list[FileTouch]:
-        held = self._state.held
+        cached = self._cache.cached
         rows = self._fetch(f"SELECT message, path, edited FROM file_uses WHERE {condition}", (value,))
         return [
-            FileTouch(message, held[message >> PLACE_BITS].conversation.key, path, edited)
+            FileTouch(message, cached[message >> PLACE_BITS].conversation.key, path, edited)
             for message, path, edited in sorted(rows)
-            if message >> PLACE_BITS in held
+            if message >> PLACE_BITS in cached
         ]
 
     def _messages(self, query: str, *values: object) -> list[Message]:
-        held = self._state.held
-        rows = (each for each in self._fetch(query, values) if each[0] >> PLACE_BITS in held)
-        return [_message(id, held[id >> PLACE_BITS].conversation.key, *rest) for id, *rest in rows]
+        cached = self._cache.cached
+        rows = (each for each in self._fetch(query, values) if each[0] >> PLACE_BITS in cached)
+        return [_message(id, cached[id >> PLACE_BITS].conversation.key, *rest) for id, *rest in rows]
 
     def _fetch(self, query: str, values: object) -> list[tuple[Any, ...]]:
         return self.database.fetch(self.tenants, query, values)
@@ -206,5 +217,5 @@ def _message(id: int, conversation: int, *columns: Any) -> Message:
     )  # fmt: skip
 
 
-def _asked(state: State) -> frozenset[int]:
-    return frozenset(message for each in state.shown.values() for message in each.asked)
+def _asked(cache: PoolCache) -> frozenset[int]:
+    return frozenset(message for each in cache.shown.values() for message in each.asked)

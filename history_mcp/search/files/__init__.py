@@ -1,1 +1,1 @@
-"""The files that agents changed: their versions, and who wrote each line. Nothing here needs numpy but code.py."""
+"""The files that agents changed: their versions, and who wrote each line. Only blame.py and code.py need numpy."""

@@ -1,7 +1,7 @@
 """One file's versions, from its steps. A replayed text stands only while every record that can check it agrees."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from history_mcp.core.edits import apply_edits
 from history_mcp.core.evidence import MAX_FILE_CHARS, Evidence, content_hash, lines_checksum
@@ -38,6 +38,7 @@ class Revision:
     edits: Sequence[Edit] = ()
     masked_lines: tuple[int, ...] = ()
     start_basis: Basis = "unknown"  # of a change: how sure it is that the revision before is what it started from
+    shown_in: set[int] = field(default_factory=set)  # the conversations that made it or met it
 
     @property
     def is_known(self) -> bool:
@@ -72,7 +73,9 @@ class Replay:
                 yield step, before, self._text
             for evidence in step.evidence:
                 if evidence.kind in ("read", "listing"):
-                    self._see_part(step, evidence) if evidence.first_line else self._see(step, evidence)
+                    (self._see_part if evidence.first_line else self._see)(step, evidence)
+            if self.revisions:
+                self.revisions[-1].shown_in.update(step.numbers)
 
     def _see(self, step: Step, evidence: Evidence) -> None:
         """A record has the whole file."""
@@ -125,11 +128,13 @@ class Replay:
             self._return_to_seen(step, after)
         before = self._text
         revision, text = (after and self._recorded(step, after)) or self._replayed(step)
+        is_shown = any(each.kind in ("before", "copy") for each in step.evidence)
+        # The tools refuse to change a file that differs from what their thread has read.
+        is_as_read = before is not None and before == self._seen_by.get(step.thread) and step.edits and text is not None
         if step.moved_from:
             revision.whole, revision.start_basis = text, "unknown"
-        elif after or any(each.kind in ("before", "copy") for each in step.evidence):
-            is_shown = revision.parent or any(each.kind in ("before", "copy") for each in step.evidence)
-            revision.start_basis = "recorded" if is_shown else revision.start_basis
+        elif is_shown or is_as_read or (revision.parent and revision.basis == "recorded"):
+            revision.start_basis = "recorded"
         if text is not None and after:
             self._seen_by[step.thread] = text
         self._add(revision, text)
@@ -181,8 +186,6 @@ class Replay:
                 ), text
             origin = "a replay of the edits on an earlier text" + (", checked against the patch" if hunks else "")
             revision = Revision(step, kind, "replayed", origin, parent=last, edits=edits, start_basis="replayed")
-            if last and last.step.thread == step.thread and last.step.message.number + 3 >= step.message.number:
-                revision.start_basis = last.basis
             return revision, text
         if self._text is None:
             is_left_out = last is not None and last.origin in (_GAPS["too large"], _GAPS["binary"])
@@ -207,6 +210,7 @@ class Replay:
     def _add(self, revision: Revision, text: str | None = None) -> None:
         if text and MARK in text:
             revision.masked_lines = tuple(n for n, line in enumerate(text.split("\n"), 1) if MARK in line)
+        revision.shown_in.update(revision.step.numbers)
         self.revisions.append(revision)
         self._text, self._lines_read = text, {}
 

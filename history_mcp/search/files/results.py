@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from history_mcp.core.errors import InputError
 from history_mcp.core.model import Conversation, Message
 
 # An agent's "edit", "write" or "delete"; a "command" that may have written the file; or how a record "found" it.
@@ -11,6 +12,14 @@ VersionKind = Literal["edit", "write", "delete", "command", "found"]
 # "recorded": a record has this very text, or its hash. "replayed": edits were applied to an earlier text, and no record
 # contradicts the result. "absent": there was no such file.
 Basis = Literal["recorded", "replayed", "unknown", "absent"]
+
+
+class SeveralFilesError(InputError):
+    """A path fits several files. `paths` has them all, the latest first."""
+
+    def __init__(self, message: str, paths: list[str]) -> None:
+        super().__init__(message)
+        self.paths = paths
 
 
 class Reason(NamedTuple):

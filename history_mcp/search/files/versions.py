@@ -1,0 +1,143 @@
+"""Finding the file that a path means, and its versions."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from history_mcp.core.errors import InputError, NotFoundError
+from history_mcp.core.model import Conversation
+from history_mcp.core.paths import folded, last_part, normalized
+from history_mcp.core.text import quoted
+from history_mcp.search.files.changes import Change, changes_of
+from history_mcp.search.files.reasons import Reasons
+from history_mcp.search.files.replay import Replay, Revision
+from history_mcp.search.files.results import FileVersion, SeveralFilesError
+from history_mcp.search.files.steps import Step, components, load_steps, path_key, within_project
+from history_mcp.search.ids import short_id
+from history_mcp.store.storage import Storage
+
+_MAX_PATH_CHARS = 4_096
+_PATHS_LISTED = 12
+
+
+def typed_path(path: str) -> str:
+    """A path as a person or a model gave it, without quotes or an editor's `@`. Raises InputError."""
+    if len(path) > _MAX_PATH_CHARS:
+        raise InputError(f"The path has {len(path):,} characters and the limit is {_MAX_PATH_CHARS:,}.")
+    path = path.strip().strip("\"'`").removeprefix("@")
+    if not components(path.removeprefix("~")) or path.endswith(("/", "\\")):
+        raise InputError("Give the path of a file, or its last parts, such as src/cart.py.")
+    return path
+
+
+def ends_with(path: str, typed: str) -> bool:
+    """Whether the typed path is whole trailing components of the other, ignoring case."""
+    wanted = components(folded(typed.removeprefix("~")))
+    return components(folded(path))[-len(wanted) :] == wanted
+
+
+class Files:
+    """The changed files of one storage. It remembers what it loads, so make one for each question."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage, self.conversations, self.reasons = storage, storage.conversations(), Reasons(storage)
+        self._steps = cache(lambda name: load_steps(storage, name))
+        self.changes = cache(self._load_changes)
+        self._revisions: dict[str, list[Revision]] = {}
+
+    def find(self, path: str, conversation: Conversation | None = None, *, with_worktrees: bool = False) -> list[str]:
+        """The key of the one file that a path means, and if asked, of the same file in its repository's worktrees.
+
+        Raises NotFoundError, or SeveralFilesError.
+        """
+        path = typed_path(path)
+        named = self._steps(last_part(path))
+        keys = [key for key in named if ends_with(key, path)]
+        if conversation:
+            keys = [key for key in keys if any(conversation.key in step.numbers for step in named[key])]
+        if not keys:
+            place = f"Conversation {short_id(self.conversations, conversation.id)} has" if conversation else "There is"
+            near = [steps[-1].path for steps in named.values()][-3:]
+            advice = f"files of that name are {', '.join(near)}" if near else "check the name, or search for it"
+            raise NotFoundError(f"{place} no record of a file {quoted(path, 200)}; {advice}.")
+        here = path_key(normalized(os.path.abspath(os.path.expanduser(path))))  # noqa: PTH100, PTH111
+        preferences: list[Callable[[str], bool]] = [
+            lambda key: key == path_key(normalized(path)),
+            lambda key: key == here and not conversation,
+            lambda key: any(_edits(step, conversation) for step in named[key]),
+            lambda key: key.endswith("/".join(components(path))),
+        ]
+        for is_preferred in preferences:
+            keys = list(filter(is_preferred, keys)) or keys
+        identities = {self._identity(named[key]) if with_worktrees else key for key in keys}
+        if len(identities) > 1:
+            paths = [named[key][-1].path for key in sorted(keys, key=lambda key: named[key][-1].time, reverse=True)]
+            listed = ", ".join(paths[:_PATHS_LISTED]) + (", and more" if len(paths) > _PATHS_LISTED else "")
+            raise SeveralFilesError(f"{len(paths)} files fit {quoted(path)}; give more of one's path: {listed}", paths)
+        return [key for key in named if self._identity(named[key]) in identities] if with_worktrees else keys
+
+    def revisions(self, key: str) -> list[Revision]:
+        if key not in self._revisions:
+            self._replay(key, lambda _step, _before, _after: None)
+        return self._revisions[key]
+
+    def _load_changes(self, name: str) -> dict[str, list[Change]]:
+        """What was added to and removed from each file with this last component."""
+        found: dict[str, list[Change]] = defaultdict(list)
+
+        def note(step: Step, before: str | None, after: str | None) -> None:
+            if step.message.outcome == "ok":
+                found[path_key(step.path)] += changes_of(step, before, after)
+
+        for key, steps in self._steps(name).items():
+            if any(step.edits for step in steps):
+                self._replay(key, note)
+        return found
+
+    def describe(self, key: str, index: int, asked: Conversation | None = None) -> FileVersion:
+        """`asked` is the conversation to name if the revision is in several, as it is after a fork."""
+        revision = self.revisions(key)[index]
+        step, message = revision.step, revision.step.message
+        conversation = asked if asked and asked.key in step.numbers else self.conversations[message.conversation]
+        return FileVersion(
+            path=step.path,
+            version=index + 1,
+            kind=revision.kind,
+            basis=revision.basis,
+            origin=revision.origin,
+            conversation=conversation,
+            short_id=short_id(self.conversations, conversation.id),
+            agent=message.agent,
+            number=step.numbers[conversation.key],
+            time=step.time,
+            masked_lines=revision.masked_lines,
+            undone=message.undone,
+            reason=self.reasons.of(message),
+        )
+
+    def _replay(self, key: str, on_change: Callable[[Step, str | None, str | None], None]) -> None:
+        steps = self._steps(last_part(key))[key]
+        hashes = {each.hash for step in steps for each in step.evidence if each.text is None and not each.first_line}
+        replay = Replay(self.storage.file_contents(hashes), self._moved_text)
+        self._revisions[key] = replay.revisions  # a file that was moved away and back asks for its own earlier text
+        for change in replay.run(steps):
+            on_change(*change)
+
+    def _moved_text(self, step: Step) -> str | None:
+        key = path_key(step.moved_from)
+        revisions = self.revisions(key) if key in self._steps(last_part(key)) else []
+        index = next((n for n, each in enumerate(revisions) if each.step.message.id == step.message.id), len(revisions))
+        return revisions[index - 1].text() if index else None
+
+    def _identity(self, steps: Sequence[Step]) -> str:
+        """The same for a file and its copies in the repository's worktrees."""
+        for step in steps:
+            conversation = self.conversations[step.message.conversation]
+            if relative := within_project(step.path, conversation):
+                return path_key(f"{normalized(conversation.repository)}/{relative}")
+        return path_key(steps[0].path)
+
+
+def _edits(step: Step, conversation: Conversation | None) -> bool:
+    return step.message.action == "edit" and step.is_change and (not conversation or conversation.key in step.numbers)

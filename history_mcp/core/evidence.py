@@ -7,6 +7,7 @@ from hashlib import blake2b
 from typing import Literal, Self
 
 MAX_FILE_CHARS = 1_000_000  # of one file or edit that is kept whole
+MAX_FILE_BYTES = 4 * MAX_FILE_CHARS  # a larger file has too many characters, whatever they are
 
 EvidenceKind = Literal[
     "before",  # the whole file, just before the call

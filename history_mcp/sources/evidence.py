@@ -5,7 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from history_mcp.core.edits import apply_edits
-from history_mcp.core.evidence import MAX_FILE_CHARS, Evidence, EvidenceKind, Gap, content_hash, lines_checksum
+from history_mcp.core.evidence import (
+    MAX_FILE_BYTES,
+    MAX_FILE_CHARS,
+    Evidence,
+    EvidenceKind,
+    Gap,
+    content_hash,
+    lines_checksum,
+)
 from history_mcp.core.parts import Edit
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.jsontext import LongText
@@ -14,7 +22,6 @@ from history_mcp.sources.text import Redact, file_text
 _MAX_REMEMBERED = 128
 _MAX_HUNKS = 20
 _CONTEXT_CHARS = 300  # around an edit, in which the name that makes its new text a secret may stand
-_MAX_BYTES_A_CHARACTER = 4
 
 
 @dataclass(slots=True)
@@ -91,16 +98,15 @@ class FileRecorder:
             self.memory.copies.append((self._redact(path), str(backup), time))
 
     def _read_copy(self, path: str, backup: str, time: int) -> Evidence | None:
-        limit = MAX_FILE_CHARS * _MAX_BYTES_A_CHARACTER
         try:
             with open_regular(backup, follow_links=False) as file:
-                data = file.read(limit + 1)
-            text = data.decode() if len(data) <= limit else ""
+                data = file.read(MAX_FILE_BYTES + 1)
+            text = data.decode() if len(data) <= MAX_FILE_BYTES else ""
         except OSError:
             return None
         except UnicodeDecodeError:
             return Evidence(path, "copy", gap="binary", time=time)
-        if gap := "too large" if len(data) > limit else _gap(text):
+        if gap := "too large" if len(data) > MAX_FILE_BYTES else _gap(text):
             return Evidence(path, "copy", gap=gap, time=time)
         masked = file_text(text, self._redact)
         return Evidence(path, "copy", masked, content_hash(masked), time=time)

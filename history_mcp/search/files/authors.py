@@ -37,16 +37,14 @@ class Claim(NamedTuple):
     def standing(self) -> tuple[object, ...]:
         when = self.change.step.time.timestamp()
         is_sure = not self.change.is_doubtful
-        return not self.is_move, self.is_same_file, min(self.weight, _FULL_WEIGHT), is_sure, when if is_sure else -when
+        return self.is_same_file, min(self.weight, _FULL_WEIGHT), is_sure, when if is_sure else -when
 
 
 class Attribution:
     """Gathers the claims on one text, given as its bare lines."""
 
-    def __init__(
-        self, files: Files, lines: Sequence[str], counts: Callable[[Change], bool] = bool, *, follows_moves: bool = True
-    ) -> None:
-        self._files, self._lines, self._counts, self._follows_moves = files, lines, counts, follows_moves
+    def __init__(self, files: Files, lines: Sequence[str], counts: Callable[[Change], bool] = bool) -> None:
+        self._files, self._lines, self._counts = files, lines, counts
         self._places: dict[str, list[int]] = defaultdict(list)
         for place, line in enumerate(lines):
             self._places[line].append(place)
@@ -79,7 +77,9 @@ class Attribution:
     def rivals(self, best: Sequence[Claim | None]) -> Iterator[tuple[int, Claim]]:
         """The claims that are as heavy as the best on their line, each with that line's place."""
         for place, (winner, claims) in enumerate(zip(best, self._claims, strict=True)):
-            yield from ((place, claim) for claim in claims if winner and claim.weight >= winner.weight)
+            for claim in claims:
+                if winner and claim.weight >= winner.weight:
+                    yield place, claim._replace(is_move=self._moved_from(claim, place) is not None)
 
     def _weigh(self, change: Change, *, is_same_file: bool) -> None:
         text, lines = self._lines, self._completed(change)
@@ -98,7 +98,9 @@ class Attribution:
                 weight = self._weights[end + shift] - self._weights[start + shift]
                 is_unique = any(len(self._places[line]) == 1 for line in lines[start:end])
                 least = _LEAST_WEIGHT if is_unique else _WEIGHT_ELSEWHERE
-                if weight >= (least if is_same_file else _WEIGHT_ELSEWHERE) or end - start == len(text):
+                if weight >= (least if is_same_file else _WEIGHT_ELSEWHERE) or (
+                    is_same_file and end - start == len(text)
+                ):
                     claim = Claim(change, weight, is_same_file)
                     for each in change.added.intersection(range(start, end)):
                         self._claims[each + shift].append(claim)

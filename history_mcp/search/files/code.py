@@ -2,104 +2,172 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from operator import attrgetter
+from typing import NamedTuple
 
-from history_mcp.core.index import Snapshot
+import numpy as np
+
 from history_mcp.core.paths import last_part
-from history_mcp.core.text import flattened, one_line
+from history_mcp.core.text import one_line
+from history_mcp.search.corpus import Corpus, Mask
 from history_mcp.search.excerpts import opening
 from history_mcp.search.files.authors import TELLING_WEIGHT, Attribution, Claim
 from history_mcp.search.files.blame import author_of, files_with
-from history_mcp.search.files.changes import bare, bare_lines
-from history_mcp.search.files.results import Author
+from history_mcp.search.files.changes import Change, bare, bare_lines
 from history_mcp.search.files.versions import Files, ends_with
-from history_mcp.search.request import MAX_LIMIT, SearchRequest
-from history_mcp.search.results import Excerpt, Hit, Score, SearchResult
+from history_mcp.search.request import MAX_LIMIT
+from history_mcp.search.results import Hit, Score, SearchResult
 from history_mcp.store.storage import Storage
 
-# Punctuation that a question in words does not have.
-_CODE = re.compile(r"\n.*\S|[{};=]|\w\(|\w\[|^\s*(?://|/\*|#|--|[-*|] |<\w)|,\s*$|`[^`]+`.*`", re.DOTALL)
+_COMMENT = re.compile(r"\s*(?://|/\*|#+ |-- |[-*|] )")
+_SYNTAX = re.compile(r"[{};=]|\w[(\[]|&&|->|::|<\w|,$")
+_PLAIN_WORD = re.compile(r"[^\W_]+['’]?\w?[.,?!]?")
 _FENCE = re.compile(r"\A\s*```\w*\n|\n```\s*\Z")
-_LEAST_CODE_WEIGHT = 8
-_LEAST_PROSE_WEIGHT = 40  # of a query without such punctuation, for it to be taken as a line of a file
+_LEAST_PROSE_WEIGHT = 40  # of a query that reads as a sentence, for it to be tried as a line of a file
+_MOST_PLAIN_WORDS = 0.7  # the share that a line of code may have
 _LINES_LOOKED_UP = 3
 _CODE_CHARS, _REASON_CHARS, _LESSER_REASON_CHARS = 200, 500, 140
 
 
+class _Share(NamedTuple):
+    """One conversation's part in the code."""
+
+    weight: int
+    claim: Claim  # on its longest line
+    line: str
+
+
 def is_code(query: str) -> bool:
-    return len(bare(query)) >= _LEAST_CODE_WEIGHT and bool(_CODE.search(query.strip()))
+    """Whether a query is lines of a file, and not a question that names some code."""
+    lines, words = bare_lines(query), query.split()
+    if sum(map(len, lines)) < (TELLING_WEIGHT // 2 if "=" in query else TELLING_WEIGHT):
+        return False
+    if len(lines) > 1 or _COMMENT.match(query):
+        return True
+    plain_words = sum(bool(_PLAIN_WORD.fullmatch(word)) for word in words)
+    return bool(_SYNTAX.search(query.strip())) and plain_words <= _MOST_PLAIN_WORDS * len(words)
 
 
-def search_code(
-    request: SearchRequest, storage: Storage, snapshot: Snapshot, passes: Callable[[int], bool]
-) -> SearchResult | None:
-    """None if no conversation wrote the query. `passes` says whether a message's id passes the filters."""
+def with_writers(found: SearchResult, storage: Storage, corpus: Corpus, filtered: Mask) -> SearchResult:
+    """`found` is what the query's words found among the edits in `filtered`. It stands unless the query is code."""
+    request = found.request
     code = _FENCE.sub("", request.query)
     if not (is_code(code) or len(bare(code)) >= _LEAST_PROSE_WEIGHT):
-        return None
-    files, path = Files(storage), request.filters.get("file", "").strip("\"'`").removeprefix("@")
-    is_file = bool(path) and not path.endswith(("/", "\\"))
-    longest = sorted(code.split("\n"), key=lambda line: -len(bare(line)))[:_LINES_LOOKED_UP]
-    names = [last_part(path)] if is_file else files_with(files, snapshot, longest)
+        return found
+    files, allowed = Files(storage), set(corpus.table.message[np.flatnonzero(filtered)].tolist())
+    path = request.filters.get("file", "").strip("\"'`").removeprefix("@")
+    path = "" if path.endswith(("/", "\\")) else path
+
+    def elsewhere() -> list[str]:
+        longest = sorted(code.split("\n"), key=lambda line: -len(bare(line)))[:_LINES_LOOKED_UP]
+        return files_with(files, corpus.snapshot, longest)
+
+    names = [last_part(path)] if path else elsewhere()
     lines = _whole_lines(bare_lines(code), files, names)
-    attribution = Attribution(files, lines, lambda change: passes(change.step.message.id), follows_moves=not is_file)
+    if lines is None:
+        return found
+    attribution = Attribution(files, lines, lambda change: change.step.message.id in allowed)
     for name in names:
-        attribution.consider(name, lambda other, _conversation: not is_file or ends_with(other, path))
-
-    # Those whose lines stand come first, then those who wrote the same lines at another time.
-    written, also, examples = Counter[int](), Counter[int](), dict[int, tuple[Claim, str]]()
+        attribution.consider(name, lambda other, _conversation: not path or ends_with(other, path))
+    if path and not any(attribution.best()):  # the file may have had another name
+        for name in elsewhere():
+            attribution.consider(name, lambda _other, _conversation: False)
     best = attribution.best()
-    standing = [(place, claim) for place, claim in enumerate(best) if claim and not claim.is_move]
-    for weights, claims in ((written, standing), (also, attribution.rivals(best))):
-        for place, claim in sorted(claims, key=lambda pair: -len(lines[pair[0]])):
-            weights[key := claim.change.step.message.conversation] += len(lines[place])
-            examples.setdefault(key, (claim, lines[place]))
+    claims = [(place, claim) for place, claim in enumerate(best) if claim]
+    writers = _shares(lines, ((place, claim) for place, claim in claims if not claim.is_move))
+    movers = _shares(lines, ((place, claim) for place, claim in claims if claim.is_move))
     total = sum(map(len, lines))
-    if written.total() < min(total, max(total // 3, TELLING_WEIGHT)):
-        return None
-    keys = sorted(examples, key=lambda key: (-written[key], -also[key]))
-    if request.sort != "relevance":
-        keys.sort(key=lambda key: examples[key][0].change.step.time, reverse=request.sort == "newest")
-    shown = {bare(line): line for line in code.split("\n")}
-    hits = [
-        _hit(rank, author_of(files, examples[key][0].change), shown.get(examples[key][1], code), written[key] / total)
-        for rank, key in enumerate(keys, 1)
-        if request.offset < rank <= request.offset + min(request.limit, MAX_LIMIT)
-    ]
-    times = sorted(examples[key][0].change.step.time for key in keys)
-    return SearchResult(
-        request, tuple(hits), "strong", total=len(keys), timeline=tuple(times), first=times[0], last=times[-1]
-    )
+    if sum(share.weight for share in writers.values()) >= min(total, max(total // 3, TELLING_WEIGHT)):
+        # After those whose lines stand come those who wrote or moved the same lines at another time.
+        others = _shares(lines, attribution.rivals(best))
+        shares = [*writers.values(), *(share for key, share in others.items() if key not in writers)]
+        return _written(found, files, shares, code)
+    if not is_code(code):
+        return found
+    leading = [_hit(files, share, code, _LESSER_REASON_CHARS) for share in (movers | writers).values()]
+    return _unwritten(found, leading if not request.offset else [])
 
 
-def _whole_lines(lines: list[str], files: Files, names: list[str]) -> list[str]:
-    """A quotation may begin or end within a line. Such a fragment becomes the line that an edit added."""
-    added = [
-        change.lines[index]
-        for name in names
-        for changes in files.changes(name).values()
-        for change in changes
-        for index in sorted(change.added)
-    ]
+def _whole_lines(lines: list[str], files: Files, names: Sequence[str]) -> list[str] | None:
+    """A quotation may begin or end within a line, which is then completed. None for a fragment that many lines have."""
+    changes: Iterable[Change] = (each for name in names for some in files.changes(name).values() for each in some)
+    added = {change.lines[index]: None for change in changes for index in sorted(change.added)}
     lines = list(lines)
     for end in {0, len(lines) - 1}:
-        if len(lines[end]) >= TELLING_WEIGHT and lines[end] not in added:
-            lines[end] = next((line for line in added if lines[end] in line), lines[end])
+        if lines[end] not in added and (len(lines) == 1 or len(lines[end]) >= TELLING_WEIGHT):
+            holders = [line for line in added if lines[end] in line]
+            if len(holders) > 1 and len(lines) == 1 and len(lines[end]) < _LEAST_PROSE_WEIGHT:
+                return None
+            lines[end] = holders[0] if holders else lines[end]
     return lines
 
 
-def _hit(rank: int, author: Author, line: str, share: float) -> Hit:
-    call, room = author.message, _REASON_CHARS if rank == 1 else _LESSER_REASON_CHARS
-    edit = replace(opening(call, _CODE_CHARS), text=f"{author.path}: {one_line(flattened(line), _CODE_CHARS)}")
-    reasons: list[Excerpt] = [opening(each, room) for each in author.reason if each]
+def _shares(lines: Sequence[str], claims: Iterable[tuple[int, Claim]]) -> dict[int, _Share]:
+    """By conversation, the largest first."""
+    weights, longest = Counter[int](), dict[int, tuple[Claim, str]]()
+    for place, claim in sorted(claims, key=lambda pair: -len(lines[pair[0]])):
+        weights[key := claim.change.step.message.conversation] += len(lines[place])
+        longest.setdefault(key, (claim, lines[place]))
+    return {key: _Share(weight, *longest[key]) for key, weight in weights.most_common()}
+
+
+def _written(found: SearchResult, files: Files, shares: list[_Share], code: str) -> SearchResult:
+    request = found.request
+    when = attrgetter("claim.change.step.time")
+    if request.sort != "relevance":
+        shares.sort(key=when, reverse=request.sort == "newest")
+    hits = [
+        replace(_hit(files, share, code, _REASON_CHARS if rank == 1 else _LESSER_REASON_CHARS), rank=rank)
+        for rank, share in enumerate(shares, 1)
+        if request.offset < rank <= request.offset + min(request.limit, MAX_LIMIT)
+    ]
+    times = tuple(sorted(map(when, shares)))
+    return SearchResult(
+        request,
+        tuple(hits),
+        "strong",
+        total=len(shares),
+        timeline=times,
+        first=times[0],
+        last=times[-1],
+        searched=found.searched,
+        stored=found.stored,
+        notices=found.notices,
+    )
+
+
+def _unwritten(found: SearchResult, leading: list[Hit]) -> SearchResult:
+    """No match is claimed. Those that moved the code come first, then those whose edits have its words."""
+    keys, request = {hit.conversation.key for hit in leading}, found.request
+    hits = [*leading, *(hit for hit in found.hits if hit.conversation.key not in keys)][: request.limit]
+    return replace(
+        found,
+        hits=tuple(replace(hit, rank=rank, partial=True) for rank, hit in enumerate(hits, request.offset + 1)),
+        strength="weak" if hits else found.strength,
+        total=0,
+        partial=max(found.total + found.partial, len(hits)),
+        timeline=(),
+        first=None,
+        last=None,
+        approximate=False,
+        is_unwritten=True,
+    )
+
+
+def _hit(files: Files, share: _Share, code: str, room: int) -> Hit:
+    author = author_of(files, share.claim.change)
+    line = next((line for line in code.split("\n") if line.strip() and bare(line) in share.line), code)
+    edit = replace(opening(author.message, _CODE_CHARS), text=one_line(f"{author.path}: {line}", _CODE_CHARS + room))
+    part = min(share.weight / len(bare(code)), 1)
     return Hit(
-        rank=rank,
+        rank=0,
         short_id=author.short_id,
         conversation=author.conversation,
-        time=call.time,
+        time=author.message.time,
         matches=1,
-        excerpts=(edit, *sorted(reasons, key=lambda each: each.number)),
-        score=Score(total=share, keywords=share),
-        file_use="edited",
+        excerpts=(edit, *(opening(each, room) for each in reversed(author.reason) if each)),
+        score=Score(total=part, keywords=part),
+        file_use="moved" if share.claim.is_move else "wrote",
     )

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from history_mcp.core.errors import NotFoundError
 from history_mcp.core.model import Conversation, Message
 from history_mcp.core.text import counted, minute
 from history_mcp.search.files.replay import Revision
-from history_mcp.search.files.results import FileVersion, RecoveredFile
+from history_mcp.search.files.results import FileVersion, RecoveredFile, UnknownFileError
 from history_mcp.search.files.steps import Step
 from history_mcp.search.files.versions import Files
 from history_mcp.search.ids import short_id
@@ -23,21 +22,23 @@ class Recovery:
         self._revisions = files.revisions(self._key)
         self._shown = [index for index, each in enumerate(self._revisions) if self._is_shown(each)]
         if not self._shown:
-            raise NotFoundError(f"Only some lines of {self._key} were read; search for them with include_tools.")
+            raise UnknownFileError(f"Only some lines of {self._key} were read; search for them with include_tools.")
 
     def latest(self, until: datetime | None = None) -> RecoveredFile:
         """The last that has a text or is an agent's edit. A deletion or a command after it is what lost the file."""
         revisions = self._revisions
         if not (indexes := [index for index in self._shown if until is None or revisions[index].step.time <= until]):
             first = minute(revisions[0].step.time)
-            raise NotFoundError(f"The first record of {self._key} is of {first}; give a later time.")
+            raise UnknownFileError(f"The first record of {self._key} is of {first}; give a later time.")
         wanted = [index for index in indexes if revisions[index].is_known or _is_edit(revisions[index])]
         # On a day after it was deleted, it was not there.
         return self._at(indexes[-1] if until and revisions[indexes[-1]].basis == "absent" else (wanted or indexes)[-1])
 
     def numbered(self, version: int) -> RecoveredFile:
         if not 1 <= version <= len(self._revisions):
-            raise NotFoundError(f"{self._key} has {counted(len(self._revisions), 'version')}; list them to choose one.")
+            raise UnknownFileError(
+                f"{self._key} has {counted(len(self._revisions), 'version')}; list them to choose one."
+            )
         return self._at(version - 1)
 
     def as_left(self) -> RecoveredFile:

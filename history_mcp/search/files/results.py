@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from history_mcp.core.errors import InputError
+from history_mcp.core.errors import InputError, NotFoundError
 from history_mcp.core.model import Conversation, Message
 
 # An agent's "edit", "write" or "delete"; a "command" that may have written the file; or how a record "found" it.
@@ -12,6 +12,10 @@ VersionKind = Literal["edit", "write", "delete", "command", "found"]
 # "recorded": a record has this very text, or its hash. "replayed": edits were applied to an earlier text, and no record
 # contradicts the result. "absent": there was no such file.
 Basis = Literal["recorded", "replayed", "unknown", "absent"]
+
+
+class UnknownFileError(NotFoundError):
+    """The history has no text of such a file."""
 
 
 class SeveralFilesError(InputError):

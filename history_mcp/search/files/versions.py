@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from history_mcp.core.errors import InputError, NotFoundError
+from history_mcp.core.errors import InputError
 from history_mcp.core.model import Conversation
 from history_mcp.core.paths import folded, last_part, normalized
 from history_mcp.core.text import quoted
 from history_mcp.search.files.changes import Change, changes_of
 from history_mcp.search.files.reasons import Reasons
 from history_mcp.search.files.replay import Replay, Revision
-from history_mcp.search.files.results import FileVersion, SeveralFilesError
+from history_mcp.search.files.results import FileVersion, SeveralFilesError, UnknownFileError
 from history_mcp.search.files.steps import Step, components, load_steps, path_key, within_project
 from history_mcp.search.ids import short_id
 from history_mcp.store.storage import Storage
@@ -49,7 +49,7 @@ class Files:
     def find(self, path: str, conversation: Conversation | None = None, *, with_worktrees: bool = False) -> list[str]:
         """The key of the one file that a path means, and if asked, of the same file in its repository's worktrees.
 
-        Raises NotFoundError, or SeveralFilesError.
+        Raises UnknownFileError, or SeveralFilesError.
         """
         path = typed_path(path)
         named = self._steps(last_part(path))
@@ -60,7 +60,7 @@ class Files:
             place = f"Conversation {short_id(self.conversations, conversation.id)} has" if conversation else "There is"
             near = [steps[-1].path for steps in named.values()][-3:]
             advice = f"files of that name are {', '.join(near)}" if near else "check the name, or search for it"
-            raise NotFoundError(f"{place} no record of a file {quoted(path, 200)}; {advice}.")
+            raise UnknownFileError(f"{place} no record of a file {quoted(path, 200)}; {advice}.")
         here = path_key(normalized(os.path.abspath(os.path.expanduser(path))))  # noqa: PTH100, PTH111
         preferences: list[Callable[[str], bool]] = [
             lambda key: key == path_key(normalized(path)),

@@ -54,4 +54,4 @@ def _read(path: Path) -> str:
     text = decode_text(path.read_bytes())
     if "\0" in text:
         raise InputError(f"{path} is binary; name a text file.")
-    return text if "\n" in text else text.replace("\r", "\n")
+    return text

@@ -11,13 +11,18 @@ from history_mcp.core.arguments import check_numbers, check_texts
 from history_mcp.core.errors import InputError, NotFoundError
 from history_mcp.core.evidence import MAX_FILE_CHARS
 from history_mcp.core.model import Conversation, Message
+from history_mcp.core.pages import Page
 from history_mcp.core.text import quoted
+from history_mcp.library.pages.read import page_size
+from history_mcp.library.pages.selector import find_thread
+from history_mcp.library.requests import ReadRequest
 from history_mcp.search.dates import parse_range
 from history_mcp.search.files.recovery import Recovery
 from history_mcp.search.files.results import BlamedLine, FileVersion, RecoveredFile
 from history_mcp.search.files.versions import Files, typed_path
 from history_mcp.search.ids import SHORT_ID_CHARS
 from history_mcp.store.storage import Storage
+from history_mcp.views.pages.file import CURSOR_PREFIX, FileCursor, render_file
 
 if TYPE_CHECKING:
     from history_mcp.core.index import Index
@@ -68,6 +73,27 @@ def recover(
         else:
             return Recovery(files, path, conversation).as_left()
     return Recovery(files, path).latest(until)
+
+
+def is_file_request(request: ReadRequest) -> bool:
+    return bool((request.file or "").strip()) or (request.cursor or "").strip().startswith(CURSOR_PREFIX)
+
+
+def file_page(storage: Storage, conversation: Conversation, request: ReadRequest, notices: tuple[str, ...]) -> Page:
+    path = (request.file or "").strip()
+    if token := (request.cursor or "").strip():
+        at = FileCursor.decode(token)
+        at = at._replace(path=path or at.path, max_chars=page_size(request.max_chars or at.max_chars))
+        if not at.path:
+            raise InputError("That cursor continues a file with a long path; give the same file with it.")
+    else:
+        agent = find_thread(storage.threads(conversation.key), request.agent).agent if request.agent else ""
+        at = FileCursor(path, request.around, agent, page_size(request.max_chars))
+    recovery = Recovery(Files(storage), at.path, conversation)
+    if at.around in (None, -1):
+        return render_file(conversation, recovery.as_left(), at, notices)
+    message = message_at(storage, conversation, at.agent, at.around or 0)
+    return render_file(conversation, recovery.after(message), at, notices)
 
 
 def blame_text(storage: Storage, index: "Index", path: str, text: str) -> list[BlamedLine]:

@@ -64,7 +64,7 @@ class Hit:
     score: Score
     partial: bool = False  # it is not one of the conversations that `SearchResult.total` counts
     lacks: tuple[str, ...] = ()  # the query's words that it does not have
-    file_use: Literal["edited", "read", ""] = ""  # set by the `file` filter
+    file_use: Literal["edited", "read", "wrote", "moved", ""] = ""  # by the `file` filter, or for code as the query
     only_asked: bool = False  # all that matches is a prompt that asked for a search
     made: tuple[str, ...] = ()  # those of the query's pull requests and commits that it made, as "PR #362"
     later: Later | None = None  # only on a leading hit
@@ -100,4 +100,5 @@ class SearchResult:
     unindexed: bool = False  # a missing word may yet be in the middle of a long output
     unmade: tuple[int, ...] = ()  # the query's pull requests, if no conversation that was searched made one
     never_discussed: bool = False  # a weak result has evidence that the topic is absent; else the hits are the nearest
+    is_unwritten: bool = False  # the query is code, and no edit that was searched wrote it
     filtered_out: tuple[str, ...] = ()  # those of the missing words that are found without the filters

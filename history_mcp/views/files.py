@@ -110,10 +110,9 @@ def blame_lines(lines: Sequence[BlamedLine]) -> Iterator[str]:
         yield f"{author.short_id} · {day(author.message.time)} · {one_line(author.conversation.title, 80)}"
         yield f"  Wrote {_line_names(written)} in {author.path}"
         yield from (f"  {line}" for line in reason_lines(author.reason))
-    if unwritten := [line for line in lines if not line.author]:
-        if any(line.text.strip() for line in unwritten):
-            yield ""
-            yield f"- No conversation's edit wrote {_line_names(unwritten)}."
+    if unwritten := [line for line in lines if not line.author and line.text.strip()]:
+        yield ""
+        yield f"- No conversation's edit wrote {_line_names(unwritten)}."
 
 
 def recovered_record(found: RecoveredFile, notices: Iterable[str]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ TWENTY_HITS = 8000  # characters
 MAX_CHARS = 24_000
 
 _SCOPES: dict[Scope, str] = {"assistant": "Claude's replies", "tools": "tool calls and output"}
+_FILE_USES = {"edited": "edited the file", "read": "only read the file", "wrote": "wrote it", "moved": "only moved it"}
 _PARTIALS_AFTER_A_MATCH = 3
 _NEAREST_LISTED, _NEAREST_QUOTED = 10, 5  # on a first page that has no complete match
 _GIVING_WAY = ((1, 200), (1, 130), (0, 200), (1, 0), (0, 110))  # a line of a hit, and what it may keep
@@ -105,7 +106,7 @@ def remarks(hit: Hit, result: SearchResult) -> list[str]:
         f"lacks {', '.join(lacks[:3])}{', …' if len(lacks) > 3 else ''}" if lacks and hit.matches else "",
         "words far apart" if hit.partial and hit.matches and not hit.lacks and not result.period else "",
         "at another time" if hit.partial and hit.score.period and not (hit.score.keywords or hit.score.meaning) else "",
-        {"edited": "edited the file", "read": "only read the file", "": ""}[hit.file_use],
+        _FILE_USES.get(hit.file_use, ""),
         "prompts only" if conversation.prompts_only else "archived" if conversation.archived else "",
         "automated" if conversation.automated else "",
         one_line(conversation.source, 24) if conversation.source != DEFAULT_SOURCE else "",
@@ -135,6 +136,8 @@ def _verdict(result: SearchResult) -> str:
         verb = "matches" if result.total == 1 else "match"
         extent = " most of it" if result.approximate else ""
         return f"{counted(result.total, 'conversation')} {verb}{extent}; {dates}{partial}"
+    if result.is_unwritten and result.hits:
+        return "Weak match: no edit that was searched wrote this code. These only moved it, or have some of its words."
     if result.strength == "weak":
         cause = "no conversation has enough of these words together, so this was probably never discussed"
         if result.is_provisional:

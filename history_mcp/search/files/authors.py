@@ -97,10 +97,8 @@ class Attribution:
                 done.update((each, each + shift) for each in range(start, end))
                 weight = self._weights[end + shift] - self._weights[start + shift]
                 is_unique = any(len(self._places[line]) == 1 for line in lines[start:end])
-                least = _LEAST_WEIGHT if is_unique else _WEIGHT_ELSEWHERE
-                if weight >= (least if is_same_file else _WEIGHT_ELSEWHERE) or (
-                    is_same_file and end - start == len(text)
-                ):
+                is_enough_here = end - start == len(text) or (is_unique and weight >= _LEAST_WEIGHT)
+                if weight >= _WEIGHT_ELSEWHERE or (is_same_file and is_enough_here):
                     claim = Claim(change, weight, is_same_file)
                     for each in change.added.intersection(range(start, end)):
                         self._claims[each + shift].append(claim)

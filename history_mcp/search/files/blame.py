@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -40,10 +40,9 @@ def blame(files: Files, snapshot: Callable[[], Snapshot], path: str, text: str) 
     authors: list[Author | None] = [None] * len(lines)
     for index, claim in zip(filled, claims, strict=True):
         authors[index] = author(claim.change) if claim and not claim.is_move else None
-    for above, below in zip(filled, filled[1:], strict=False):
-        # Blank lines go with the lines above them, unless someone else wrote on below.
-        if authors[above] and (authors[above] == authors[below] or not authors[below]):
-            authors[above + 1 : below] = [authors[above] if authors[below] else None] * (below - above - 1)
+    for above, below in pairwise(filled):
+        if authors[above] is authors[below]:  # who then wrote the blank lines between them too
+            authors[above + 1 : below] = [authors[above]] * (below - above - 1)
     return [BlamedLine(index + 1, line, authors[index]) for index, line in enumerate(lines)]
 
 

@@ -8,7 +8,6 @@ from history_mcp.core.model import Conversation, Message
 from history_mcp.core.text import counted, minute
 from history_mcp.search.files.replay import Revision
 from history_mcp.search.files.results import FileVersion, RecoveredFile, UnknownFileError
-from history_mcp.search.files.steps import Step
 from history_mcp.search.files.versions import Files
 from history_mcp.search.ids import short_id
 
@@ -52,11 +51,13 @@ class Recovery:
         return self._before(changes[0]) if changes else self._at(self._shown[0])
 
     def after(self, message: Message) -> RecoveredFile:
-        def is_past(step: Step) -> bool:
-            number = step.numbers.get(message.conversation) if step.message.agent == message.agent else None
-            return step.time <= message.time if number is None else number <= message.number
+        def is_past(revision: Revision) -> bool:
+            step = revision.step
+            if message.conversation in step.numbers and step.message.agent == message.agent:
+                return revision.number_in(message.conversation) <= message.number
+            return step.time <= message.time
 
-        last = max((index for index, each in enumerate(self._revisions) if is_past(each.step)), default=-1)
+        last = max((index for index, each in enumerate(self._revisions) if is_past(each)), default=-1)
         if last >= self._shown[0]:
             return self._at(last)
         # What the conversation came to find is surer than what an earlier one left.

@@ -44,6 +44,10 @@ class Revision:
     def is_known(self) -> bool:
         return self.basis in ("recorded", "replayed")
 
+    def number_in(self, conversation: int) -> int:
+        """The message after which the file stood so. For what a change found, that is the one before its call."""
+        return max(self.step.numbers[conversation] - (self.kind == "found" and self.step.is_change), 1)
+
     def text(self) -> str | None:
         chain = [self]
         while chain[-1].whole is None and (parent := chain[-1].parent):

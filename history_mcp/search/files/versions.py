@@ -109,7 +109,7 @@ class Files:
             conversation=conversation,
             short_id=short_id(self.conversations, conversation.id),
             agent=message.agent,
-            number=step.numbers[conversation.key],
+            number=revision.number_in(conversation.key),
             time=step.time,
             masked_lines=revision.masked_lines,
             undone=message.undone,

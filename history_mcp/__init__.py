@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from history_mcp.app import History
     from history_mcp.core.errors import HistoryError, InputError, NotFoundError, SettingsError, StoreError
     from history_mcp.core.model import Commit, Conversation, Message, PullRequest, Role, Thread, Tokens
-    from history_mcp.core.pages import Page
+    from history_mcp.core.pages import Handoff, Page, Quote
     from history_mcp.core.results import Digest, Listed, Progress, Project, Recent, Stats, StatsRow, Status
     from history_mcp.search.results import Excerpt, Hit, SearchResult
 
@@ -21,6 +21,7 @@ __all__ = [
     "Conversation",
     "Digest",
     "Excerpt",
+    "Handoff",
     "History",
     "HistoryError",
     "Hit",
@@ -32,6 +33,7 @@ __all__ = [
     "Progress",
     "Project",
     "PullRequest",
+    "Quote",
     "Recent",
     "Role",
     "SearchResult",

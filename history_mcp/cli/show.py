@@ -18,7 +18,7 @@ from history_mcp.library.requests import ReadRequest
 from history_mcp.views import transcript
 from history_mcp.views.console import emit, emit_json, in_terminal, remark
 from history_mcp.views.fitting import indented
-from history_mcp.views.records import Record, message_record, transcript_record
+from history_mcp.views.records import Record, handoff_record, message_record, transcript_record
 from history_mcp.views.transcript import Item
 
 
@@ -33,6 +33,7 @@ class _Shown(NamedTuple):
 @click.option("--around", type=int, metavar="N", help="Only the exchange around message N; -1 is the end.")
 @click.option("-q", "--query", metavar="WORDS", help="Only the messages that match.")
 @click.option("--outline", is_flag=True, help="Your prompts, each with the reply that closed its turn.")
+@click.option("--handoff", is_flag=True, help="What is needed to carry on: instructions, plan, todos, failures.")
 @click.option("--tools", "--include-tools", "tools", is_flag=True, help="Tool calls and their output in full.")
 @click.option("--agent", metavar="ID", default="", help="Read a subagent's thread.")
 @click.option("--no-pager", is_flag=True, help="Print straight to the terminal.")
@@ -41,6 +42,12 @@ def command(session_id: str, tools: bool, no_pager: bool, as_json: bool, **argum
     """Read a conversation, by its id or the start of that."""
     request = ReadRequest(session_id, include_tools=tools or None, **arguments)
     history = caught_up_history()
+    if request.handoff:
+        if as_json:
+            emit_json(handoff_record(history.handoff(session_id), history.files_edited))
+        else:
+            emit(history.read(session_id, handoff=True).text)
+        return
     selector = select_from(history, session_id, request.agent or "")
     opened, shown = selector.opened, _select(selector, request)
     if as_json:

@@ -34,6 +34,7 @@ _MAX_AWAITED = 64
 
 _HERE_DOCUMENT = re.compile(r"<<-?\s*(['\"]?)(\w+)\1.*?^\s*\2$", re.DOTALL | re.MULTILINE)
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*+'|\d?>&\d|&>|\|\||&&|\|&?|[;\n(){}>]|[^\s"'|&;(){}>]++""")
+_ENDS_ARGUMENTS = re.compile(r"[|)}<>]|&>|\d>&")
 _STATUS_DROPPED = frozenset({"|", "|&", "||", ";", "\n"})
 _STEP_STARTS = frozenset({"&&", "||", ";", "\n", "(", "{", "do", "then", "else"})
 _WRAPPERS = frozenset({"if", "!", "time", "timeout", "sudo", "env", "command", "nice", "exec"})
@@ -72,10 +73,10 @@ def mark_hidden_failures(batch: Batch, awaited: list[str]) -> None:
 
 def may_hide_failure(command: str) -> bool:
     """Whether a command runs a program, such as a test, whose exit status is then replaced by a later step's."""
-    tokens = _TOKEN.findall(_HERE_DOCUMENT.sub("", command[:_ENDS_CHARS]).replace("\\\n", " ").strip())
+    tokens = _tokens(command)
     if _STATUS_DROPPED.isdisjoint(tokens):
         return False
-    programs = _first_programs(tokens) - _QUIET
+    programs = {words[0] for words in _steps(tokens)} - _QUIET
     # After `make > log; tail log`, what the viewer prints is the run's own output.
     return bool(programs - _VIEWERS) and (programs.isdisjoint(_VIEWERS - {"git"}) or _writes_a_log(tokens))
 
@@ -86,16 +87,28 @@ def reports_failure(output: str) -> bool:
     return any(_VERDICT.match(line, 0, _LONGEST_LINE_CHARS) for line in ends.split("\n"))
 
 
-def _first_programs(tokens: list[str]) -> set[str]:
-    """The program that begins each pipeline. The later ones in a pipeline only filter what it prints."""
-    programs, is_start = set(), True
+def steps_of(command: str) -> list[list[str]]:
+    """The words of each program that a command starts, without those that only prepare or filter."""
+    return [words for words in _steps(_tokens(command)) if words[0] not in _QUIET]
+
+
+def _tokens(command: str) -> list[str]:
+    return _TOKEN.findall(_HERE_DOCUMENT.sub("", command[:_ENDS_CHARS]).replace("\\\n", " ").strip())
+
+
+def _steps(tokens: list[str]) -> list[list[str]]:
+    """The first program of each pipeline, by its name in lower case, with its arguments."""
+    steps: list[list[str]] = []
+    is_start, is_argument = True, False
     for token in tokens:
         if token in _STEP_STARTS:
-            is_start = True
+            is_start, is_argument = True, False
         elif is_start and not (token in _WRAPPERS or "=" in token or token[0] in "-\"'0123456789"):
-            programs.add("true" if token[0] in "#)}" else last_part(token).lower() or token)
-            is_start = False
-    return programs
+            steps.append(["true" if token[0] in "#)}" else last_part(token).lower() or token])
+            is_start, is_argument = False, True
+        elif is_argument := is_argument and not _ENDS_ARGUMENTS.match(token):
+            steps[-1].append(token)
+    return steps
 
 
 def _writes_a_log(tokens: list[str]) -> bool:

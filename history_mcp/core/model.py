@@ -18,6 +18,7 @@ Outcome = Literal["", "ok", "failed", "declined", "approved", "rejected"]
 SourceName = Literal["claude-code", "codex", "gemini", "copilot", "opencode", "claude-ai", "chatgpt"]
 
 DEFAULT_SOURCE: SourceName = "claude-code"
+UNKNOWN_CALLER = "?"  # in place of an id, for a call whose conversation was looked for and not found
 
 
 class Role(StrEnum):

@@ -1,5 +1,6 @@
-"""The four questions that can be asked of a history, over any storage and index."""
+"""The questions that can be asked of a history, over any storage and index."""
 
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,16 +9,18 @@ from typing import TYPE_CHECKING
 
 from history_mcp.core.arguments import check_numbers, check_texts, takes_fields_of
 from history_mcp.core.errors import NotFoundError
-from history_mcp.core.model import Conversation, Message, Role, Thread
-from history_mcp.core.pages import OpenThread, Page
+from history_mcp.core.model import UNKNOWN_CALLER, Conversation, Message, Role, Thread
+from history_mcp.core.pages import Handoff, OpenThread, Page
 from history_mcp.core.results import Project, Recent, Stats
-from history_mcp.core.settings import Settings
+from history_mcp.core.settings import Settings, calling_session
 from history_mcp.library.listing import gather_stats, list_projects, list_recent, most_edited
-from history_mcp.library.pages.read import read_page
+from history_mcp.library.pages.handoff import select_handoff
+from history_mcp.library.pages.read import page_size, read_page
 from history_mcp.library.pages.selector import ThreadSelector, find_thread
 from history_mcp.library.requests import ReadRequest, RecentRequest, StatsRequest
 from history_mcp.search.ids import find_conversation
 from history_mcp.search.request import SearchRequest
+from history_mcp.views.pages.handoff import render_handoff
 
 if TYPE_CHECKING:
     from history_mcp.core.index import Index, Meaning
@@ -25,12 +28,15 @@ if TYPE_CHECKING:
     from history_mcp.search.searcher import Searcher
     from history_mcp.store.storage import Storage
 
+_CURRENT_SECONDS = 2.0
+
 
 class Reader:
     """Searches and reads conversations. It is safe to share between threads.
 
-    Wherever a `session_id` is asked for, any unique prefix will do. A bad argument raises `InputError`, and a name
-    that fits no single conversation, project or subagent raises `NotFoundError`. Times carry a time zone.
+    Wherever a `session_id` is asked for, any unique prefix will do, or "current" inside Claude Code. A bad argument
+    raises `InputError`, and a name that fits no single conversation, project or subagent raises `NotFoundError`.
+    Times carry a time zone.
     """
 
     def __init__(
@@ -58,7 +64,14 @@ class Reader:
     @takes_fields_of(ReadRequest)
     def read(self, request: ReadRequest) -> Page:
         """One page of a conversation. The arguments are those of `get_conversation`, in snake_case."""
+        if request.handoff:
+            opened = select_from(self, request.session_id, "").opened
+            return render_handoff(self.handoff(opened.conversation.id), opened, page_size(request.max_chars))
         return read_page(request, partial(select_from, self, request.session_id))
+
+    def handoff(self, session_id: str) -> Handoff:
+        """What is needed to carry on from a conversation, as whole quotes. `read(handoff=True)` fits them to a page."""
+        return select_handoff(self._storage, self.conversation(session_id), self.notices())
 
     def compactions(self, session_id: str, agent: str = "") -> list[int]:
         """Where a conversation, or one of its subagents, was compacted: the number of the message after each place."""
@@ -84,6 +97,8 @@ class Reader:
         """A conversation's title, project, dates and state."""
         check_texts(session_id=session_id)
         with self._explaining():
+            if (session_id or "").strip().lower() == "current":
+                return self._calling_conversation()
             return find_conversation(self._storage.conversations(), session_id or "")
 
     def threads(self, session_id: str) -> list[Thread]:
@@ -114,6 +129,18 @@ class Reader:
     def notices(self) -> tuple[str, ...]:
         """What a user should know before trusting an answer, such as that the index is still being built."""
         return self._notices()
+
+    def _calling_conversation(self) -> Conversation:
+        caller = calling_session.get() or self._settings.current_session
+        if caller in ("", UNKNOWN_CALLER):
+            raise NotFoundError("The calling conversation is not known here, so it cannot be current; give its id.")
+        # A conversation that has only just begun may be a moment away from being stored.
+        deadline = time.monotonic() + _CURRENT_SECONDS
+        while not (found := [each for each in self._storage.conversations().values() if each.id == caller]):
+            if time.monotonic() > deadline:
+                raise NotFoundError("The calling conversation is not in the history; give a conversation's id.")
+            time.sleep(0.05)
+        return found[0]
 
     @cached_property
     def _searcher(self) -> "Searcher":

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from history_mcp.core.model import Commit, Conversation, Message, PullRequest, Role, Thread
+from history_mcp.core.pages import Handoff, Quote
 from history_mcp.core.results import Digest, Listed, Project, Recent, Stats, StatsRow, Status
 
 if TYPE_CHECKING:
@@ -60,6 +61,16 @@ def transcript_record(
         "messages": map(message_record, messages),
         "notices": list(notices),
     }
+
+
+def handoff_record(handoff: Handoff, files: FilesEdited) -> Record:
+    parts = {name: value for name, value in vars(handoff).items() if name not in ("conversation", "notices")}
+    quoted = {name: list(map(_quote, quotes)) for name, quotes in parts.items()}
+    return _conversation(handoff.conversation, files) | {"handoff": quoted, "notices": list(handoff.notices)}
+
+
+def _quote(quote: Quote) -> Record:
+    return {name: value for name, value in vars(quote).items() if name != "key_places"} | {"time": _time(quote.time)}
 
 
 def recent_record(recent: Recent, files: FilesEdited) -> Record:

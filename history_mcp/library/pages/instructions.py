@@ -1,0 +1,82 @@
+"""Telling the prompts that still bind whoever carries on from those that only kept the work moving."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from history_mcp.core.model import Message
+
+# A prompt made of these words alone means nothing without the reply that it answers.
+_GO_AHEAD_WORDS = frozenset(
+    """a again ahead all also and b both c can carry commit continue cool could d did do done fine fix for go going good
+    great hello hey hi implement it its just keep let lets lgtm looks next nice now ok okay on option perfect please pls
+    proceed push ready resume right s so sorry sounds sure thank thanks that the them then these this those thx too try
+    we y yea yeah yep yes you yup
+    ja weiter danke bitte mach oui merci vas continuez si sí sigue continúa gracias vale dale sim obrigado да продолжай
+    спасибо はい 続けて 続けてください お願いします ありがとう 好 好的 继续 谢谢 네 계속""".split()  # noqa: SIM905
+)
+# Words of a rule that is meant to hold from now on.
+_RULE = re.compile(
+    r"\b(?:never|always|must(?:n't)?|from now on|going forward|remember|avoid|make sure|no more|under no|hands off"
+    r"|(?<!\bi )(?<!we )(?<!you )(?<!they )(?:don'?t|do not)(?! (?:know|think|see|understand|have))"
+    r"|(?:leave|keep) \S+(?: \S+){0,3} (?:alone|as is|as it is|unchanged)"
+    r"|nie|niemals|immer|auf keinen fall|jamais|toujours|nunca|siempre|sempre|никогда|всегда)\b"
+    r"|絶対|必ず|ないで|禁止|不要|必须|永远|절대|항상|지 마"
+)
+# Words of a correction or a preference.
+_CORRECTION = re.compile(
+    r"^\W*(?:no|nope|wait|stop|actually|nein|non|нет)\b|\b(?:instead|rather than|i said|i told you|i meant|prefer"
+    r"|wrong|not what|revert|undo|shouldn'?t|should not|don'?t (?:want|need|like)|only|without|stop \w+ing)\b"
+)
+_PASTED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+_WORD = re.compile(r"[^\W\d_]+")
+_BARE_COMMAND = re.compile(r"/[\w:.-]+")
+_LONG_PROMPT_CHARS = 1500  # most of a longer one was pasted, so its words are less likely to be the person's
+_SCANNED_CHARS = 20_000
+_SHORT_PROMPT_CHARS = 80
+
+
+def is_go_ahead(prompt: Message) -> bool:
+    """Whether a prompt only agrees or picks an option, or runs a command of the shell or of the client."""
+    text = prompt.text.strip()
+    if prompt.action == "question":
+        return False
+    if text.startswith("!") or _BARE_COMMAND.fullmatch(text):
+        return True
+    return len(text) < _SHORT_PROMPT_CHARS and _GO_AHEAD_WORDS.issuperset(_WORD.findall(text.lower()))
+
+
+def rule_places(text: str) -> tuple[int, ...]:
+    """Where a prompt states a rule, outside its blocks of code."""
+    return tuple(found.start() for found in _RULE.finditer(_own_words(text)))
+
+
+def most_binding_first(prompts: Sequence[Message]) -> list[Message]:
+    """The prompts, given oldest first, without go-aheads. Of several with the same text, the last is kept."""
+    distinct = list({each.text.strip(): each for each in prompts if not is_go_ahead(each)}.values())
+    distinct.sort(key=lambda each: (each.time, each.id))
+    # "Now do step 7" and "Now do step 8" have one pattern. The more prompts share a pattern, the less each one says.
+    patterns = [tuple(_WORD.findall(each.text[:_SHORT_PROMPT_CHARS].lower())[:5]) for each in distinct]
+    alike = Counter(patterns)
+    weights = {
+        each.id: _weight(each) + place / len(distinct) - min(alike[pattern] - 1, 4) / 2
+        for place, (each, pattern) in enumerate(zip(distinct, patterns, strict=True))
+    }
+    return sorted(distinct, key=lambda each: weights[each.id], reverse=True)
+
+
+def _weight(prompt: Message) -> float:
+    """Being the latest prompt is worth 1 on the same scale."""
+    words = _own_words(prompt.text)
+    weight = 4.0 * bool(_RULE.search(words)) + 1.5 * bool(_CORRECTION.search(words))
+    if len(words) > _LONG_PROMPT_CHARS:
+        weight /= 2
+    if prompt.outcome in ("declined", "rejected") or prompt.action == "question":
+        weight += 1.5
+    return weight - words.rstrip().endswith(("?", "\uff1f"))
+
+
+def _own_words(text: str) -> str:
+    """In lower case, and with spaces in place of blocks of code, so that places in the text stay as they are."""
+    lowered = text[:_SCANNED_CHARS].lower().replace("\u2019", "'")
+    return _PASTED.sub(lambda block: " " * len(block[0]), lowered)

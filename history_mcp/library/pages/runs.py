@@ -1,0 +1,98 @@
+"""From a conversation's shell commands: those that are worth running again, and a failure that was never mended."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from history_mcp.core.failures import steps_of
+from history_mcp.core.model import Message
+
+# Whoever carries on needs no reminder of how to look at files, or of everyday git.
+_EVERYDAY = frozenset(
+    {"cat", "head", "tail", "less", "bat", "strings", "type", "get-content", "diff", "find", "xargs", "tree", "file"}
+    | {"grep", "egrep", "rg", "ag", "sed", "awk", "jq", "select-string", "sort", "nl", "stat", "du", "date", "chmod"}
+    | {"git", "gh", "glab", "get-childitem", "dir"}
+)
+_PUBLISHING = frozenset({"push", "commit", "merge", "rebase", "pull", "cherry-pick"})  # whose failure matters
+_CHECK = re.compile(r"(?:py|vi)?(test)|(lint)|(build)|(check)|(spec)|(tsc)|(mypy)|(clippy)|(jest)")
+_LONGEST_REUSABLE_CHARS = 300  # a longer command is a script for one occasion
+
+
+class _Step(NamedTuple):
+    """One program that a command ran."""
+
+    program: str
+    arguments: tuple[str, ...]  # without its options
+
+    @property
+    def check(self) -> str:
+        """What kind of check it is, such as "test" or "lint"; empty if it is none."""
+        found = filter(None, map(_CHECK.match, (self.program, *self.arguments[:2])))
+        return next((each[each.lastindex or 0] for each in found), "")
+
+    def covers(self, failed: "_Step") -> bool:
+        """Whether this step's success shows that another's failure was mended: it ran the same, or more."""
+        if self.program != failed.program and not (self.check and self.check == failed.check):
+            return False
+        if self.check != failed.check:
+            return False
+        narrowing = [each.rstrip("./") for each in self.arguments if not self.check or re.search(r"[/.]|::", each)]
+        if not self.check:
+            return self.arguments[:1] == failed.arguments[:1]
+        return all(any(theirs.startswith(ours) for theirs in ("", *failed.arguments)) for ours in narrowing)
+
+
+class Runs:
+    """The calls are those of one thread, in order."""
+
+    def __init__(self, calls: Sequence[Message]) -> None:
+        self._runs = [(call, _steps(call)) for call in calls if call.outcome in ("ok", "failed") and not call.undone]
+
+    def reusable(self) -> list[Message]:
+        """The last run of each command that worked. Checks come first, then those run most often, then the latest."""
+        latest: dict[tuple[_Step, ...], Message] = {}
+        uses: Counter[tuple[_Step, ...]] = Counter()
+        for call, steps in self._runs:
+            name = tuple(step for step in steps if step.program not in _EVERYDAY)
+            if name and len(call.parts.command) <= _LONGEST_REUSABLE_CHARS:
+                latest[name] = call
+                uses[name] += 1
+        worked = [name for name, call in latest.items() if call.outcome == "ok"]
+        worked.sort(key=lambda name: (uses[name] + any(step.check for step in name), latest[name].number), reverse=True)
+        # Ten runs of one test tool, each on another test, teach no more than two do.
+        alike: Counter[tuple[str, ...]] = Counter()
+        found = []
+        for name in worked:
+            alike[start := (name[0].program, *name[0].arguments[:1])] += 1
+            found.append((alike[start] > 2, latest[name]))
+        return [call for _, call in sorted(found, key=lambda pair: pair[0])]
+
+    def standing_failure(self, recent_from: int) -> Message | None:
+        """The last failed command that no later one made good.
+
+        A failed check stands however old it is. Any other failure is taken to be moot before message `recent_from`.
+        """
+        passed: set[_Step] = set()
+        for call, steps in reversed(self._runs):
+            if call.outcome == "ok":
+                passed.update(steps)
+                continue
+            suspects = [step for step in steps if step.check]
+            if not suspects and call.number >= recent_from:
+                suspects = [step for step in steps if _failure_matters(step)]
+            if suspects and not any(later.covers(suspects[-1]) for later in passed):
+                return call
+        return None
+
+
+def _steps(call: Message) -> list[_Step]:
+    found = []
+    for program, *words in steps_of(call.parts.command):
+        arguments = tuple(word for word in words if not word.startswith("-"))
+        found.append(_Step(program, arguments))
+    return found
+
+
+def _failure_matters(step: _Step) -> bool:
+    return step.program not in _EVERYDAY or (step.program == "git" and not _PUBLISHING.isdisjoint(step.arguments[:1]))

@@ -10,7 +10,7 @@ from itertools import islice
 from history_mcp.core.model import Action, Conversation, Message, Role
 from history_mcp.core.pages import Handoff, Quote
 from history_mcp.core.parts import Todo
-from history_mcp.core.paths import normalized
+from history_mcp.core.paths import last_part, normalized
 from history_mcp.core.text import counted, one_line
 from history_mcp.library.pages.instructions import is_go_ahead, most_binding_first, rule_places
 from history_mcp.library.pages.runs import Runs
@@ -84,7 +84,8 @@ class _HandoffSelector:
             if call := next((each for each in calls if each.call == prompt.call), None):
                 questions = " ".join(each.text for each in call.parts.questions)
                 if prompt.outcome == "declined":
-                    note = f"declining {one_line(call.tool, 30)} {one_line(gist(call), 60)}"
+                    about = last_part(call.parts.edits[0].path) if call.parts.edits else gist(call)
+                    note = f"declining {one_line(call.tool.rpartition('__')[2], 30)}: {one_line(about, 48)}"
                 elif questions:
                     note = f"asked: {one_line(questions, 200)}"
         return replace(self._quote(prompt, note=note), key_places=rule_places(prompt.text))
@@ -132,24 +133,21 @@ class _HandoffSelector:
     def _files(self, edits: Sequence[EditedFile]) -> tuple[Quote, ...]:
         """Each at its last edit. A path in the project is given from there, and comes before those outside it."""
         project = f"{normalized(self._conversation.project)}/"
-        last, counts = {each.path: each for each in edits}, Counter(each.path for each in edits)
-        paths = sorted(last, key=lambda path: (not normalized(path).startswith(project), -counts[path]))
-        return tuple(
-            Quote(
-                text=path[len(project) :] if normalized(path).startswith(project) else path,
-                number=last[path].number,
-                time=last[path].time,
-                agent=last[path].agent,
-            )
-            for path in paths
-        )
+        last: dict[str, EditedFile] = {}
+        counts: Counter[str] = Counter()
+        for edit in edits:
+            path = normalized(edit.path).removeprefix(project)
+            last[path] = edit
+            counts[path] += 1
+        paths = sorted(last, key=lambda path: (path.startswith(("/", "~")) or path[1:2] == ":", -counts[path]))
+        return tuple(Quote(path, last[path].number, last[path].time, agent=last[path].agent) for path in paths)
 
     def _commits(self, commands: Sequence[Message]) -> tuple[Quote, ...]:
         """A commit is known by its time, so its number is that of the last command before then."""
         conversation = self._conversation
         made = [(each.url, each.time) for each in conversation.pull_requests[::-1]]
         made += [(f"{each.sha[:9]} {each.subject}", each.time) for each in conversation.commits[::-1]]
-        if made and any(self._storage.threads(conversation.key)):  # a subagent may have made it
+        if made and self._storage.threads(conversation.key):  # a subagent may have made it
             commands = list(self._messages(conversation, [Role.CALL], "command", "agent"))
 
         def number_at(time: datetime) -> int:
@@ -167,12 +165,12 @@ class _HandoffSelector:
         return command, *(self._quote(each, note="error") for each in islice(errors, 1))
 
     def _last_exchange(self, prompt: Message | None) -> tuple[Quote, ...]:
-        """The last prompt and the last reply. If the prompt only agrees, the reply that it agrees to comes too."""
+        """The last prompt and the last reply. If the prompt only agrees, the reply that it agrees to comes too.
+
+        If work went on after them, the last call shows where it stopped.
+        """
         conversation = self._conversation
-        replies = self._storage.walk(
-            conversation.key, start=conversation.message_count, backwards=True, roles=[Role.ASSISTANT]
-        )
-        last = next((each for each in replies if not each.undone), None)
+        last = self._last(Role.ASSISTANT)
         speaker = conversation.source.partition("-")[0]
         found = [self._quote(last, note=speaker)] if last else []
         if prompt:
@@ -183,7 +181,16 @@ class _HandoffSelector:
             if is_answered and is_go_ahead(prompt):
                 before = self._near(prompt, backwards=True, roles=[Role.ASSISTANT])
                 found += [self._quote(each, note=speaker) for each in islice(before, 1)]
+        if (call := self._last(Role.CALL)) and all(call.number > each.number for each in found):
+            found.append(
+                self._quote(call, gist(call), " ".join(["last call,", one_line(call.tool, 48), call.outcome]).strip())
+            )
         return tuple(found)
+
+    def _last(self, role: Role) -> Message | None:
+        conversation = self._conversation
+        messages = self._storage.walk(conversation.key, start=conversation.message_count, backwards=True, roles=[role])
+        return next((each for each in messages if not each.undone), None)
 
 
 def _continued_by(conversation: Conversation, stored: Mapping[int, Conversation]) -> Iterator[Conversation]:

@@ -16,6 +16,7 @@ _EVERYDAY = frozenset(
 )
 _PUBLISHING = frozenset({"push", "commit", "merge", "rebase", "pull", "cherry-pick"})  # whose failure matters
 _CHECK = re.compile(r"(?:py|vi)?(test)|(lint)|(build)|(check)|(spec)|(tsc)|(mypy)|(clippy)|(jest)")
+_RUNS_TO_MOVE_ON = 3
 _LONGEST_REUSABLE_CHARS = 300  # a longer command is a script for one occasion
 
 
@@ -28,19 +29,24 @@ class _Step(NamedTuple):
     @property
     def check(self) -> str:
         """What kind of check it is, such as "test" or "lint"; empty if it is none."""
-        found = filter(None, map(_CHECK.match, (self.program, *self.arguments[:2])))
+        words = () if self.program in _EVERYDAY else (self.program, *self.arguments[:2])
+        found = filter(None, map(_CHECK.match, words))
         return next((each[each.lastindex or 0] for each in found), "")
+
+    @property
+    def paths(self) -> list[str]:
+        """The files and folders to which a check was narrowed. `.` and Go's `./...` narrow nothing."""
+        named = (each.strip("\"'") for each in self.arguments if "/" in each or "." in each)
+        return [path for each in named if (path := each.strip("./"))]
 
     def covers(self, failed: "_Step") -> bool:
         """Whether this step's success shows that another's failure was mended: it ran the same, or more."""
-        if self.program != failed.program and not (self.check and self.check == failed.check):
-            return False
-        if self.check != failed.check:
-            return False
-        narrowing = [each.rstrip("./") for each in self.arguments if not self.check or re.search(r"[/.]|::", each)]
-        if not self.check:
-            return self.arguments[:1] == failed.arguments[:1]
-        return all(any(theirs.startswith(ours) for theirs in ("", *failed.arguments)) for ours in narrowing)
+        if failed.program == "git" and failed.arguments[:1] != ("push",):
+            return self.program == "git" and not _PUBLISHING.isdisjoint(self.arguments[:1])
+        if not failed.check:
+            return (self.program, self.arguments[:1]) == (failed.program, failed.arguments[:1])
+        is_same_check = self.check == failed.check or (self.check, failed.check) == ("test", "build")
+        return is_same_check and all(any(theirs.startswith(ours) for theirs in failed.paths) for ours in self.paths)
 
 
 class Runs:
@@ -50,7 +56,7 @@ class Runs:
         self._runs = [(call, _steps(call)) for call in calls if call.outcome in ("ok", "failed") and not call.undone]
 
     def reusable(self) -> list[Message]:
-        """The last run of each command that worked. Checks come first, then those run most often, then the latest."""
+        """The last run of each command that worked. Those that were run often, and checks, come first."""
         latest: dict[tuple[_Step, ...], Message] = {}
         uses: Counter[tuple[_Step, ...]] = Counter()
         for call, steps in self._runs:
@@ -59,7 +65,7 @@ class Runs:
                 latest[name] = call
                 uses[name] += 1
         worked = [name for name, call in latest.items() if call.outcome == "ok"]
-        worked.sort(key=lambda name: (uses[name] + any(step.check for step in name), latest[name].number), reverse=True)
+        worked.sort(key=lambda name: (uses[name] + _bonus(name), latest[name].number), reverse=True)
         # Ten runs of one test tool, each on another test, teach no more than two do.
         alike: Counter[tuple[str, ...]] = Counter()
         found = []
@@ -71,7 +77,8 @@ class Runs:
     def standing_failure(self, recent_from: int) -> Message | None:
         """The last failed command that no later one made good.
 
-        A failed check stands however old it is. Any other failure is taken to be moot before message `recent_from`.
+        A failed check stands however old it is. Another failure is moot once the work has moved on: if it came
+        before message `recent_from`, or if several other programs have run well since.
         """
         passed: set[_Step] = set()
         for call, steps in reversed(self._runs):
@@ -79,7 +86,8 @@ class Runs:
                 passed.update(steps)
                 continue
             suspects = [step for step in steps if step.check]
-            if not suspects and call.number >= recent_from:
+            moved_on = sum(step.program not in _EVERYDAY for step in passed) >= _RUNS_TO_MOVE_ON
+            if not suspects and call.number >= recent_from and not moved_on:
                 suspects = [step for step in steps if _failure_matters(step)]
             if suspects and not any(later.covers(suspects[-1]) for later in passed):
                 return call
@@ -92,6 +100,11 @@ def _steps(call: Message) -> list[_Step]:
         arguments = tuple(word for word in words if not word.startswith("-"))
         found.append(_Step(program, arguments))
     return found
+
+
+def _bonus(steps: Sequence[_Step]) -> int:
+    """A check is worth one more run, and a check of the whole project three."""
+    return max(0 if not step.check else 1 if step.paths else 3 for step in steps)
 
 
 def _failure_matters(step: _Step) -> bool:

@@ -34,8 +34,8 @@ def render_handoff(handoff: Handoff, opened: OpenThread, max_chars: int) -> Page
     # Commits and pull requests have a section of their own, so the head does without them.
     opened = replace(opened, conversation=replace(handoff.conversation, commits=(), pull_requests=()))
     page = PageWriter(opened, min(max_chars, HANDOFF_CHARS), last_line_chars=len(_LAST_LINE))
-    for line in _lines(_sections(handoff), page.room):
-        page.add(line)
+    if lines := _lines(_sections(handoff), page.room - 1):
+        page.add("\n".join([*lines, ""]).lstrip())
     last_line = "It holds nothing to hand on." if page.is_blank else _LAST_LINE
     return replace(page.finish(last_line), conversation=handoff.conversation)
 
@@ -51,8 +51,8 @@ def render_after_compaction(handoff: Handoff, summary: str) -> str:
         return [each for each in quotes if not said or flattened(each.text).casefold() not in said]
 
     sections = [section._replace(quotes=unsaid(section.quotes)) for section in _sections(handoff, is_own=True)]
-    lines = _lines(sections, HANDOFF_CHARS - len(_AFTER_COMPACTION) - len(_HOW_TO_READ_ON) - 2)
-    return "\n".join([_AFTER_COMPACTION, *lines, _HOW_TO_READ_ON]) if lines else ""
+    lines = _lines(sections, HANDOFF_CHARS - len(_AFTER_COMPACTION) - len(_HOW_TO_READ_ON) - 3)
+    return "\n".join([_AFTER_COMPACTION, *lines, "", _HOW_TO_READ_ON]) if lines else ""
 
 
 def _sections(handoff: Handoff, *, is_own: bool = False) -> list[_Section]:
@@ -87,7 +87,7 @@ def _lines(sections: Sequence[_Section], room: int) -> list[str]:
 
 
 def _section_lines(section: _Section, room: int) -> list[str]:
-    heading = f"{section.title}:"
+    heading = f"\n{section.title}:"
     room -= len(heading) + 1 + _MORE_LINE_CHARS
     quotes = section.quotes[: section.most]
     # Lines are indented, which makes a text longer than it is. So the sizes here are bounds, and `abridge` keeps them.

@@ -23,28 +23,105 @@ STILL_INSTALLING = "history-mcp is still installing its packages, as it does onc
 INSTALL_THEN_SERVE = '"$0" --version </dev/null >/dev/null && exec "$0" "$@"'
 OUR_ID = "history-mcp standby"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
-INTERNAL_ERROR = -32603
+INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32600, -32601, -32602, -32603
+UNSUPPORTED_VERSION = -32022
+
+# "Modern" is MCP from 2026-07-28 on, where each request names its version. "Legacy" begins with `initialize`.
+SHARED_METHODS = ("tools/list", "tools/call", "prompts/list", "prompts/get")
+MODERN_METHODS = ("server/discover", "subscriptions/listen", *SHARED_METHODS)
+LEGACY_METHODS = ("initialize", "ping", *SHARED_METHODS)
+NOTIFICATION_KINDS = ("toolsListChanged", "promptsListChanged", "resourcesListChanged", "resourceSubscriptions")
+
+
+class RequestError(Exception):
+    """A request that the real server would refuse too. `reply` is the JSON-RPC error."""
+
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        self.reply = {"code": code, "message": message, **({} if data is None else {"data": data})}
+
+
+class RecordedServer:
+    """Checks and answers requests as the real server does, as far as that needs no history."""
+
+    def __init__(self) -> None:
+        self.recorded = json.loads(Path(__file__).with_name("handshake.json").read_bytes())
+        self.is_modern: bool | None = None  # the first request decides this for the whole connection
+        self._is_initialized = False
+
+    def answer(self, method: str, params: dict[str, Any]) -> dict[str, Any] | None:
+        """The result, or None if there is no recorded one. Raises RequestError."""
+        meta = params.get("_meta")
+        envelope = meta if method != "initialize" and isinstance(meta, dict) and VERSION_KEY in meta else {}
+        if self.is_modern is None:
+            self.is_modern = bool(envelope)
+        if self.is_modern:
+            self._check_modern(method, params, envelope)
+        else:
+            self._check_legacy(method, params, envelope)
+
+        instructions = {"instructions": self.recorded["instructions"]}
+        if method == "initialize":
+            self._is_initialized = True
+            asked, versions = params["protocolVersion"], self.recorded["versions"]
+            version = asked if asked in versions else versions[-1]
+            return {**self.recorded["initialize"], **instructions, "protocolVersion": version}
+        result: dict[str, Any] | None = {
+            "ping": {},
+            "server/discover": {**self.recorded["discover"], **instructions},
+            "tools/list": {"tools": self.recorded["tools"]},
+            "prompts/list": {"prompts": self.recorded["prompts"]},
+        }.get(method)
+        return {**result, **self.recorded["modernFields"]} if self.is_modern and result is not None else result
+
+    def _check_modern(self, method: str, params: dict[str, Any], envelope: dict[str, Any]) -> None:
+        supported = self.recorded["discover"]["supportedVersions"]
+        if method == "initialize":
+            asked = params.get("protocolVersion")
+            versions = {"supported": supported, **({"requested": asked} if isinstance(asked, str) else {})}
+            raise RequestError(UNSUPPORTED_VERSION, "This connection began without `initialize`.", versions)
+        if CAPABILITIES_KEY not in envelope or not isinstance(asked := envelope[VERSION_KEY], str):
+            raise RequestError(INVALID_PARAMS, f"params._meta needs {VERSION_KEY} and {CAPABILITIES_KEY}.")
+        if asked not in supported:
+            versions = {"supported": supported, "requested": asked}
+            raise RequestError(UNSUPPORTED_VERSION, "Unsupported protocol version", versions)
+        if method not in MODERN_METHODS:
+            raise RequestError(METHOD_NOT_FOUND, "Method not found", method)
+        if method == "subscriptions/listen":
+            _require(params, notifications=dict)
+
+    def _check_legacy(self, method: str, params: dict[str, Any], envelope: dict[str, Any]) -> None:
+        if envelope:
+            raise RequestError(INVALID_REQUEST, "This connection does not take a version with each request.")
+        if method not in LEGACY_METHODS:
+            raise RequestError(METHOD_NOT_FOUND, "Method not found", method)
+        if method == "initialize":
+            _require(params, protocolVersion=str, capabilities=dict, clientInfo=dict)
+        elif method != "ping" and not self._is_initialized:
+            raise RequestError(INVALID_PARAMS, "Received request before initialization was complete", "")
 
 
 class Standby:
+    """Stands between the client and the real server, and answers for the server until that is installed and up."""
+
     def __init__(self, command: list[str]) -> None:
         self._command = command
-        self._recorded = json.loads(Path(__file__).with_name("handshake.json").read_bytes())
+        self._stand_in = RecordedServer()
         self._lock = threading.RLock()
         self._opening: list[dict[str, Any]] = []  # brings the server to where the client is, and asks for its tools
-        self._held: list[dict[str, Any]] = []
-        self._tools_changed: dict[str, Any] | None = None  # the notification's parameters, if the client listens
-        self._passing = False
+        self._held: list[dict[str, Any]] = []  # the client's messages that wait for the server
+        self._tool_listeners: list[object] = []  # the ids of the subscriptions that asked for changes to the tools
+        self._passing = False  # whether lines now go straight through
         self._start()
 
     def run(self) -> int:
         for line in sys.stdin.buffer:
             with self._lock:
-                if not (self._passing or self._take(line)):
-                    self._hand_over()
                 if self._passing:
                     _write(self._server.stdin, line)
+                else:
+                    self._take(line)
         with self._lock, suppress(OSError):
             self._hand_over()
             assert self._server.stdin
@@ -63,33 +140,39 @@ class Standby:
         self._relay.start()
         _send(self._server.stdin, *self._opening)
 
-    def _take(self, line: bytes) -> bool:
-        """Answer a message or hold it. False if only the real server can make sense of it."""
+    def _take(self, line: bytes) -> None:
+        """Answer a message, or hold it for the server."""
         try:
             message = json.loads(line)
-            method, params = message["method"], message.get("params") or {}
-            modern = params.get("_meta", {}).get(VERSION_KEY) in self._recorded["modernVersions"]
-        except (ValueError, LookupError, TypeError, AttributeError):
-            return not line.strip()
-        if "id" in message and not self._opening and method != "ping":
-            if not (method == "initialize" or modern):
-                return False
-            self._open(method, params)
+            method, params = str(message["method"]), {**(message.get("params") or {})}
+        except (ValueError, LookupError, TypeError):
+            return  # the real server gives no answer to such a line either
         if "id" not in message:
-            self._held.append(message)
-        elif method == "subscriptions/listen":
-            self._tools_changed = {"_meta": {SUBSCRIPTION_KEY: message["id"]}}
-            agreed = {"notifications": {"toolsListChanged": True}, **self._tools_changed}
-            _send(sys.stdout.buffer, {"method": "notifications/subscriptions/acknowledged", "params": agreed})
-        elif (result := self._answer(method, params, modern=modern)) is not None:
-            _send(sys.stdout.buffer, {"id": message["id"], "result": result})
-        else:
+            self._take_notification(message, params)
+            return
+        try:
+            result = self._stand_in.answer(method, params)
+        except RequestError as error:
+            _send(sys.stdout.buffer, {"id": message["id"], "error": error.reply})
+            return
+        if not self._opening and method != "ping":
+            self._open(method, params)
+        if method == "subscriptions/listen":
+            self._subscribe(message["id"], params["notifications"])
+        elif result is None:
             self._hold(message)
-        return True
+        else:
+            _send(sys.stdout.buffer, {"id": message["id"], "result": result})
+
+    def _take_notification(self, message: dict[str, Any], params: dict[str, Any]) -> None:
+        if message["method"] == "notifications/cancelled" and (cancelled := params.get("requestId")) is not None:
+            self._held = [held for held in self._held if held.get("id") != cancelled]
+            self._tool_listeners = [listener for listener in self._tool_listeners if listener != cancelled]
+        else:
+            self._held.append(message)
 
     def _open(self, method: str, params: dict[str, Any]) -> None:
         if method == "initialize":
-            self._tools_changed = {}
             self._opening = [
                 {"id": OUR_ID, "method": method, "params": params},
                 {"method": "notifications/initialized"},
@@ -99,21 +182,13 @@ class Standby:
             self._opening = [{"id": OUR_ID + " tools", "method": "tools/list", "params": {"_meta": params["_meta"]}}]
         _send(self._server.stdin, *self._opening)
 
-    def _answer(self, method: str, params: dict[str, Any], *, modern: bool) -> dict[str, Any] | None:
-        recorded = self._recorded
-        capabilities = {"prompts": {"listChanged": False}, "tools": {"listChanged": True}}
-        about = {"capabilities": capabilities, "instructions": recorded["instructions"]}
-        if method == "initialize":
-            asked, versions = params.get("protocolVersion"), recorded["versions"]
-            version = asked if asked in versions else versions[-1]
-            return {**about, "protocolVersion": version, "serverInfo": recorded["serverInfo"]}
-        result: dict[str, Any] | None = {
-            "ping": {},
-            "server/discover": {**about, "supportedVersions": recorded["modernVersions"]},
-            "tools/list": {"tools": recorded["tools"]},
-            "prompts/list": {"prompts": recorded["prompts"]},
-        }.get(str(method))
-        return {**result, **recorded["modernFields"]} if modern and result is not None else result
+    def _subscribe(self, subscription: object, asked: dict[str, Any]) -> None:
+        """The server is never told of the subscription: once it is up, it has no changes to announce."""
+        agreed = {kind: asked[kind] for kind in NOTIFICATION_KINDS if asked.get(kind)}
+        if "toolsListChanged" in agreed:
+            self._tool_listeners.append(subscription)
+        params = {"notifications": agreed, "_meta": {SUBSCRIPTION_KEY: subscription}}
+        _send(sys.stdout.buffer, {"method": "notifications/subscriptions/acknowledged", "params": params})
 
     def _hold(self, request: dict[str, Any]) -> None:
         self._held.append(request)
@@ -138,7 +213,8 @@ class Standby:
         self._held, self._passing = [], True
 
     def _pass_replies(self) -> None:
-        server, last_said = self._server, [b"history-mcp could not start; run its `doctor` in a terminal."]
+        server = self._server
+        last_said = [os.fsencode(f"history-mcp could not start; run `{self._command[0]} doctor` in a terminal.")]
         assert server.stdout
 
         def pass_log() -> None:
@@ -156,7 +232,7 @@ class Standby:
         with self._lock:
             if self._passing:
                 os._exit(status)
-            # A dead server is not restarted and explains nothing. So each call tries again, and hears the cause.
+            # A client does not restart a server that has died. So we stay: each call gets the cause, and tries again.
             self._failed = True
             for request in [message for message in self._held if "id" in message]:
                 self._refuse(request, last_said[0].decode(errors="replace").strip())
@@ -164,9 +240,16 @@ class Standby:
     def _server_is_up(self, tools: object) -> None:
         with self._lock:
             # Notes and model services, where they are turned on, bring more tools than were recorded.
-            if not self._passing and tools != self._recorded["tools"] and self._tools_changed is not None:
-                _send(sys.stdout.buffer, {"method": "notifications/tools/list_changed", "params": self._tools_changed})
+            if not self._passing and tools != self._stand_in.recorded["tools"]:
+                subscribed = [{"_meta": {SUBSCRIPTION_KEY: listener}} for listener in self._tool_listeners]
+                for params in subscribed if self._stand_in.is_modern else [{}]:
+                    _send(sys.stdout.buffer, {"method": "notifications/tools/list_changed", "params": params})
             self._hand_over()
+
+
+def _require(params: dict[str, Any], **types: type) -> None:
+    if not all(isinstance(params.get(name), kind) for name, kind in types.items()):
+        raise RequestError(INVALID_PARAMS, "Invalid request parameters", "")
 
 
 def _send(stream: IO[bytes] | None, *messages: dict[str, Any]) -> None:

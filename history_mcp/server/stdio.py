@@ -45,7 +45,7 @@ def serve_stdio(settings: Callable[[], Settings], turned_on: Collection[str]) ->
     try:
         offer = Application(settings()).offer(history, turned_on)
     except HistoryError as error:
-        # A dead server is not restarted and explains nothing. A live one tells each caller what to mend.
+        # A client neither restarts a server that has died nor says why. A live one tells each caller what to mend.
         logging.getLogger(__name__).error("Starting with the four history tools only. %s", error)
         offer = Offer(HISTORY_TOOLS, history)
     server = build_server(offer.tools, offer.reader, find_caller=CallerFinder(settings))
@@ -59,11 +59,19 @@ def serve_stdio(settings: Callable[[], Settings], turned_on: Collection[str]) ->
 
 async def _serve(server: "Server[Any]", history: Lazy[Any]) -> None:
     from anyio import wrap_file
+    from mcp.server import NotificationOptions
     from mcp.server.stdio import stdio_server
+    from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
+    from mcp.types import SubscriptionsListenRequestParams
 
+    # At a first start, standby.py may have to announce more tools. What it offered for that must hold here too.
+    listen = ListenHandler(InMemorySubscriptionBus())
+    server.add_request_handler("subscriptions/listen", SubscriptionsListenRequestParams, listen)
     stdin = _Stdin(at_end=threading.Timer(LAST_REPLIES_SECONDS, _leave, [history]).start)
     async with stdio_server(wrap_file(stdin)) as (requests, replies):
-        await server.run(requests, replies, server.create_initialization_options())
+        await server.run(
+            requests, replies, server.create_initialization_options(NotificationOptions(tools_changed=True))
+        )
 
 
 class _Stdin(io.StringIO):

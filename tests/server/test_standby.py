@@ -16,10 +16,39 @@ from mcp import Client, StdioServerParameters
 from history_mcp.server import standby
 from tests import needs
 from tests.server import handshake
+from tests.server.handshake import MODERN, OPENING
 from tests.support import REPOSITORY, wait_until
 
 SCRIPT = str(REPOSITORY / "run.sh")
-OPENING = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+NEWER = {"_meta": MODERN["_meta"] | {standby.VERSION_KEY: "2027-01-01"}}
+CONVERSATIONS = {
+    "a newer client falls back": [
+        ("server/discover", NEWER),
+        ("server/discover", MODERN),
+        ("initialize", OPENING),
+        ("tools/list", NEWER),
+        ("tools/call", NEWER | {"name": "list_projects"}),
+        ("tools/list", {}),
+        ("tools/list", {"_meta": {standby.VERSION_KEY: "2026-07-28"}}),
+        ("tools/list", {"_meta": MODERN["_meta"] | {standby.VERSION_KEY: 7}}),
+        "not JSON",
+        *((method, MODERN) for method in ("tools/list", "prompts/list", "ping", "resources/list", "no/such")),
+        ("subscriptions/listen", MODERN),
+        ("subscriptions/listen", MODERN | {"notifications": {}}),
+        ("subscriptions/listen", MODERN | {"notifications": {"promptsListChanged": True, "toolsListChanged": False}}),
+        ("subscriptions/listen", MODERN | {"notifications": {"toolsListChanged": True}}),
+    ],
+    "an older client": [
+        ("ping", {}),
+        ("server/discover", {}),
+        ("tools/list", {}),
+        ("initialize", {}),
+        ("initialize", OPENING | {"protocolVersion": "2019-01-01"}),
+        '{"jsonrpc": "2.0", "method": "notifications/initialized"}',
+        ("server/discover", MODERN),
+        *((method, {}) for method in ("tools/list", "prompts/list", "resources/list", "subscriptions/listen")),
+    ],
+}
 
 
 class Install:
@@ -72,7 +101,21 @@ def send(process, method, **params):
 
 
 def test_the_recorded_handshake_is_current():
-    assert json.loads(handshake.PATH.read_text()) == anyio.run(handshake.record), handshake.__doc__
+    assert json.loads(handshake.PATH.read_text()) == handshake.record(), handshake.__doc__
+
+
+@pytest.mark.parametrize("requests", CONVERSATIONS.values(), ids=CONVERSATIONS)
+def test_the_standby_answers_as_the_real_server_does(install, requests):
+    with subprocess.Popen(
+        [SCRIPT], env=install.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        early = handshake.exchange(process, requests)
+        assert not install.is_done()
+        process.terminate()
+    real = handshake.real_replies(requests)
+    for reply in (*early, *real):
+        reply.get("error", {}).pop("message", None)  # each has its own words
+    assert early == real
 
 
 @pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])

@@ -1,22 +1,20 @@
-"""This machine's history: a Reader that also keeps its store and index.
+"""This machine's history: a Reader that also keeps its store and index."""
 
-A server imports this before its handshake, so whatever needs the store or numpy is imported where it is used.
-"""
-
+import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 from history_mcp.core.errors import HistoryError
+from history_mcp.core.files import OwnFiles
 from history_mcp.core.results import Progress, Status
+from history_mcp.indexer.importing import Imported, import_export
+from history_mcp.library import backups, forgetting
+from history_mcp.library.backups import Restored
+from history_mcp.library.forgetting import Choice, Plan
+from history_mcp.library.pipeline import Pipeline
 from history_mcp.library.reader import Reader
-
-if TYPE_CHECKING:
-    from history_mcp.core.files import OwnFiles
-    from history_mcp.indexer.importing import Imported
-    from history_mcp.library.backups import Restored
-    from history_mcp.library.forgetting import Choice, Plan
-    from history_mcp.library.pipeline import Pipeline
+from history_mcp.library.status import gather_status, store_notices
 
 OnProgress = Callable[[Progress], None] | None
 
@@ -26,7 +24,7 @@ class Extension(Protocol):
 
     def amend_status(self, status: Status) -> Status: ...
 
-    def own_files(self) -> "Mapping[str, OwnFiles]": ...
+    def own_files(self) -> Mapping[str, OwnFiles]: ...
 
     def after_forgetting(self) -> str: ...
 
@@ -37,9 +35,9 @@ class Forgotten(NamedTuple):
 
 
 class LocalHistory(Reader):
-    """Its methods are those of the public History."""
+    """A Reader that also indexes. Its methods are those of the public History."""
 
-    def __init__(self, pipeline: "Pipeline", extensions: Sequence[Extension]) -> None:
+    def __init__(self, pipeline: Pipeline, extensions: Sequence[Extension]) -> None:
         self._pipeline, self._extensions = pipeline, extensions
         super().__init__(pipeline.store.storage, pipeline, pipeline, pipeline.settings, self._gather_notices)
 
@@ -69,8 +67,6 @@ class LocalHistory(Reader):
 
     def status(self) -> Status:
         """Counts, sizes, and what the indexer is doing or failing at."""
-        from history_mcp.library.status import gather_status
-
         status = gather_status(self._pipeline)
         for extension in self._extensions:
             status = extension.amend_status(status)
@@ -80,8 +76,6 @@ class LocalHistory(Reader):
         """Stop indexing and let go of the files."""
         self._pipeline.close()
         if scratch := self._pipeline.settings.scratch:
-            import shutil
-
             shutil.rmtree(scratch, ignore_errors=True)
 
     def __enter__(self) -> Self:
@@ -91,14 +85,12 @@ class LocalHistory(Reader):
         self.close()
 
     def _gather_notices(self) -> tuple[str, ...]:
-        from history_mcp.library.status import store_notices
-
         self._pipeline.indexer.note_use()
         return (*self._pipeline.notices(), *store_notices(self._pipeline.store, recent_only=True))
 
 
 class ManagedHistory(LocalHistory):
-    """With what our own commands do besides. None of this is public."""
+    """The history as our own commands use it, with importing, backups and forgetting. None of this is public."""
 
     def await_index(self, patience: float | None, on_progress: OnProgress = None) -> None:
         """Catch up before a command answers. Another process's work is waited for only `patience` seconds."""
@@ -111,10 +103,8 @@ class ManagedHistory(LocalHistory):
         """A number that grows with each change to a conversation, or with None to any conversation."""
         return self._pipeline.store.storage.revision(None if session_id is None else self.conversation(session_id).key)
 
-    def import_export(self, paths: Sequence[Path], on_progress: Callable[[Progress], None]) -> "Imported":
+    def import_export(self, paths: Sequence[Path], on_progress: Callable[[Progress], None]) -> Imported:
         """Store and index what is new in a claude.ai or ChatGPT export."""
-        from history_mcp.indexer.importing import import_export
-
         self._pipeline.settings.refuse_read_only()
         imported = import_export(self._pipeline.store, self._pipeline.settings, paths, on_progress)
         self.catch_up(timeout=None, on_progress=on_progress)
@@ -126,17 +116,13 @@ class ManagedHistory(LocalHistory):
 
     def backup(self, path: Path | None, on_progress: OnProgress = None) -> Path:
         """Copy the store and the features' own files to a new file, into an existing folder, or into `backups`."""
-        from history_mcp.library import backups
-
         if path is None:
             self._pipeline.settings.refuse_read_only()
         self.catch_up(timeout=None, on_progress=on_progress)
         return backups.write(self._pipeline.store, path, self._own_files())
 
-    def restore(self, path: Path, on_progress: OnProgress = None) -> "tuple[Restored, list[str]]":
+    def restore(self, path: Path, on_progress: OnProgress = None) -> tuple[Restored, list[str]]:
         """Put back what a backup has and this home lacks. Also gives the warnings of any forgetting."""
-        from history_mcp.library import backups
-
         self._pipeline.settings.refuse_read_only()
         self.catch_up(timeout=None, on_progress=on_progress)  # a transcript that is still there is the truth
         restored = backups.restore(self._pipeline.store, path, self._own_files())
@@ -144,16 +130,12 @@ class ManagedHistory(LocalHistory):
         self.refresh(on_progress=on_progress)
         return restored, warnings
 
-    def plan_forgetting(self, choice: "Choice", on_progress: OnProgress = None) -> "Plan":
-        from history_mcp.library import forgetting
-
+    def plan_forgetting(self, choice: Choice, on_progress: OnProgress = None) -> Plan:
         self._pipeline.settings.refuse_read_only()
         forgetting.prepare(self._pipeline, on_progress)
         return forgetting.plan(self._pipeline, choice)
 
     def forget(self, ids: Collection[str]) -> Forgotten:
-        from history_mcp.library import forgetting
-
         self._pipeline.settings.refuse_read_only()
         forgotten = Forgotten([], forgetting.forget(self._pipeline, ids))
         for extension in self._extensions:
@@ -165,17 +147,13 @@ class ManagedHistory(LocalHistory):
         return forgotten
 
     def forgotten(self) -> list[str]:
-        from history_mcp.library import forgetting
-
         return forgetting.forgotten(self._pipeline.store)
 
     def undo_forgetting(self, prefixes: Sequence[str], project: str | None) -> tuple[int, int]:
         """How many forgotten conversations were named, and how many of them came back."""
-        from history_mcp.library import forgetting
-
         self._pipeline.settings.refuse_read_only()
         ids = forgetting.find_forgotten(self._pipeline, prefixes, project)
         return len(ids), forgetting.undo(self._pipeline, ids) if ids else 0
 
-    def _own_files(self) -> "dict[str, OwnFiles]":
+    def _own_files(self) -> dict[str, OwnFiles]:
         return {place: files for each in self._extensions for place, files in each.own_files().items()}

@@ -26,7 +26,7 @@ W = TypeVar("W", bound=Watchable)
 
 
 class Lazy(Generic[W]):
-    """Call it for the thing itself, which is watching. If that fails to open, the next call tries again."""
+    """Calling it opens the history, starts it watching, and returns it. After a failure, the next call tries again."""
 
     def __init__(self, opener: Callable[[], W]) -> None:
         self._opener = opener

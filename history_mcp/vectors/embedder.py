@@ -1,4 +1,4 @@
-"""The seam between stored vectors and whatever computes them: a model on this machine or a hosted service."""
+"""The interface between stored vectors and whatever computes them: a model on this machine or a hosted service."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -44,11 +44,11 @@ class Embedder(Protocol):
         ...
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One row a text. Background work: gentle, and patient with failures."""
+        """One row a text. It runs in the background, at low priority, and retries after a failure."""
         ...
 
     def embed_query(self, query: str) -> NDArray[np.float32]:
-        """One vector. Someone is waiting: it answers or fails soon."""
+        """One vector. A search is waiting, so this answers or fails quickly."""
         ...
 
     def close(self) -> None:

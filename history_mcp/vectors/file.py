@@ -24,7 +24,7 @@ from history_mcp.vectors.embedder import MeaningError
 # Raise this when the packing or the splitting changes. It is part of the file's name.
 FORMAT_VERSION = 2
 SUFFIX = f"-v{FORMAT_VERSION}.sqlite3"
-RELEASED_SUFFIX = "-v1.sqlite3"
+FORMAT_1_SUFFIX = "-v1.sqlite3"
 _BUSY_SECONDS = 20
 _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS state (epoch INTEGER NOT NULL, dimensions INTEGER NOT NULL)",
@@ -38,7 +38,7 @@ _SETTINGS = (
     "page_size = 16384",
     "wal_autocheckpoint = 0",  # see checkpoint_if_due
 )
-_PASSING_FAULTS = {
+_TEMPORARY_FAULTS = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
     sqlite3.SQLITE_FULL,
@@ -54,8 +54,8 @@ class DamagedVectorsError(MeaningError):
     """The file could not be read, and has been deleted so that it is made again."""
 
 
-class State(NamedTuple):
-    """All zero while there are no vectors."""
+class FilePosition(NamedTuple):
+    """How far a vector file has come. All zero while there are no vectors."""
 
     epoch: int = 0
     dimensions: int = 0
@@ -95,9 +95,9 @@ class VectorFile:
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
-    def state(self) -> State:
+    def state(self) -> FilePosition:
         with self._opened() as db:
-            return _state(db) if db else State()
+            return _state(db) if db else FilePosition()
 
     def count(self) -> int:
         with self._opened() as db:
@@ -109,7 +109,7 @@ class VectorFile:
             rows = db.execute("SELECT digest FROM texts WHERE id > ? AND id <= ?", (after, through)) if db else ()
             return np.fromiter((row[0] for row in rows), np.int64)
 
-    def read(self, after: int, state: State, limit: int) -> list[tuple[int, int, bytes]]:
+    def read(self, after: int, state: FilePosition, limit: int) -> list[tuple[int, int, bytes]]:
         """(id, text hash, packed chunks) of the first texts after an id, as far as the file had come in `state`."""
         return self._select("id > ? AND id <= ? ORDER BY id LIMIT ?", (after, state.last_id, limit), state)
 
@@ -139,7 +139,7 @@ class VectorFile:
             db.commit()
         checkpoint_if_due(self.path)
 
-    def check_dimensions(self, state: State, dimensions: int) -> None:
+    def check_dimensions(self, state: FilePosition, dimensions: int) -> None:
         if dimensions != state.dimensions:
             raise MeaningError(
                 f"The model now gives {dimensions} numbers a text, not {state.dimensions}, so it is another model; "
@@ -169,7 +169,9 @@ class VectorFile:
                 self._db.close()
             self._db = None
 
-    def _select(self, condition: str, values: tuple[int | str, ...], state: State) -> list[tuple[int, int, bytes]]:
+    def _select(
+        self, condition: str, values: tuple[int | str, ...], state: FilePosition
+    ) -> list[tuple[int, int, bytes]]:
         with self._opened() as db:
             if db is None or not state.epoch:
                 return []
@@ -186,10 +188,10 @@ class VectorFile:
                 try:
                     yield self._connection(create=create)
                 except sqlite3.DatabaseError as error:
-                    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING_FAULTS:
+                    if getattr(error, "sqlite_errorcode", 0) & 0xFF in _TEMPORARY_FAULTS:
                         raise
                     self.close()
-                    delete(self.path)
+                    delete(self.path)  # on Windows, the last process to notice the damage succeeds
                     raise DamagedVectorsError("The vectors were damaged and will be made again.") from error
                 finally:
                     if self._db is not None:
@@ -224,7 +226,7 @@ def upgrade(older: Path) -> None:
 
     That format kept at most 3, 8 or 16 chunks of a text, by its role, so rows of those sizes are left to be made anew.
     """
-    newer = VectorFile(older.with_name(older.name.removesuffix(RELEASED_SUFFIX) + SUFFIX))
+    newer = VectorFile(older.with_name(older.name.removesuffix(FORMAT_1_SUFFIX) + SUFFIX))
     with suppress(sqlite3.DatabaseError), closing(newer), closing(sqlite3.connect(older, _BUSY_SECONDS)) as db:
         for (dimensions,) in db.execute("SELECT dimensions FROM state WHERE dimensions BETWEEN 1 AND 1e5").fetchall():
             whole = "SELECT digest, stretches FROM texts WHERE length(stretches) / ? NOT IN (3, 8, 16) ORDER BY id"
@@ -243,14 +245,14 @@ def _use_wal(db: sqlite3.Connection) -> None:
             raise
 
 
-def _state(db: sqlite3.Connection) -> State:
+def _state(db: sqlite3.Connection) -> FilePosition:
     version = db.execute("PRAGMA user_version").fetchone()[0]
     if version == 0:
-        return State()
+        return FilePosition()
     row = db.execute("SELECT epoch, dimensions, (SELECT coalesce(max(id), 0) FROM texts) FROM state").fetchone()
     if version != FORMAT_VERSION or (row and not (type(row[1]) is int and 0 <= row[1] < 2**20)):
         raise sqlite3.DatabaseError("not a vector file")
-    return State(*row or ())
+    return FilePosition(*row or ())
 
 
 def _new_epoch() -> int:

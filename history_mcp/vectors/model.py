@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from history_mcp.core.errors import SettingsError
 from history_mcp.core.extras import is_installed, require, under_run_sh
 from history_mcp.core.settings import Settings, make_private_folder
+from history_mcp.core.shell import our_command
 from history_mcp.vectors.embedder import Embedder, MeaningError, Service
 from history_mcp.vectors.local import POOLING, PROMPTS, TOKENIZER, WEIGHTS, LocalModel, find_weights
 
@@ -46,7 +47,7 @@ def open_embedder(settings: Settings, service: Service | None = None) -> Embedde
             return None
         if not is_installed(_EXTRA) and not under_run_sh():
             raise MeaningError(f"The model's packages are missing; {_INSTALL}.")
-        raise MeaningError("The model is not downloaded yet; a running server or `history-mcp index` fetches it.")
+        raise MeaningError(f"The model is not downloaded yet; a running server or `{our_command('index')}` fetches it.")
     with _models_lock:
         if (model := _models.get(folder)) is None:
             model = _models[folder] = LocalModel(Path(settings.model).name, folder, weights)
@@ -57,11 +58,10 @@ def describe_off(settings: Settings) -> str:
     """Why `open_embedder` gave None, and the next step."""
     if settings.semantic == "off":
         return "off (semantic = off); set HISTORY_MCP_SEMANTIC=on to search by meaning too"
-    program = "./run.sh" if under_run_sh() else "history-mcp"
-    step = f"run `{program} setup` or set HISTORY_MCP_SEMANTIC=on"
+    step = f"run `{our_command('setup')}` or set HISTORY_MCP_SEMANTIC=on"
     download = describe_download(settings)
     if may_fetch_unasked(settings):
-        return f"off until a running server or `{program} index` has installed {download}"
+        return f"off until a running server or `{our_command('index')}` has installed {download}"
     if is_installed(_EXTRA) or under_run_sh():
         return f"off; to add it, {step}, which downloads {download}"
     return f"off; to add it, {_INSTALL}" + (f", then {step}" if find_weights(settings.model_folder) is None else "")

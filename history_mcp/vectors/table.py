@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from history_mcp.core.index import ROLE_CODES, MessageTable, Similarities
 from history_mcp.vectors.chunks import EMBEDDED_ROLES
-from history_mcp.vectors.file import State, VectorFile, chunk_type
+from history_mcp.vectors.file import FilePosition, VectorFile, chunk_type
 
 _TEXTS_A_READ = 2048
 # numpy multiplies only floats quickly. A block this size is widened and used while it is in the processor's cache.
@@ -13,34 +13,34 @@ _BLOCK_NUMBERS = 128 * 1024
 _MISSING, _NOT_PROSE = -1, -2
 
 
-def prose_rows(passages: MessageTable) -> NDArray[np.intp]:
+def prose_rows(table: MessageTable) -> NDArray[np.intp]:
     is_prose = np.zeros(256, np.bool_)
     is_prose[[ROLE_CODES[role] for role in EMBEDDED_ROLES]] = True
-    return np.flatnonzero(is_prose[passages.role])
+    return np.flatnonzero(is_prose[table.role])
 
 
 def no_similarities(notice: str) -> Similarities:
     return Similarities(np.empty(0, np.intp), np.empty(0, np.float32), np.empty(0, np.int32), notice)
 
 
-class Table:
-    """Not safe to share between threads."""
+class VectorTable:
+    """All of a vector file, in arrays. Not safe to share between threads."""
 
     def __init__(self, file: VectorFile) -> None:
         self.file = file
-        self._clear(State())
+        self._clear(FilePosition())
 
-    def _clear(self, state: State) -> None:
+    def _clear(self, state: FilePosition) -> None:
         self.state = state._replace(last_id=0)
-        # A row a text.
+        # One row for each text.
         self._text_hashes = np.empty(0, np.int64)
         self._counts = np.empty(0, np.intp)
-        # A row a chunk, in the order of their texts.
+        # One row for each chunk, in the order of their texts.
         self._offsets = np.empty(0, np.int32)
         self._scales = np.empty(0, np.float32)
         self._vectors = np.empty((0, state.dimensions), np.int8)
-        # For each row of `_passages`, its text's row here.
-        self._passages: MessageTable | None = None
+        # For each message in `_table`, the row of its text.
+        self._table: MessageTable | None = None
         self._texts = np.empty(0, np.int32)
 
     def refresh(self) -> None:
@@ -57,16 +57,16 @@ class Table:
             _extend(self._offsets, chunks["offset"])
             _extend(self._scales, np.nan_to_num(chunks["scale"]).clip(0, 1))
             _extend(self._vectors, chunks["vector"])
-            self.state, self._passages = state._replace(last_id=ids[-1]), None
+            self.state, self._table = state._replace(last_id=ids[-1]), None
 
-    def coverage(self, passages: MessageTable, allowed: NDArray[np.bool_]) -> tuple[int, int]:
-        """How many of the allowed passages have been embedded, and how many should be."""
-        texts = self._texts_of(passages)
+    def coverage(self, table: MessageTable, allowed: NDArray[np.bool_]) -> tuple[int, int]:
+        """How many of the allowed messages have been embedded, and how many should be."""
+        texts = self._texts_of(table)
         return int(np.count_nonzero(allowed & (texts >= 0))), int(np.count_nonzero(allowed & (texts != _NOT_PROSE)))
 
-    def score(self, query: NDArray[np.float32], passages: MessageTable, allowed: NDArray[np.bool_]) -> Similarities:
-        """Only allowed passages are scored, and each distinct text once."""
-        texts = self._texts_of(passages)
+    def score(self, query: NDArray[np.float32], table: MessageTable, allowed: NDArray[np.bool_]) -> Similarities:
+        """Only allowed messages are scored, and each distinct text once."""
+        texts = self._texts_of(table)
         rows = np.flatnonzero(allowed & (texts >= 0))
         rows = rows[self._counts[texts[rows]] > 0]
         wanted = np.zeros(len(self._counts), np.bool_)
@@ -89,21 +89,21 @@ class Table:
             np.dot(block.astype(np.float32), query, out=cosines[start : start + step])
         return cosines * self._scales[chunks]
 
-    def _texts_of(self, passages: MessageTable) -> NDArray[np.int32]:
-        if passages is not self._passages:
-            rows = prose_rows(passages)
-            texts = np.full(len(passages.role), _NOT_PROSE, np.int32)
+    def _texts_of(self, table: MessageTable) -> NDArray[np.int32]:
+        if table is not self._table:
+            rows = prose_rows(table)
+            texts = np.full(len(table.role), _NOT_PROSE, np.int32)
             texts[rows] = _MISSING
             if len(self._text_hashes):
-                order, wanted = np.argsort(self._text_hashes), passages.text_hash[rows]
+                order, wanted = np.argsort(self._text_hashes), table.text_hash[rows]
                 nearest = order[np.searchsorted(self._text_hashes[order], wanted).clip(max=len(order) - 1)]
                 texts[rows] = np.where(self._text_hashes[nearest] == wanted, nearest, _MISSING)
-            self._passages, self._texts = passages, texts
+            self._table, self._texts = table, texts
         return self._texts
 
 
 def _extend(array: NDArray[np.generic], more: NDArray[np.generic]) -> None:
-    """In place, so that growing never needs the memory twice. The table lends out no views that this could break."""
+    """In place, so that growing never needs the memory twice. That is safe as long as no view of it is kept."""
     size = len(array)
     array.resize((size + len(more), *array.shape[1:]), refcheck=False)
     array[size:] = more

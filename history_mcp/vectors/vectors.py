@@ -17,11 +17,12 @@ from history_mcp.core.index import MessageTable, Similarities, Snapshot
 from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Progress
 from history_mcp.core.settings import Settings
+from history_mcp.core.shell import our_command
 from history_mcp.store import Store
 from history_mcp.vectors.chunks import EMBEDDED_ROLES
 from history_mcp.vectors.embedder import Embedder, MeaningError, Service, in_background
 from history_mcp.vectors.file import (
-    RELEASED_SUFFIX,
+    FORMAT_1_SUFFIX,
     SUFFIX,
     DamagedVectorsError,
     VectorFile,
@@ -30,8 +31,8 @@ from history_mcp.vectors.file import (
     upgrade,
 )
 from history_mcp.vectors.model import describe_download, describe_off, fetch_model, may_fetch_unasked, open_embedder
-from history_mcp.vectors.table import Table, no_similarities
-from history_mcp.vectors.writer import Writer
+from history_mcp.vectors.table import VectorTable, no_similarities
+from history_mcp.vectors.writer import VectorWriter
 
 _STEP_SECONDS = 0.25
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2.0, 600.0
@@ -39,12 +40,12 @@ _CLOSE_SECONDS = 2.0
 _MESSAGES_A_READ = 500
 
 
-class _Parts(NamedTuple):
+class _OpenModel(NamedTuple):
     """Searching and filling have a connection each, so that neither waits for the other."""
 
     embedder: Embedder
-    table: Table
-    writer: Writer
+    table: VectorTable
+    writer: VectorWriter
 
 
 class _Failure(NamedTuple):
@@ -59,7 +60,7 @@ class Vectors:
     def __init__(self, settings: Settings, store: Store, service: Service | None = None) -> None:
         self._settings, self._store, self._service = settings, store, service
         self._folder = _folder_of(settings, store.path)
-        self._opened: _Parts | None = None
+        self._opened: _OpenModel | None = None
         self._lock = threading.RLock()
         self._job: Future[Any] | None = None
         self._failure: _Failure | None = None
@@ -67,8 +68,8 @@ class Vectors:
 
     def similar(self, query: str, snapshot: Snapshot, allowed: NDArray[np.bool_]) -> Similarities | None:
         try:
-            parts = self._parts()
-            return None if parts is None else self._similar(parts, query, snapshot.passages, allowed)
+            model = self._open_model()
+            return None if model is None else self._similar(model, query, snapshot.passages, allowed)
         except MeaningError as error:
             return no_similarities(f"Searched by keywords only. {error}")
 
@@ -92,40 +93,40 @@ class Vectors:
 
     def purge(self) -> None:
         """Remove every byte of the vectors of texts that the store no longer holds, whichever model made them."""
-        for path in list(self._folder.glob(f"*{RELEASED_SUFFIX}")):
+        for path in list(self._folder.glob(f"*{FORMAT_1_SUFFIX}")):
             upgrade(path)
         for path in self._folder.glob("*.sqlite3"):
             if path.name.endswith(SUFFIX):
                 with closing(VectorFile(path)) as file, suppress(DamagedVectorsError):
                     file.keep_only(self._stored_text_hashes)
             else:
-                delete(path)  # of another version, so it cannot be sifted
+                delete(path)  # of another version, whose rows we cannot read
 
     def describe(self) -> str:
         """One line for `status`."""
         try:
-            parts = self._parts()
-            if parts is None:
+            model = self._open_model()
+            if model is None:
                 return f"off. {self._failure.message}" if self._failure else describe_off(self._settings)
-            count = parts.table.file.count()
-            line = f"on: {parts.embedder.description}; {count:,} text{'' if count == 1 else 's'} embedded"
+            count = model.table.file.count()
+            line = f"on: {model.embedder.description}; {count:,} text{'' if count == 1 else 's'} embedded"
         except MeaningError as error:
             return f"not working. {self._failure.message if self._failure else error}"
         return f"{line}; paused. {self._failure.message}" if self._failure else line
 
     def model_name(self) -> str | None:
         """Names the space that this store's vectors are in. None when off. Raises MeaningError."""
-        parts = self._parts()
-        return parts.embedder.name if parts else None
+        model = self._open_model()
+        return model.embedder.name if model else None
 
     def stored(self, text_hashes: Collection[int]) -> dict[int, NDArray[np.void]]:
         """The chunks (`file.chunk_type`) of those texts that have been embedded. Raises MeaningError."""
-        parts = self._parts()
-        return parts.table.file.get(text_hashes) if parts else {}
+        model = self._open_model()
+        return model.table.file.get(text_hashes) if model else {}
 
     def close(self) -> None:
-        if parts := self._opened:
-            parts.embedder.close()
+        if model := self._opened:
+            model.embedder.close()
         if self._job:
             wait([self._job], _CLOSE_SECONDS)
         with self._lock:
@@ -134,60 +135,64 @@ class Vectors:
                 self._opened.writer.file.close()
             self._opened = self._last_query = self._job = None
 
-    def _parts(self) -> _Parts | None:
-        """Asks again while there is no model, since `setup` may fetch it beside a running server."""
+    def _open_model(self) -> _OpenModel | None:
+        """While there is no model, each call looks for one, since `setup` may fetch it beside a running server."""
         with self._lock:
             if self._opened is None and (embedder := open_embedder(self._settings, self._service)):
                 path = self._folder / file_name(embedder.name)
-                self._opened = _Parts(
-                    embedder, Table(VectorFile(path)), Writer(VectorFile(path), self._store, embedder)
+                self._opened = _OpenModel(
+                    embedder, VectorTable(VectorFile(path)), VectorWriter(VectorFile(path), self._store, embedder)
                 )
             return self._opened
 
-    def _similar(self, parts: _Parts, query: str, passages: MessageTable, allowed: NDArray[np.bool_]) -> Similarities:
+    def _similar(
+        self, model: _OpenModel, query: str, messages: MessageTable, allowed: NDArray[np.bool_]
+    ) -> Similarities:
         with self._lock:
-            parts.table.refresh()
-            embedded, total = parts.table.coverage(passages, allowed)
+            model.table.refresh()
+            embedded, total = model.table.coverage(messages, allowed)
         notice = self._partial_notice(embedded, total)
         if not embedded or not query.strip():
             return no_similarities(notice)
-        vector = self._query_vector(parts.embedder, query)
+        vector = self._query_vector(model.embedder, query)
         with self._lock:
-            if not parts.table.state.dimensions:
+            if not model.table.state.dimensions:
                 return no_similarities(notice)
-            parts.table.file.check_dimensions(parts.table.state, len(vector))
-            return parts.table.score(vector, passages, allowed)._replace(notice=notice)
+            model.table.file.check_dimensions(model.table.state, len(vector))
+            return model.table.score(vector, messages, allowed)._replace(notice=notice)
 
     def _partial_notice(self, embedded: int, total: int) -> str:
         # The last few messages of a live conversation are nearly always still to do; that is no news.
         if 100 * embedded >= 99 * total:
             return ""
-        step = self._failure.message if self._failure else "A running server or `history-mcp index` adds the rest."
+        step = (
+            self._failure.message if self._failure else f"A running server or `{our_command('index')}` adds the rest."
+        )
         return f"Search by meaning covers {100 * embedded // total}% of the messages so far. {step}"
 
     def _query_vector(self, embedder: Embedder, query: str) -> NDArray[np.float32]:
-        """The next page, or the same words with other filters, asks again."""
+        """The last vector is kept, since a next page or another filter brings the same query."""
         last = self._last_query
         if last is None or last[0] != query:
             vector = embedder.embed_query(query)
             last = self._last_query = (query, vector / (np.linalg.norm(vector) or np.float32(1)))
         return last[1]
 
-    def _fill(self, passages: MessageTable) -> Iterator[Progress]:
-        waiting = Progress("embedding", 0, len(passages.role))
+    def _fill(self, messages: MessageTable) -> Iterator[Progress]:
+        waiting = Progress("embedding", 0, len(messages.role))
         yield from self._finish_job(waiting)
         if not self._service and may_fetch_unasked(self._settings) and describe_download(self._settings):
             self._job = in_background(partial(fetch_model, self._settings))
             yield from self._finish_job(waiting)
-        if (parts := self._parts()) is None:
+        if (model := self._open_model()) is None:
             return
-        if any(self._folder.glob(f"*{RELEASED_SUFFIX}")):
+        if any(self._folder.glob(f"*{FORMAT_1_SUFFIX}")):
             self._job = in_background(self.purge)
             yield from self._finish_job(waiting)
-        rows, total = parts.writer.missing(passages)
+        rows, total = model.writer.missing(messages)
         while len(rows):
-            parts.embedder.load()
-            job = self._job = in_background(partial(parts.writer.embed_first, passages, rows))
+            model.embedder.load()
+            job = self._job = in_background(partial(model.writer.embed_first, messages, rows))
             yield from self._finish_job(Progress("embedding", total - len(rows), total))
             rows, self._failure = rows[job.result() :], None
             yield Progress("embedding", total - len(rows), total)
@@ -206,7 +211,7 @@ class Vectors:
         text_hashes: list[int] = []
         after, through = 0, feed.head().message
         while sizes := feed.sizes(after, through, EMBEDDED_ROLES, _MESSAGES_A_READ):
-            text_hashes += [passage.text_hash for passage in feed.messages([message for message, _ in sizes])]
+            text_hashes += [stored.text_hash for stored in feed.messages([message for message, _ in sizes])]
             after = sizes[-1][0]
         return np.array(text_hashes, np.int64)
 

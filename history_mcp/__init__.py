@@ -14,13 +14,24 @@ if TYPE_CHECKING:
     from history_mcp.core.model import Commit, Conversation, Message, PullRequest, Role, Thread, Tokens
     from history_mcp.core.pages import Handoff, Page, Quote
     from history_mcp.core.results import Digest, Listed, Progress, Project, Recent, Stats, StatsRow, Status
+    from history_mcp.search.files.results import (
+        Author,
+        BlamedLine,
+        FileVersion,
+        Reason,
+        RecoveredFile,
+        SeveralFilesError,
+    )
     from history_mcp.search.results import Excerpt, Hit, SearchResult
 
 __all__ = [
+    "Author",
+    "BlamedLine",
     "Commit",
     "Conversation",
     "Digest",
     "Excerpt",
+    "FileVersion",
     "Handoff",
     "History",
     "HistoryError",
@@ -34,10 +45,13 @@ __all__ = [
     "Project",
     "PullRequest",
     "Quote",
+    "Reason",
     "Recent",
+    "RecoveredFile",
     "Role",
     "SearchResult",
     "SettingsError",
+    "SeveralFilesError",
     "Stats",
     "StatsRow",
     "Status",
@@ -46,7 +60,7 @@ __all__ = [
     "Tokens",
 ]
 
-_MODULES = ("core.errors", "core.model", "core.results", "core.pages", "search.results", "app")
+_MODULES = ("core.errors", "core.model", "core.results", "core.pages", "search.results", "search.files.results", "app")
 
 if not TYPE_CHECKING:
 

@@ -18,7 +18,7 @@ from history_mcp.core.settings import APP_NAME
 from history_mcp.core.shell import our_command
 
 SECTIONS = {
-    "Find and read": ("search", "show", "recent", "projects", "stats", "resume", "export", "web"),
+    "Find and read": ("search", "show", "recent", "projects", "stats", "recover", "blame", "resume", "export", "web"),
     "Run": ("setup", "serve", "index", "import", "watch", "service", "completion"),
     "Look after": ("status", "doctor", "forget", "backup", "restore"),
     "Opt in": ("token",),  # and the features' commands

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from history_mcp.cli import options
+from history_mcp.cli import options, recover
 from history_mcp.cli.context import caught_up_history
 from history_mcp.core.errors import NOT_FOUND
 from history_mcp.core.model import PROMPTS, TOOL_TEXT, Message, Role, Thread
@@ -17,6 +17,7 @@ from history_mcp.library.reader import select_from
 from history_mcp.library.requests import ReadRequest
 from history_mcp.views import transcript
 from history_mcp.views.console import emit, emit_json, in_terminal, remark
+from history_mcp.views.files import place
 from history_mcp.views.fitting import indented
 from history_mcp.views.records import Record, handoff_record, message_record, transcript_record
 from history_mcp.views.transcript import Item
@@ -34,6 +35,7 @@ class _Shown(NamedTuple):
 @click.option("-q", "--query", metavar="WORDS", help="Only the messages that match.")
 @click.option("--outline", is_flag=True, help="Your prompts, each with the reply that closed its turn.")
 @click.option("--handoff", is_flag=True, help="What is needed to carry on: instructions, plan, todos, failures.")
+@click.option("--file", metavar="PATH", help="That file as the conversation left it, or at --around.")
 @click.option("--tools", "--include-tools", "tools", is_flag=True, help="Tool calls and their output in full.")
 @click.option("--agent", metavar="ID", default="", help="Read a subagent's thread.")
 @click.option("--no-pager", is_flag=True, help="Print straight to the terminal.")
@@ -42,6 +44,12 @@ def command(session_id: str, tools: bool, no_pager: bool, as_json: bool, **argum
     """Read a conversation, by its id or the start of that."""
     request = ReadRequest(session_id, include_tools=tools or None, **arguments)
     history = caught_up_history()
+    if request.is_for_file:
+        at = history.conversation(session_id).id
+        if request.around not in (None, -1):
+            at = place(at, request.agent or "", request.around or 0)
+        click.get_current_context().invoke(recover.command, path=request.file, at=at, as_json=as_json)
+        return
     if request.handoff:
         if as_json:
             emit_json(handoff_record(history.handoff(session_id), history.files_edited))

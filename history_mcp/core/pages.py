@@ -9,6 +9,7 @@ from history_mcp.core.model import Conversation, Message, Thread
 
 PAGE_CHARS = 24_000
 MIN_PAGE_CHARS = 500
+FILE_CURSOR_PREFIX = "file-"  # of a cursor in a recovered file
 
 
 @dataclass(frozen=True)

@@ -22,12 +22,12 @@ from history_mcp.search.files.results import BlamedLine, FileVersion, RecoveredF
 from history_mcp.search.files.versions import Files, typed_path
 from history_mcp.search.ids import SHORT_ID_CHARS
 from history_mcp.store.storage import Storage
-from history_mcp.views.pages.file import CURSOR_PREFIX, FileCursor, render_file
+from history_mcp.views.pages.file import FileCursor, render_file
 
 if TYPE_CHECKING:
     from history_mcp.core.index import Index
 
-_PLACE = re.compile(r"(.+?) *# *(\d{1,9})", re.DOTALL)
+_PLACE = re.compile(r"(.+?)(?:/([\w-]+))? *# *(\d{1,9})", re.DOTALL)
 
 
 def list_versions(storage: Storage, path: str) -> list[FileVersion]:
@@ -62,7 +62,8 @@ def recover(
         return Recovery(files, path).latest()
     if place := _PLACE.fullmatch(at := at.strip()):
         conversation = find_conversation(place[1])
-        return Recovery(files, path, conversation).after(message_at(storage, conversation, "", int(place[2])))
+        agent = find_thread(storage.threads(conversation.key), place[2]).agent if place[2] else ""
+        return Recovery(files, path, conversation).after(message_at(storage, conversation, agent, int(place[3])))
     # "30d" may begin an id too, so only a longer text is first tried as one.
     if len(at) >= SHORT_ID_CHARS or not (until := _as_time(at)):
         try:
@@ -73,10 +74,6 @@ def recover(
         else:
             return Recovery(files, path, conversation).as_left()
     return Recovery(files, path).latest(until)
-
-
-def is_file_request(request: ReadRequest) -> bool:
-    return bool((request.file or "").strip()) or (request.cursor or "").strip().startswith(CURSOR_PREFIX)
 
 
 def file_page(storage: Storage, conversation: Conversation, request: ReadRequest, notices: tuple[str, ...]) -> Page:

@@ -24,6 +24,7 @@ from history_mcp.views.pages.handoff import render_handoff
 
 if TYPE_CHECKING:
     from history_mcp.core.index import Index, Meaning
+    from history_mcp.search.files.results import BlamedLine, FileVersion, RecoveredFile
     from history_mcp.search.results import SearchResult
     from history_mcp.search.searcher import Searcher
     from history_mcp.store.storage import Storage
@@ -64,6 +65,10 @@ class Reader:
     @takes_fields_of(ReadRequest)
     def read(self, request: ReadRequest) -> Page:
         """One page of a conversation. The arguments are those of `get_conversation`, in snake_case."""
+        if request.is_for_file:
+            from history_mcp.library.files import file_page  # late, or every search would pay for it
+
+            return file_page(self._storage, self.conversation(request.session_id), request, self.notices())
         if request.handoff:
             opened = select_from(self, request.session_id, "").opened
             return render_handoff(self.handoff(opened.conversation.id), opened, page_size(request.max_chars))
@@ -125,6 +130,36 @@ class Reader:
     def files_edited(self, session_id: str) -> list[str]:
         """The files that a conversation or its subagents changed, the most often edited first."""
         return list(most_edited(each.path for each in self._storage.edits(self.conversation(session_id).key)))
+
+    def file_versions(self, path: str) -> "list[FileVersion]":
+        """A file's versions, oldest first, with those of its copies in the repository's worktrees.
+
+        `path` is the file's path or its last parts. One that fits several files raises `SeveralFilesError`.
+        """
+        from history_mcp.library.files import list_versions
+
+        return list_versions(self._storage, path)
+
+    def recover(
+        self, path: str, *, at: str | None = None, before: str | None = None, version: int | None = None
+    ) -> "RecoveredFile":
+        """A file's latest known content, or another version. Its `text` is None if that cannot be known.
+
+        Args:
+            path: As for `file_versions`.
+            at: After a conversation's last change (`ID`), after a message (`ID#N`, `ID/SUBAGENT#N`), or at a time.
+            before: Before this conversation's first change.
+            version: A `FileVersion.version`, to go with that one's `path`.
+        """
+        from history_mcp.library.files import recover
+
+        return recover(self._storage, self.conversation, path, at=at, before=before, version=version)
+
+    def blame(self, path: str, text: str) -> "list[BlamedLine]":
+        """Who wrote each line of a text of the file at `path`. The file itself is not read, and need not exist."""
+        from history_mcp.library.files import blame_text
+
+        return blame_text(self._storage, self._index, path, text)
 
     def notices(self) -> tuple[str, ...]:
         """What a user should know before trusting an answer, such as that the index is still being built."""

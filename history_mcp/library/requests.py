@@ -8,6 +8,7 @@ from typing import Annotated, get_args
 
 from history_mcp.core.arguments import About, arguments_of, check_flags, check_numbers, check_texts
 from history_mcp.core.errors import InputError
+from history_mcp.core.pages import FILE_CURSOR_PREFIX
 from history_mcp.core.results import StatsGrouping
 from history_mcp.core.text import quoted
 from history_mcp.search.request import BranchFilter, ProjectFilter, SinceFilter, SourceFilter, UntilFilter
@@ -23,6 +24,7 @@ class ReadRequest:
     query: Annotated[str | None, About("Only the messages that match. With around: which part of a long one.")] = None
     outline: Annotated[bool, About("Each prompt, with the start of its closing reply.")] = False
     handoff: Annotated[bool, About("What is needed to carry on: instructions, plan, todos, files, failures.")] = False
+    file: Annotated[str | None, About("A path: that file as this conversation left it, or at around.")] = None
     # With None, a query shows tool text when that matches better than any prose does.
     include_tools: Annotated[bool | None, About("Tool calls and output in full, not one line a call.")] = None
     agent: Annotated[str | None, About("A subagent's id: read its thread.")] = None
@@ -30,7 +32,7 @@ class ReadRequest:
     max_chars: Annotated[int | None, About("A smaller page, down to 500.")] = None
 
     def __post_init__(self) -> None:
-        check_texts(query=self.query, agent=self.agent, cursor=self.cursor)
+        check_texts(query=self.query, agent=self.agent, cursor=self.cursor, file=self.file)
         check_flags(outline=self.outline, handoff=self.handoff, include_tools=self.include_tools)
         check_numbers(-1, around=0 if self.around is None else self.around)
         check_numbers(0, max_chars=0 if self.max_chars is None else self.max_chars)
@@ -38,6 +40,12 @@ class ReadRequest:
             raise InputError("outline cannot be combined with query or around; ask for one at a time.")
         if self.handoff and (self.outline or self.words or self.around or self.agent or self.cursor):
             raise InputError("handoff cannot be combined with outline, query, around, agent or cursor; give it alone.")
+        if self.is_for_file and (self.outline or self.words or self.handoff):
+            raise InputError("file cannot be combined with outline, query or handoff; ask for one at a time.")
+
+    @property
+    def is_for_file(self) -> bool:
+        return bool((self.file or "").strip()) or (self.cursor or "").strip().startswith(FILE_CURSOR_PREFIX)
 
     @property
     def words(self) -> str:

@@ -18,7 +18,8 @@ _DEEDS = {"edit": "edited", "write": "written", "delete": "deleted", "command": 
 
 
 def place(short_id: str, agent: str, number: int) -> str:
-    return f"{short_id}#{number}" + (f" in subagent {one_line(agent, 40)}" if agent else "")
+    """A message as `recover --at` takes it."""
+    return f"{short_id}{'/' * bool(agent)}{one_line(agent, 40)}#{number}"
 
 
 def quality(version: FileVersion) -> str:
@@ -173,7 +174,7 @@ def _place(version: FileVersion) -> str:
 
 
 def _edit(author: Author) -> str:
-    return f"{author.short_id}{'/' + author.message.agent[:8] if author.message.agent else ''}#{author.message.number}"
+    return place(author.short_id, author.message.agent, author.message.number)
 
 
 def _listed(versions: Sequence[FileVersion]) -> str:

@@ -8,13 +8,12 @@ import orjson
 
 from history_mcp.core.errors import InputError
 from history_mcp.core.model import Conversation
-from history_mcp.core.pages import Page
+from history_mcp.core.pages import FILE_CURSOR_PREFIX, Page
 from history_mcp.core.text import clean, counted, one_line
 from history_mcp.search.files.results import FileVersion, RecoveredFile
 from history_mcp.views.files import about
 from history_mcp.views.pages.cursor import START_AGAIN
 
-CURSOR_PREFIX = "file-"
 _LAST_LINE_CHARS = 90  # without its cursor
 
 
@@ -29,13 +28,13 @@ class FileCursor(NamedTuple):
     checksum: int = 0  # of the text, which changes if the conversation edits the file again
 
     def encode(self) -> str:
-        return CURSOR_PREFIX + urlsafe_b64encode(orjson.dumps(tuple(self))).decode().rstrip("=")
+        return FILE_CURSOR_PREFIX + urlsafe_b64encode(orjson.dumps(tuple(self))).decode().rstrip("=")
 
     @classmethod
     def decode(cls, token: str) -> Self:
         """Raises InputError."""
         try:
-            cursor = cls(*orjson.loads(urlsafe_b64decode(token.removeprefix(CURSOR_PREFIX) + "==")))
+            cursor = cls(*orjson.loads(urlsafe_b64decode(token.removeprefix(FILE_CURSOR_PREFIX) + "==")))
         except (ValueError, TypeError):
             cursor = None
         if cursor is None or not all(map(isinstance, cursor, (str, int | None, str, int, int, int))):

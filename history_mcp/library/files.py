@@ -93,14 +93,16 @@ def file_page(storage: Storage, conversation: Conversation, request: ReadRequest
     return render_file(conversation, recovery.after(message), at, notices)
 
 
-def blame_text(storage: Storage, index: "Index", path: str, text: str) -> list[BlamedLine]:
+def blame_text(storage: Storage, index: "Index", path: str, text: str, until: datetime | None) -> list[BlamedLine]:
     from history_mcp.search.files.blame import blame  # it brings numpy
 
     if not isinstance(path, str) or not isinstance(text, str):
         raise InputError("path and text must both be texts.")
+    if until is not None and not isinstance(until, datetime):
+        raise InputError("until must be a datetime.")
     if len(text) > MAX_FILE_CHARS:
         raise InputError(f"The text has {len(text):,} characters and the limit is {MAX_FILE_CHARS:,}; give a part.")
-    return blame(Files(storage), index.snapshot, typed_path(path), text)
+    return blame(Files(storage), index.snapshot, typed_path(path), text, until and until.astimezone())
 
 
 def message_at(storage: Storage, conversation: Conversation, agent: str, number: int) -> Message:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -155,11 +156,14 @@ class Reader:
 
         return recover(self._storage, self.conversation, path, at=at, before=before, version=version)
 
-    def blame(self, path: str, text: str) -> "list[BlamedLine]":
-        """Who wrote each line of a text of the file at `path`. The file itself is not read, and need not exist."""
+    def blame(self, path: str, text: str, *, until: datetime | None = None) -> "list[BlamedLine]":
+        """Who wrote each line of a text of the file at `path`. The file itself is not read, and need not exist.
+
+        With `until`, such as a `FileVersion.time`, later edits do not count.
+        """
         from history_mcp.library.files import blame_text
 
-        return blame_text(self._storage, self._index, path, text)
+        return blame_text(self._storage, self._index, path, text, until)
 
     def notices(self) -> tuple[str, ...]:
         """What a user should know before trusting an answer, such as that the index is still being built."""

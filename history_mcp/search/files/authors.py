@@ -43,7 +43,7 @@ class Claim(NamedTuple):
 class Attribution:
     """Gathers the claims on one text, given as its bare lines."""
 
-    def __init__(self, files: Files, lines: Sequence[str], counts: Callable[[Change], bool] = bool) -> None:
+    def __init__(self, files: Files, lines: Sequence[str], counts: Callable[[Change], bool]) -> None:
         self._files, self._lines, self._counts = files, lines, counts
         self._places: dict[str, list[int]] = defaultdict(list)
         for place, line in enumerate(lines):

@@ -1,6 +1,7 @@
 """The conversation behind each line of a text."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from functools import cache
 from itertools import groupby, pairwise
 
@@ -23,11 +24,14 @@ _OTHER_FILES = 6
 _TERMS_LOOKED_UP = 12
 
 
-def blame(files: Files, snapshot: Callable[[], Snapshot], path: str, text: str) -> list[BlamedLine]:
+def blame(
+    files: Files, snapshot: Callable[[], Snapshot], path: str, text: str, until: datetime | None
+) -> list[BlamedLine]:
     """`path` says which file the text is of. It need not exist, nor lie where the conversations had it."""
     lines = [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if text else []
     filled = [index for index, line in enumerate(lines) if line.strip()]
-    attribution = Attribution(files, [bare(lines[index]) for index in filled])
+    bare_lines = [bare(lines[index]) for index in filled]
+    attribution = Attribution(files, bare_lines, lambda change: until is None or change.step.time <= until)
     attribution.consider(last_part(path), lambda other, conversation: _is_same_file(path, other, conversation))
     claims = attribution.best()
     # The file may have had another name, or a command may have moved the lines here.

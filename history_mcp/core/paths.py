@@ -6,6 +6,8 @@ import unicodedata
 MAX_FOLDER_NAME_CHARS = 200  # Claude Code cuts a longer name, and adds a hash
 
 _DRIVE = re.compile(r"[A-Za-z](?=:|--)")  # also as it begins a folder's encoded name
+_NETWORK_PREFIX = re.compile(r"^(?://\?/UNC|/)/wsl(?:\$|\.localhost)/[^/]+|^//\?/", re.IGNORECASE)
+_MOUNTED_DRIVE = re.compile(r"/(?:mnt|cygdrive)/([A-Za-z])(?=/|$)")
 _NOT_IN_FOLDER_NAME = re.compile("[^A-Za-z0-9]")
 
 
@@ -19,6 +21,14 @@ def normalized(path: str) -> str:
 def folded(path: str) -> str:
     """The normalized path, for a comparison that ignores case."""
     return normalized(unicodedata.normalize("NFD", path).casefold())
+
+
+def project_key(path: str) -> str:
+    """The same for every spelling of one folder, also as Windows and WSL each see it. A Windows drive ignores case."""
+    path = _NETWORK_PREFIX.sub("", normalized(path))
+    if mounted := _MOUNTED_DRIVE.match(path):
+        path = f"{mounted[1]}:{path[mounted.end() :]}"
+    return folded(path) if path[1:2] == ":" else path
 
 
 def last_part(path: str) -> str:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import takewhile, zip_longest
 
 from history_mcp.core.model import Conversation, Message, Role, nothing_from, source_named
-from history_mcp.core.paths import normalized
+from history_mcp.core.paths import project_key
 from history_mcp.core.results import Digest, Listed, Project, Recent, Stats
 from history_mcp.core.settings import Settings
 from history_mcp.core.text import one_line
@@ -162,16 +162,16 @@ def _project_paths(conversations: Mapping[int, Conversation]) -> dict[int, str]:
     ordered = _latest_first(conversations)
     # Only some of a worktree's conversations may record whose worktree it is.
     owners = {
-        normalized(each.project): each.repository for each in ordered if each.repository not in ("", each.project)
+        project_key(each.project): each.repository for each in ordered if each.repository not in ("", each.project)
     }
     spellings: dict[str, str] = {}
-    paths = {each.key: owners.get(normalized(each.project)) or each.project or each.folder for each in ordered}
-    return {key: spellings.setdefault(normalized(path), path) for key, path in paths.items()}
+    paths = {each.key: owners.get(project_key(each.project)) or each.project or each.folder for each in ordered}
+    return {key: spellings.setdefault(project_key(path), path) for key, path in paths.items()}
 
 
 def _worktrees(repository: str, conversations: list[Conversation]) -> tuple[Project, ...]:
     groups: dict[str, list[Conversation]] = defaultdict(list)
     for each in conversations:
-        if each.project and normalized(each.project) != normalized(repository):
-            groups[normalized(each.project)].append(each)
+        if each.project and project_key(each.project) != project_key(repository):
+            groups[project_key(each.project)].append(each)
     return tuple(Project(held[0].project, len(held), held[0].ended) for held in groups.values())

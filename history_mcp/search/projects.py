@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from history_mcp.core.errors import NotFoundError
 from history_mcp.core.model import Conversation
-from history_mcp.core.paths import encoded, normalized
+from history_mcp.core.paths import encoded, normalized, project_key
 from history_mcp.core.text import one_line, quoted
 from history_mcp.search.memo import Latest
 
@@ -19,6 +19,8 @@ class _Place(NamedTuple):
     path: str
     repository: str
     folders: frozenset[str]  # the encoded names that it answers to
+    path_key: str  # the same for every spelling of the path
+    repository_key: str
     shown: str
     keys: list[int]
 
@@ -29,8 +31,8 @@ def in_project(conversations: Mapping[int, Conversation], name: str, current_pro
     name = name.strip()
     for is_meant in _readings(places, name, current_project):
         if meant := [place for place in places if is_meant(place)]:
-            paths = {place.path for place in meant}
-            meant += [place for place in places if place.repository in paths]
+            paths = {place.path_key for place in meant}
+            meant += [place for place in places if place.repository_key in paths]
             return {key for place in meant for key in place.keys}
     if not places:
         return set()
@@ -53,6 +55,8 @@ def _places(conversations: Mapping[int, Conversation]) -> list[_Place]:
             normalized(project),
             normalized(repository),
             frozenset({normalized(folder), encoded(normalized(project)), encoded(normalized(repository))}),
+            project_key(project),
+            project_key(repository),
             repository or folder,
             keys,
         )
@@ -64,10 +68,11 @@ def _readings(places: list[_Place], name: str, current_project: str) -> Iterator
     """Tests for the places that a name may mean, the most literal first."""
     wanted = normalized(name)
     if wanted == ".":
-        here = _enclosing(places, normalized(current_project))
-        yield lambda place: place.repository == here
+        here = _enclosing(places, current_project)
+        yield lambda place: place.repository_key == here
         return
-    yield lambda place: wanted in (place.path, place.repository)
+    key = project_key(name)
+    yield lambda place: key in (place.path_key, place.repository_key)
     if wanted.startswith(("~", "./", "..")):
         whole = normalized(os.path.normpath(os.path.join(current_project, os.path.expanduser(name))))  # noqa: PTH111, PTH118
         yield lambda place: whole in (place.path, place.repository)
@@ -82,12 +87,13 @@ def _readings(places: list[_Place], name: str, current_project: str) -> Iterator
 
 def _enclosing(places: list[_Place], folder: str) -> str | None:
     """The project that a working folder is, is a worktree of, or lies within."""
-    repositories = {place.path: place.repository for place in places} | {p.repository: p.repository for p in places}
-    for path in (folder, normalized(os.path.realpath(folder))) if folder else ():
-        path = path if path in repositories else _WORKTREE.split(path)[0]
+    repositories = {place.path_key: place.repository_key for place in places}
+    repositories |= {place.repository_key: place.repository_key for place in places}
+    for path in (normalized(folder), normalized(os.path.realpath(folder))) if folder else ():
+        path = path if project_key(path) in repositories else _WORKTREE.split(path)[0]
         while path:
-            if path in repositories:
-                return repositories[path]
+            if project_key(path) in repositories:
+                return repositories[project_key(path)]
             # The top of a repository that has no history is not part of whatever folder is above it.
             path = "" if os.path.lexists(f"{path}/.git") else path.rpartition("/")[0]
     return None

@@ -15,9 +15,9 @@ _PATCH_HEADING = re.compile(r"^\*\*\* (?:(Add|Update|Delete) File: *(\S.{0,2000}
 _MOVE = re.compile(r"\*\*\* Move to: *(\S.{0,2000})\n?")
 _CHECKBOX = re.compile(r"^[ \t]*[-*] \[([ xX])\] (.+)$", re.MULTILINE)
 _STATUS_SYNONYMS = {"done": "completed", "cancelled": "deleted", "blocked": "pending"}
-_SQL_TODOS = re.compile(r"\b(INSERT (?:OR \w+ )?INTO|UPDATE) todos\b((?:'[^']*+'|[^';]++)*+)", re.IGNORECASE)
-_SQL_ROW = re.compile(r"\(((?:'[^']*+'|[^'()]++)*+)\)")
-_SQL_VALUE = re.compile(r"'((?:[^']++|'')*+)'|(\w++)")
+_SQL_TODOS = re.compile(r"\b(INSERT (?:OR \w+ )?INTO|UPDATE) todos\b((?:'[^']*+'|[^';]++)*)", re.IGNORECASE)
+_SQL_ROW = re.compile(r"\(((?:'[^']*+'|[^'()]++)*)\)")
+_SQL_VALUE = re.compile(r"'((?:[^']++|'')*)'|(\w++)")
 _SQL_NEW_STATUS = re.compile(r"\bstatus ?= ?'(\w{1,40})'")
 _SQL_IDS = re.compile(r"\bWHERE\s++id\s*+(?:=|IN)", re.IGNORECASE)
 

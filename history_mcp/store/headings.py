@@ -1,4 +1,4 @@
-"""A title for a conversation that has none, and a way to tell it from others that would have the same."""
+"""Titles. A heading is what a conversation would be called alone; its title also tells it from others like it."""
 
 import os
 import re
@@ -31,7 +31,8 @@ _COMMON = frozenset(
     thanks that the them then there these this those through to too try up update us use want was way we what when
     why will with work working would yeah yep yes you your""".split()  # noqa: SIM905
 )
-_POINTER = re.compile(r"\[(?:Image|Pasted text)[^\]\n]{0,80}\]|(?<!\S)@\S+|^/[\w:.-]+(?= |$)")
+_POINTER = re.compile(r"\[(?:Image|Audio|File|Pasted text)[^\]\n]{0,80}\]|(?<!\S)@\S+|^/[\w:.-]+(?= |$)")
+_ATTACHMENTS = re.compile(r"\n\n(?:\[(?:Image|Audio|File)(?:: [^\]\n]{1,200})?\] ?){1,20}\Z")
 _WORD = r"https?://\S+|[\u3040-\u9fff\uac00-\ud7af]{1,2}|\w[\w./-]*\w"  # slow to compile, so not before it is used
 _COMMAND = re.compile(r"/[\w:.-]+(?: |$)")
 _HEADING = re.compile(r"^#{1,3} +(.+)", re.MULTILINE)
@@ -39,7 +40,7 @@ _PLAN_LABEL = re.compile(r"^(?:\w+ )?plan(?: *[:\u2013\u2014-] *|$)|^(?:context|
 
 
 def heading_of(sql: sqlite3.Connection, key: int, given: str = "") -> str:
-    """A generated title or the opening, if that says enough. If not, something that the conversation went on to."""
+    """The `given` title or the first request. If that says little, a later plan, commit or prompt is added."""
     given = given or next(_plans(sql, key, through=1), "")
     opening = given or next(_requests(sql, key), "")
     if len(opening) < _SHORT_CHARACTERS or not (given or _has_substance(opening, 2)):
@@ -81,7 +82,7 @@ def _opening(sql: sqlite3.Connection, key: int) -> str:
 
 
 def _details(sql: sqlite3.Connection, key: int, *, prompts_first: bool = False) -> Iterator[str]:
-    """A prompt that follows a request is mostly about the answer to it, and says less than what came of the work."""
+    """Lines that could describe a conversation, best first. A later prompt says less than a plan or a commit does."""
     prompts = (text for text in _requests(sql, key) if len(text) >= _SHORT_CHARACTERS and _has_substance(text, 2))
     yield from _plans(sql, key, through=500)
     yield from prompts if prompts_first else ()
@@ -96,9 +97,9 @@ def _details(sql: sqlite3.Connection, key: int, *, prompts_first: bool = False) 
 
 
 def _requests(sql: sqlite3.Connection, key: int) -> Iterator[str]:
-    """The first prompts, but for shell escapes, answers, and slash commands that Claude did not answer: settings."""
+    """The first prompts, without shell escapes, answers and settings. A setting is a slash command with no reply."""
     for number, text in sorted(chain(_spoken(sql, key, "task"), _spoken(sql, key, "user", only_prompts=True))):
-        line = flattened(text)
+        line = flattened(_ATTACHMENTS.sub("", text))
         if _COMMAND.match(line):
             query = "SELECT role FROM messages WHERE conversation = ? AND agent = '' AND number = ?"
             if sql.execute(query, (key, number + 1)).fetchone() in (None, ("user",)):

@@ -1,29 +1,51 @@
-"""Commits and pull requests, read from stored calls and their results, and so alike for every agent."""
+"""Commits and pull requests, read from stored calls and their results, and so alike for every coding agent."""
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from history_mcp.core.parts import SHELL_ESCAPE
 from history_mcp.core.text import one_line
 from history_mcp.store.messages import Packed, unpack
 
 _SUBJECT_CHARACTERS = 200
+_SHORTEST_SUBJECT = 4
+_GIT = r"\bgit(?: +-[Cc] +(?:\"[^\"\n]{0,500}\"|'[^'\n]{0,500}'|\S{1,500})| +--\S{1,500}){0,8} +"
 _COMMITTING = re.compile(
     r"(?<![\w=-])commit|\bgit\b[^\n|;&]{0,300} (?:cherry-pick|revert|rebase|merge|ci|cm)\b|\bgt \w"
 )
+_GIT_COMMIT = re.compile(rf"{_GIT}commit\b(?!-)")
+_GIT_LOG = re.compile(rf"{_GIT}(?:log|show)\b")
+_GIT_HEAD = re.compile(rf"{_GIT}(?:rev-parse (?:--short\S* )?HEAD|log [^\n;&|]{{0,40}}%[hH]['\"]?(?!\S))")
+_MESSAGE = re.compile(r""" -\w{0,4}m ?(?:"\$\(cat <<\S{1,40}\n(.+)|"([^"\n$]+)|'([^'\n]+))""")
 # As git reports one: `[main 4e1f9ab] Subject`, `[detached HEAD 4e1f9ab] …`, `[main (root-commit) 4e1f9ab] …`.
 _REPORTED = re.compile(r"^\[\S{1,300}(?: [^\n\]]{1,40})? ([0-9a-f]{7,64})\] (.*)", re.MULTILINE)
-_LOGGED = re.compile(r"^([0-9a-f]{7,64}) (?:\(HEAD[^\n)]{0,300}\) )?(.{8,})", re.MULTILINE)
+_SHORT_LOG = re.compile(r"^(?:\* )?([0-9a-f]{7,64}) (?:\(HEAD[^\n)]{0,300}\) )?(.+)", re.MULTILINE)
+_FULL_LOG = re.compile(r"^commit ([0-9a-f]{7,64}).*\n(?:\w.*\n){1,6}\n {4}(.+)", re.MULTILINE)
+_HASH = re.compile(r"^[0-9a-f]{7,64}$", re.MULTILINE)
+
+# Text that a command only carries: a here-document, or a quoted argument in which no `gh` or `glab` is run.
+_CARRIED_TEXT = re.compile(
+    r"""<<-?\s*+(['"]?)(\w++)\1(?s:.*?)(?:^\s*+\2$|\Z)"""
+    r"""|(?:(?:-[bmt]|--body|--title|--message|body|echo|grep|rg)[ =](?:-\w++ )?)"""
+    r"""(?:"(?![^"]{0,80}\$\((?:gh|glab) )(?:[^"\\]|\\.)*"|'[^']*+')""",
+    re.MULTILINE,
+)
 _OPENING = re.compile(
-    r"\b(?:pr|mr|pulls) (?:create|new)\b|\bhub pull-request|\bgt (?:submit|ss)\b"
-    r"|\bgh api [^\n]{0,200}/pulls\b[^\n]{0,2000}-[fF] "
+    r"\b(?:pr|mr|pulls) (?:create|new)\b(?![^\n;&|]{0,2000}--(?:dry-run|help))|\bhub pull-request|\bgt (?:submit|ss)\b"
+    r"""|\bgh api (?![^\n;&|]{0,2000}(?:-X|--method) ?GET)"""
+    r"""(?=[^\n;&|]{0,200}/pulls["']?\s)(?:[^\n;&|]|(?<=\\)\n){0,2000}?(?:-[fF] |--(?:raw-)?field|--input)"""
+)
+_READING = re.compile(
+    r"\b(?:pr|mr|issue) (?:view|list|status|edit|comment|checks|diff)\b|\bgh (?:api|search) |\bcat [^<]"
 )
 _OPENING_TOOL = re.compile(r"create[_-]?(?:pull|merge)[_-]?request$", re.IGNORECASE)
-_PULL_REQUEST = re.compile(
-    r"""https?://(?!api\.)[^\s"']{1,300}/(?:pulls?|merge_requests|pull-?requests?)/(\d{1,9})(?![\w#/])"""
-)
+_ADDRESS = r"""(https?://(?!api\.)[^\s"']{1,300}/(?:pulls?|merge_requests|pull-?requests?)/(\d{1,9}))(?![\w#/])"""
+_ANYWHERE = re.compile(_ADDRESS)
+_ON_OWN_LINE = re.compile(rf"^[ \t]*+{_ADDRESS}[ \t]*+$", re.MULTILINE)
+_IN_URL_FIELD = re.compile(rf'\b(?:html_|web_)?url"?: ?"?{_ADDRESS}')
+_NOT_NEW = re.compile(r"^.*already exists.*\n?.*$|^.*\((?:updated|no-op)\)$", re.MULTILINE)
 
 
 class _Row(NamedTuple):
@@ -33,7 +55,6 @@ class _Row(NamedTuple):
     tool: str
     action: str
     identity: int
-    time: int
     body: str | bytes
 
 
@@ -41,53 +62,95 @@ _ALL_ROWS = (
     f"SELECT {', '.join(_Row._fields)} FROM messages INDEXED BY messages_in_order WHERE conversation = ? "
     "AND role IN ('call', 'output', 'error') AND action IN ('command', 'other') ORDER BY agent, number"
 )
-_OF_RESULT = "SELECT conversation, id, time, ?, ? FROM messages WHERE conversation = ? AND agent = ? AND identity = ?"
+_RESULT = "FROM messages WHERE conversation = :key AND agent = :agent AND identity = :identity"
+_ADD = "INSERT OR IGNORE INTO {} SELECT conversation, id, time, :first, :second " + _RESULT
+_ADD_COMMIT = _ADD.format("commits (conversation, message, time, sha, subject)")
+_ADD_PULL_REQUEST = _ADD.format("pull_requests (conversation, message, time, url, number)")
+_MESSAGES_BEFORE = (
+    "SELECT role, call, outcome, body FROM messages INDEXED BY messages_in_order WHERE conversation = :key "
+    f"AND agent = :agent AND number < (SELECT number {_RESULT}) ORDER BY number DESC LIMIT 6"
+)
 
 
 def derive(sql: sqlite3.Connection, key: int, appended: Sequence[Packed] | None) -> None:
-    """From the messages that were just appended, or else from all."""
-    rows: Iterable[_Row | Packed] = map(_Row._make, sql.execute(_ALL_ROWS, (key,))) if appended is None else appended
+    """Add what the messages that were just appended have made. Without those, derive it all again."""
+    rows: Iterable[_Row | Packed] = appended or ()
+    if appended is None:
+        for table in ("commits", "pull_requests"):
+            sql.execute(f"DELETE FROM {table} WHERE conversation = ? AND message NOTNULL", (key,))
+        rows = map(_Row._make, sql.execute(_ALL_ROWS, (key,)))
     commands: dict[tuple[str, str], str] = {}
     for row in rows:
+        result = {"key": key, "agent": row.agent, "identity": row.identity}
+        commits, pull_requests = [], []
         if row.role == "call" and row.action == "command":
             commands[row.agent, row.call] = unpack(row.body)
         elif row.role in ("output", "error") and row.action == "command" and row.call:
-            command = commands.pop((row.agent, row.call), "") or _command_of(sql, key, row)
+            command = commands.pop((row.agent, row.call), "") or _command_of(sql, row, result)
             if ("commit" in command or "git" in command or "gt " in command) and _COMMITTING.search(command):
-                _add_commits(sql, key, row, command)
-            if row.role == "output" and _OPENING.search(command):
-                _add_pull_requests(sql, key, row, _PULL_REQUEST.finditer(unpack(row.body)))
+                commits = _commits(command, unpack(row.body), failed=row.role == "error")
+            elif "git" in command and row.role == "output" and _GIT_LOG.search(command):
+                commits = _logged(_command_before(sql, row, result), unpack(row.body))
+            if any(word in command for word in ("create", "new", "pull", "gt ")) and _OPENING.search(command):
+                pull_requests = _opened(command, unpack(row.body), failed=row.role == "error")
         elif row.role == "output" and row.action == "other" and _OPENING_TOOL.search(row.tool):
-            _add_pull_requests(sql, key, row, islice(_PULL_REQUEST.finditer(unpack(row.body)), 1))
+            output = unpack(row.body)
+            pull_requests = (_IN_URL_FIELD.findall(output) or _ANYWHERE.findall(output))[:1]
+        for sha, subject in commits:
+            sql.execute(_ADD_COMMIT, result | {"first": sha, "second": one_line(subject, _SUBJECT_CHARACTERS)})
+        for url, number in pull_requests:
+            sql.execute(_ADD_PULL_REQUEST, result | {"first": url, "second": int(number)})
 
 
-def _command_of(sql: sqlite3.Connection, key: int, result: _Row | Packed) -> str:
+def _command_of(sql: sqlite3.Connection, row: _Row | Packed, result: Mapping[str, object]) -> str:
+    if row.tool == SHELL_ESCAPE:
+        return next((unpack(body) for role, _, _, body in sql.execute(_MESSAGES_BEFORE, result) if role == "user"), "")
     found = sql.execute(
         "SELECT body FROM messages WHERE conversation = ? AND +agent = ? AND role = 'call' AND call = ? "
         "ORDER BY number DESC LIMIT 1",
-        (key, result.agent, result.call),
+        (result["key"], row.agent, row.call),
     ).fetchone()
     return unpack(found[0]) if found else ""
 
 
-def _add_commits(sql: sqlite3.Connection, key: int, result: _Row | Packed, command: str) -> None:
-    """A command that failed may have committed first. A quiet commit shows only in a log that follows it."""
-    output = unpack(result.body)
-    commits = _REPORTED.findall(output)
-    if not commits and result.role == "output" and "git log" in command.partition(" commit ")[2]:
-        commits = [(sha, subject) for sha, subject in _LOGGED.findall(output)[:1] if subject in command]
-    for sha, subject in commits:
-        sql.execute(
-            f"INSERT OR IGNORE INTO commits (conversation, message, time, sha, subject) {_OF_RESULT}",
-            (sha, one_line(subject, _SUBJECT_CHARACTERS), key, result.agent, result.identity),
-        )
+def _command_before(sql: sqlite3.Connection, row: _Row | Packed, result: Mapping[str, object]) -> str:
+    """The command just before this one, if it went well and printed nothing."""
+    earlier = [each for each in sql.execute(_MESSAGES_BEFORE, result) if each[1] not in ("", row.call)]
+    return unpack(earlier[0][3]) if earlier and earlier[0][0] == "call" and earlier[0][2] == "ok" else ""
 
 
-def _add_pull_requests(
-    sql: sqlite3.Connection, key: int, result: _Row | Packed, addresses: Iterator[re.Match[str]]
-) -> None:
-    for address in addresses:
-        sql.execute(
-            f"INSERT OR IGNORE INTO pull_requests (conversation, message, time, number, url) {_OF_RESULT}",
-            (int(address[1]), address[0], key, result.agent, result.identity),
-        )
+def _commits(command: str, output: str, *, failed: bool) -> list[tuple[str, str]]:
+    """Hashes and subjects. A command that failed may have committed first."""
+    if (reported := _REPORTED.findall(output)) or failed or "nothing to commit" in output:
+        return reported
+    if not (commit := _GIT_COMMIT.search(command)):
+        return []
+    # A quiet commit shows only in a log that follows it, or in the hash of HEAD.
+    if _GIT_LOG.search(command, commit.end()) and (logged := _logged(command, output)):
+        return logged
+    message, hashes = _MESSAGE.search(command, commit.end()), _HASH.findall(output)
+    if message and len(hashes) == 1 and _GIT_HEAD.search(command, message.end()):
+        return [(hashes[0], "".join(filter(None, message.groups())))]
+    return []
+
+
+def _logged(command: str, log: str) -> list[tuple[str, str]]:
+    """The commits in a log that a command made. Each is known by its subject, which stands whole in the command."""
+    count, made = len(_GIT_COMMIT.findall(command)), dict[str, str]()
+    plain = command.replace("\\", "")
+    for sha, subject in (_FULL_LOG.findall(log) or _SHORT_LOG.findall(log)) if count else ():
+        if len(subject) >= _SHORTEST_SUBJECT and any(f"{subject}{end}" in f"{plain}\n" for end in "\"'\n "):
+            made.setdefault(subject, sha)
+    return [(sha, subject) for subject, sha in made.items()][:count][::-1]
+
+
+def _opened(command: str, output: str, *, failed: bool) -> list[tuple[str, str]]:
+    """The addresses and numbers of the pull requests that a command opened, and not of those that it only showed."""
+    steps, output = _CARRIED_TEXT.sub(" ", command), _NOT_NEW.sub("", output)
+    if not (count := len(_OPENING.findall(steps))):
+        return []
+    stated = _ON_OWN_LINE.findall(output) or _IN_URL_FIELD.findall(output)[:count]
+    if not _READING.search(_OPENING.sub(" ", steps)):
+        return stated or ([] if failed else _ANYWHERE.findall(output))
+    # A new one has a higher number than any that was there to be read.
+    return [] if failed else sorted(set(stated), key=lambda found: int(found[1]))[-count:]

@@ -246,3 +246,46 @@ def test_a_newcomer_to_a_large_group_of_one_title_is_told_apart(box, monkeypatch
         )
         history.refresh()
     assert len({each.conversation.title for each in history.recent().conversations}) == 6
+
+
+OLD = "https://github.com/ann/shop/pull/88"
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "numbers"),
+    [
+        ("gh pr view 90 -q .body && gh pr create --fill", f"Follows {OLD} closely.\n{URL}", [362]),
+        ("gh pr create --fill; gh pr list --json url -q .[].url", f"{URL}\n{OLD}", [362]),
+        ("gh api repos/a/b/pulls/143/comments/5/replies -f body=Done", f'{{"diff_hunk": "+// {OLD}"}}', []),
+        ("gh api repos/a/b/pulls -X GET -f state=open", f'[{{"html_url":"{OLD}"}}]', []),
+        ("gh api repos/a/b/pulls -f title=T", f'{{"body":"After {OLD}","html_url":"{URL}"}}', [362]),
+        ('gh pr edit 88 --body "Made by gh pr create"', OLD, []),
+        ("gh pr edit 88 -F - <<'E'\nRun gh pr create\nE", OLD, []),
+        ("gh pr create --fill 2>&1 | tail -2", f"a pull request for x already exists:\n{OLD}", []),
+        ("gh pr create --dry-run", f"body: see\n{OLD}", []),
+        ('echo "Made $(gh pr create --fill)"', f"Made {URL}", [362]),
+        ("gt submit", f"one: {OLD} (updated)\ntwo: {URL} (created)", [362]),
+    ],
+)
+def test_a_pull_request_that_was_only_shown_was_not_made(box, command, output, numbers):
+    talk = run(box.talk(), command, output)
+    assert [each.number for each in box.history().conversation(talk.id).pull_requests] == numbers
+
+
+@pytest.mark.parametrize(
+    ("steps", "subjects"),
+    [
+        ([('git -C ../d commit -qm "Round it" && git -C "a b" --no-pager log --oneline', "b40f6a3 Round it")], 1),
+        ([("git commit -qm 'Round it'; git show", "commit b40f6a3\nAuthor: A\nDate: D\n\n    Round it\n")], 1),
+        ([("git commit -q -m 'Round it' && git rev-parse --short HEAD", "b40f6a3")], 1),
+        ([("git commit -qm 'Round it'", ""), ("git log --oneline", "b40f6a3 Round it\n1111111 Older")], 1),
+        ([("git commit -qm 'Round it'; git log --oneline", "nothing to commit\nb40f6a3 Round it")], 0),
+        ([("git status", ""), ("git log --oneline", "b40f6a3 Round it")], 0),
+    ],
+)
+def test_a_quiet_commit_is_known_from_what_follows_it(box, steps, subjects):
+    talk = box.talk()
+    for command, output in steps:
+        run(talk, command, output)
+    commits = box.history().conversation(talk.id).commits
+    assert [(commit.sha, commit.subject) for commit in commits] == [("b40f6a3", "Round it")] * subjects

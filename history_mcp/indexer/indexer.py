@@ -19,13 +19,13 @@ from history_mcp.core.results import Progress
 from history_mcp.core.settings import Settings
 from history_mcp.indexer.lock import IndexLock, Note
 from history_mcp.indexer.syncer import Syncer
-from history_mcp.indexer.watcher import Watcher
 from history_mcp.indexer.workers import Workers, core_count
 from history_mcp.keywords.analysis import ANALYZER_VERSION
 from history_mcp.store import Store
 from history_mcp.store.schema import FORMAT_VERSION
 
 if TYPE_CHECKING:
+    from history_mcp.indexer.watcher import Watcher
     from history_mcp.indexer.writer import IndexWriter
 
 # What brings no event is looked at each tick, which lasts a tenth of the time for which nothing has happened.
@@ -286,6 +286,8 @@ class Indexer:
         if not self.watching:
             return ()
         if self._watcher is None:
+            from history_mcp.indexer.watcher import Watcher  # it brings watchdog, which most commands never need
+
             self._watcher = Watcher(self._wake.set, poll=self._settings.watcher == "poll")
         hints, due = self._watcher.take_hints(self.syncer.roots()), self.syncer.due()
         return None if hints is None or due is None else hints.union(due)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from history_mcp.keywords.manifest import IndexedBatch
 
 _TIER_CHARS = (30_000, 250_000, 2_000_000)  # batches above the last are left as they are
-_BATCHES_A_TIER = 8
+_BATCHES_A_TIER = 4
 _BUSY_MERGE_CHARS = 1_000_000
 _IDLE_MERGE_CHARS = 5_000_000
 _WASTED_SHARE = 0.3

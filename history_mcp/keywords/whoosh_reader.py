@@ -4,13 +4,15 @@ import pickle
 import threading
 import weakref
 import zlib
+from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from whoosh.codec.whoosh3 import W3Codec
+from whoosh.filedb.compound import SubFile
 from whoosh.filedb.filestore import FileStorage, RamStorage
 from whoosh.filedb.structfile import StructFile
 from whoosh.index import TOC
@@ -24,6 +26,16 @@ DocumentCounts = tuple[NDArray[np.intp], NDArray[np.uint8]]
 _BLOCK_HEAD_BYTES = 8  # a tag and a length, before the block's pickled statistics
 
 
+class _SegmentFile(StructFile):  # type: ignore[misc]
+    """Whoosh asks this for each of the files that are packed into a segment's one file."""
+
+    def subset(self, offset: int, length: int, name: str) -> StructFile:
+        member = StructFile(SubFile(self.file, offset, length), name=name)
+        # A look-up makes four reads, and Whoosh's own `get` goes through five Python calls for each.
+        member.get = partial(_read_at, self.file, offset)
+        return member
+
+
 class _Folder(FileStorage):  # type: ignore[misc]
     """Files are read, not mapped: a mapping would count as our memory, and crash us if its file were cut."""
 
@@ -31,7 +43,7 @@ class _Folder(FileStorage):  # type: ignore[misc]
         super().__init__(str(path), supports_mmap=False, readonly=True)
 
     def open_file(self, name: str, **options: Any) -> StructFile:
-        return StructFile(Path(self.folder, name).open("rb", buffering=1024), name=name, **options)
+        return _SegmentFile(Path(self.folder, name).open("rb", buffering=1024), name=name, **options)
 
 
 class WhooshIndex:
@@ -73,7 +85,7 @@ class Segment:
                 found = self._reader.term_info(TEXT_FIELD, term.encode(errors="replace"))
                 block = None if found.is_inlined() else self._read_block(found)
             documents, counts = _inlined(*found.inlined_postings()) if block is None else _decode_block(block)
-            if documents.max() >= self._documents or not len(documents) == len(counts) == found.doc_frequency():
+            if documents[-1] >= self._documents or not len(documents) == len(counts) == found.doc_frequency():
                 raise ValueError("postings out of range")
         except TermNotFound:
             return None
@@ -102,8 +114,13 @@ class Segment:
         return damaged(self._folder, f"the segment {self._name} cannot be read")
 
 
+def _read_at(file: BinaryIO, start: int, position: int, length: int) -> bytes:
+    file.seek(start + position)
+    return file.read(length)
+
+
 def _inlined(documents: tuple[int, ...], counts: bytes, _values: None) -> DocumentCounts:
-    return np.array(documents, np.intp), np.frombuffer(counts, np.uint8)
+    return np.array(sorted(documents), np.intp), np.frombuffer(counts, np.uint8)
 
 
 def _decode_block(block: bytes) -> DocumentCounts:

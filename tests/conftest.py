@@ -23,7 +23,8 @@ def box(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     for name, value in box.env.items():
         monkeypatch.setenv(name, value)
-    time.tzset()
+    if hasattr(time, "tzset"):
+        time.tzset()
     yield box
     for history in box.opened:
         history.close()

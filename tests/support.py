@@ -85,6 +85,7 @@ class Box:
         self.projects = self.claude / "projects"
         self.env = {
             "HOME": str(root),
+            "USERPROFILE": str(root),  # the home on Windows
             "TZ": "UTC",
             "CLAUDE_CONFIG_DIR": str(self.claude),
             "HISTORY_MCP_HOME": str(self.home),
@@ -103,7 +104,7 @@ class Box:
 
     def configure(self, toml):
         self.home.mkdir(exist_ok=True)
-        (self.home / "config.toml").write_text(toml)
+        (self.home / "config.toml").write_text(toml, encoding="utf-8")
 
     def history(self, *, refresh=True, **flags):
         """The library over this home, closed when the test ends."""
@@ -119,6 +120,8 @@ class Box:
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
         options = {"capture_output": True, "text": True, "timeout": 120, "cwd": self.root} | options
+        if options["text"]:
+            options.setdefault("encoding", "utf-8")
         return subprocess.run([*self.command, *map(str, arguments)], env=os.environ | (env or {}), **options)
 
     def stored_bytes(self):

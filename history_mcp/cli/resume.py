@@ -1,9 +1,9 @@
 """`resume`: hand a conversation back to its agent."""
 
 import os
-import shlex
 import shutil
 import signal
+import subprocess
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,6 +17,7 @@ from history_mcp.cli import OWN_VARIABLES, options
 from history_mcp.cli.context import caught_up_history, current_settings
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.model import Conversation, Message
+from history_mcp.core.shell import quote, startable
 from history_mcp.views.console import emit, remark
 from history_mcp.views.transcript import resume_arguments, resume_command, resuming
 
@@ -35,14 +36,14 @@ def command(session_id: str, agent_arguments: tuple[str, ...], only_print: bool)
         emit(address[0])
         return
     if conversation.prompts_only or not conversation.message_count or (conversation.archived and not agent.rebuilds):
-        name = shlex.quote(conversation.id)
+        name = quote(conversation.id)
         raise HistoryError(
             f"{resuming(conversation)} Read it with `show {name}`, save it with `export {name}`, "
             f"or start a new conversation and ask {agent.label} to read it with get_conversation."
         )
     if conversation.archived:
         conversation = _rebuilt(conversation, history.messages(conversation.id))
-    line = " ".join([resume_command(conversation), *map(shlex.quote, agent_arguments)])
+    line = resume_command(conversation, *agent_arguments)
     program = shutil.which(address[0])
     if only_print or not program:
         remark([] if only_print else [f"There is no `{address[0]}` on the PATH. Where there is one, run:"])
@@ -76,7 +77,10 @@ def _become(program: Path, conversation: Conversation, extra: tuple[str, ...]) -
     if conversation.project:
         os.chdir(conversation.project)
         variables["PWD"] = conversation.project
-    for name in ("SIGPIPE", "SIGXFSZ"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_DFL)
-    os.execve(program, [*resume_arguments(conversation), *extra], variables)
+    arguments = [*resume_arguments(conversation), *extra]
+    if sys.platform == "win32":  # where no process can be replaced, so this one waits and leaves Ctrl-C to the agent
+        signal.signal(signal.SIGINT, lambda *_: None)
+        sys.exit(subprocess.call(startable(str(program), arguments[1:]), env=variables))
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(program, arguments, variables)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from history_mcp.core.encoding import decode_text
 from history_mcp.core.errors import SettingsError
 from history_mcp.core.settings import make_private_folder
+from history_mcp.core.system import make_private, retry_while_in_use
 
 MAX_JSON_BYTES = 5_000_000
 
@@ -27,14 +28,21 @@ def draft_of(target: Path) -> Path:
 
 
 @contextmanager
-def drafting(target: Path, draft: Path | None = None) -> Iterator[Path]:
-    """An empty, private file to fill. It takes the target's place if the block ends well, and is removed if not."""
+def drafting(target: Path, draft: Path | None = None, *, like_target: bool = False) -> Iterator[Path]:
+    """An empty, private file to fill. It takes the target's place if the block ends well, and is removed if not.
+
+    With `like_target`, it gets an existing target's mode, or on Windows the usual permissions of its folder.
+    """
     draft = draft or draft_of(target)
     try:
         draft.unlink(missing_ok=True)
         draft.touch(mode=0o600)
+        if not (like_target := like_target and target.exists()):
+            make_private(draft)
         yield draft
-        draft.replace(target)
+        if like_target:
+            draft.chmod(target.stat().st_mode)
+        retry_while_in_use(lambda: draft.replace(target))
     finally:
         draft.unlink(missing_ok=True)
 
@@ -43,13 +51,11 @@ def write_file(path: Path, data: bytes) -> None:
     """For a user's own file: durable, through any link, and with its mode kept. A new file is private."""
     target = path.resolve()
     make_private_folder(target.parent)
-    with drafting(target, target.with_name(f".{target.name}.{os.urandom(4).hex()}")) as draft:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
+    unique = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+    with drafting(target, unique, like_target=True) as draft, draft.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_json(path: Path, limit: int = MAX_JSON_BYTES) -> tuple[bytes | None, dict[str, Any]]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from history_mcp.core.errors import HistoryError
+from history_mcp.core.system import open_shared
 
 if sys.platform == "win32":
     import msvcrt
@@ -24,7 +25,7 @@ else:
 
 def try_lock(path: Path) -> int | None:
     """A descriptor that holds the lock until it is closed, or None if another holds it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = open_shared(path, os.O_RDWR | os.O_CREAT)
     try:
         _lock(descriptor)
     except OSError as error:

@@ -15,6 +15,7 @@ import platformdirs
 from history_mcp.core.encoding import decode_text
 from history_mcp.core.errors import SettingsError
 from history_mcp.core.setting_values import READERS, SemanticMode, WatcherMode
+from history_mcp.core.system import make_private
 
 APP_NAME = "history-mcp"
 ENV_PREFIX = "HISTORY_MCP_"
@@ -172,6 +173,7 @@ def make_private_folder(path: Path) -> None:
     for folder in reversed([path, *path.parents]):
         if not folder.is_dir():
             folder.mkdir(mode=0o700, exist_ok=True)
+            make_private(folder)
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -55,6 +55,18 @@ def quote(word: str, shell: Shell | None = None) -> str:
     return "^%".join(f'"{piece}"' for piece in pieces)
 
 
+def startable(program: str, arguments: Sequence[str]) -> str | list[str]:
+    """What to give `subprocess` for a program's full path.
+
+    npm installs `claude` and `codex` on Windows as batch files. cmd runs those, and reads arguments by its own rules.
+    """
+    if not program.lower().endswith((".cmd", ".bat")):
+        return [program, *arguments]
+    interpreter = quote(os.environ.get("COMSPEC", "cmd.exe"), "cmd")
+    line = command_line([program, *arguments], shell="cmd")
+    return f'{interpreter} /d /v:off /s /c "{line}"'
+
+
 def our_command(*arguments: str | Path) -> str:
     """A command of ours as the person would type it here: `history-mcp`, `./run.sh`, or a full path."""
     program = our_program()

@@ -5,6 +5,7 @@ The note is written over itself in the lock's file, so it still gets through whe
 
 import os
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from functools import lru_cache
@@ -16,6 +17,9 @@ import orjson
 from history_mcp.core.locking import try_lock
 from history_mcp.core.results import Progress
 from history_mcp.core.settings import make_private_folder
+
+if sys.platform == "win32":
+    from history_mcp.core import windows
 
 _PROCESSES = Path("/proc")
 _NOTE_BYTES = 4096
@@ -30,7 +34,7 @@ class Note(NamedTuple):
     turns: int = 0  # rises with each attempt at its work, so that a waiter can tell a fresh error from an old one
 
     def is_suspended(self) -> bool:
-        return _state(self.pid) == b"T"
+        return sys.platform != "win32" and _state(self.pid) == b"T"
 
     def trouble(self) -> str:
         if self.is_suspended():
@@ -75,17 +79,23 @@ class IndexLock:
         try:
             pid, fingerprint, progress, error, turns = orjson.loads(self.path.read_bytes())
             note = Note(int(pid), str(fingerprint), Progress(**progress) if progress else None, str(error), int(turns))
-            if os.name == "posix":
-                os.kill(note.pid, 0)
+            return note if _is_running(note.pid) else None
         except (OSError, ValueError, TypeError, OverflowError):
             return None
-        return None if _state(note.pid) == b"Z" else note
 
     def _write(self, data: bytes) -> None:
         assert self._descriptor is not None
         with suppress(OSError):
             os.lseek(self._descriptor, 0, os.SEEK_SET)
             os.write(self._descriptor, data.ljust(_NOTE_BYTES))
+
+
+def _is_running(pid: int) -> bool:
+    """May raise OSError instead of saying no."""
+    if sys.platform == "win32":
+        return windows.is_running(pid)
+    os.kill(pid, 0)  # sends nothing
+    return _state(pid) != b"Z"
 
 
 def _state(pid: int) -> bytes:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,7 +13,8 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 POLL_SECONDS = 1.0
-RESCAN_SECONDS = 90.0
+# Windows may hold back the events of a file for as long as its writer keeps it open, as Codex does.
+RESCAN_SECONDS = 15.0 if sys.platform == "win32" else 90.0
 _MOST_HINTS = 2000
 
 # Our own reads would come back as events of other kinds.

@@ -10,13 +10,12 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, BinaryIO, Self, TypeVar
 
 from history_mcp.core.errors import HistoryError
 
@@ -26,7 +25,6 @@ Result = TypeVar("Result")
 # glibc keeps an arena for each thread, and numpy would start a thread for each core.
 _LEAN = {"MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1"}
 _NICENESS = 10
-_PARENT_CHECK_SECONDS = 0.1
 
 
 def core_count() -> int:
@@ -107,27 +105,41 @@ class Workers:
                 return self._free.get_nowait()
             search_path = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
             child = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve({os.getpid()}, {self._niceness})"],
+                [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve({self._niceness})"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _LEAN | {"PYTHONPATH": search_path},
+                creationflags=getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0) if self._niceness else 0,
             )
             self._children.append(child)
             return child
 
 
-def _serve(parent: int, niceness: int) -> None:
+def _serve(niceness: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     if hasattr(os, "nice"):
         os.nice(niceness)
-    threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
-    replies = os.fdopen(os.dup(1), "wb")
+    # The pipes move off the standard streams. A stray print would garble a reply, and on Windows a library that
+    # looks at stdin as it loads would wait for the thread that reads it.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+    jobs: queue.SimpleQueue[tuple[Callable[[Any], Any], Any]] = queue.SimpleQueue()
+    threading.Thread(target=_read_jobs, args=(requests, jobs.put), daemon=True).start()
+    with suppress(OSError):
         while True:
-            replies.write(pickle.dumps(_attempt(*pickle.load(sys.stdin.buffer)), pickle.HIGHEST_PROTOCOL))
+            replies.write(pickle.dumps(_attempt(*jobs.get()), pickle.HIGHEST_PROTOCOL))
             replies.flush()
     os._exit(0)
+
+
+def _read_jobs(requests: BinaryIO, put: Callable[[Any], None]) -> None:
+    """The pipe closes however the parent ends, and this then ends the worker, even in the middle of a job."""
+    try:
+        while True:
+            put(pickle.load(requests))
+    finally:
+        os._exit(0)
 
 
 def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Exception | None, Any]:
@@ -135,9 +147,3 @@ def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Exception | Non
         return None, function(item)
     except Exception as error:  # noqa: BLE001 - raised again in the parent
         return error, None
-
-
-def _leave_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(_PARENT_CHECK_SECONDS)
-    os._exit(1)

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 
 from history_mcp.core.errors import HistoryError
-from history_mcp.core.shell import command_line
+from history_mcp.core.shell import command_line, startable
 from history_mcp.core.text import one_line
 
 TIMEOUT_SECONDS = 60
@@ -23,11 +23,11 @@ def run(command: Sequence[str], folder: str = "") -> str:
     """What the program printed. Raises ProgramError, with what it said."""
     try:
         done = subprocess.run(
-            command,
+            startable(shutil.which(command[0]) or command[0], command[1:]),
             cwd=folder or None,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             errors="replace",
             timeout=TIMEOUT_SECONDS,
         )

@@ -103,10 +103,11 @@ def with_threads(messages: Iterable[Message], threads: Sequence[Thread]) -> Iter
     yield from reversed(waiting)
 
 
-def resume_command(conversation: Conversation) -> str:
+def resume_command(conversation: Conversation, *extra: str) -> str:
     """A line for the person's shell. A folder whose name cannot be printed is left out."""
     is_printable = conversation.project.isprintable() and len(conversation.project) <= _LONGEST_PATH
-    return command_line(resume_arguments(conversation), folder=conversation.project if is_printable else "")
+    arguments = [*resume_arguments(conversation), *extra]
+    return command_line(arguments, folder=conversation.project if is_printable else "")
 
 
 def resume_arguments(conversation: Conversation) -> list[str]:

@@ -1,0 +1,47 @@
+"""What Linux, macOS and Windows do differently with files, behind functions that mean the same on each."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+_IN_USE_SECONDS = 3.0
+_IN_USE_ERRORS = (5, 32, 33)  # Windows's "access denied", "sharing violation" and "lock violation"
+
+if sys.platform == "win32":
+    from history_mcp.core import windows
+
+    open_shared = windows.open_shared
+    long_path = windows.long_path
+
+    def make_private(path: Path) -> None:
+        with suppress(OSError):  # a disk such as FAT keeps no permissions
+            windows.restrict_to_user(path)
+
+else:
+
+    def open_shared(path: str | Path, flags: int) -> int:
+        """Open a file so that others may still write, rename or delete it. It serves as the `opener` of `open`."""
+        return os.open(path, flags, 0o600)
+
+    def long_path(path: str) -> str:
+        """The path in a form that the system accepts at any length."""
+        return path
+
+    def make_private(path: Path) -> None:
+        """Call this on a new file or folder. Here the mode that it was made with has already made it private."""
+
+
+def retry_while_in_use(change: Callable[[], object]) -> None:
+    """Replace or delete a file. Windows refuses while a reader or a virus scanner has it open, which soon passes."""
+    deadline = time.monotonic() + _IN_USE_SECONDS
+    while True:
+        try:
+            change()
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE_ERRORS or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

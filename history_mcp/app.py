@@ -61,7 +61,7 @@ class Application:
     def history_pipeline(self) -> Pipeline:
         if self.settings.scratch:
             copy_store(self.settings)
-        store = Store(self.settings.store_path, self.settings.exclude_projects)
+        store = Store(self.settings.store_path)
         return self.new_pipeline(store, TranscriptSource(store, self.settings))
 
     def feature(self, kind: type[F]) -> F:

@@ -1,12 +1,12 @@
 """`backup` and `restore`."""
 
-import shlex
 from pathlib import Path
 
 import click
 
 from history_mcp.cli.context import open_history
 from history_mcp.core.errors import FAILED
+from history_mcp.core.shell import our_command
 from history_mcp.core.text import counted
 from history_mcp.views.console import emit, progress_bar, remark
 
@@ -20,7 +20,7 @@ def backup_command(path: Path | None) -> None:
     """
     with progress_bar(after=2) as show:
         target = open_history().backup(path, show)
-    emit(f"Wrote {target}\nTo restore it, run: history-mcp restore {shlex.quote(str(target))}")
+    emit(f"Wrote {target}\nTo restore it, run: {our_command('restore', target)}")
 
 
 @click.command("restore")
@@ -46,5 +46,9 @@ def restore_command(path: Path) -> None:
         emit(f"{other.with_suffix('')} has changed since and was kept; the backup's version is {other.name}.")
     if restored.to_forget:
         emit(f"As in the backup, {counted(len(restored.to_forget), 'conversation')} forgotten; see `forget --list`.")
+    if restored.spared:
+        spared = counted(len(restored.spared), "conversation")
+        emit(f"Kept {spared} that the backup has as forgotten, since this store has the only copy.")
+        emit(f"To forget here too, run: {our_command('forget', *restored.spared)}")
     remark(warnings)
     click.get_current_context().exit(FAILED if warnings else 0)

@@ -73,10 +73,11 @@ def _forget(history: "ManagedHistory", choice: "Choice", yes: bool) -> None:
         click.get_current_context().exit(1)
     if plan.conversations:
         emit(f"To forget: {counted(len(plan.conversations), 'conversation')}\n{_listed(plan.conversations)}")
-        if only_here := sum(each.archived for each in plan.conversations):
-            emit(f"Ours is the only copy of {counted(only_here, 'archived conversation')}: that cannot be undone.")
+        if plan.only_copies:
+            only_here = counted(plan.only_copies, "conversation")
+            emit(f"The store has the only copy of some or all of {only_here}: forgetting that cannot be undone.")
     if plan.copies:
-        emit(f"These resumed copies still hold some of the text; forget them too to remove it:\n{_listed(plan.copies)}")
+        emit(f"These hold copies of some of the text; forget them too to remove it:\n{_listed(plan.copies)}")
     if plan.conversations and not yes and not _is_confirmed():
         emit("Nothing was forgotten.")
         click.get_current_context().exit(1)

@@ -57,6 +57,11 @@ class Batch:
     repository: str = ""  # the main project, if a record says that this is a worktree of it
     questions: list[str] = field(default_factory=list)  # origins of prompts that caused a call to our own tools
     agents: dict[str, str] = field(default_factory=dict)  # subagent -> description
+    seen: list[tuple[str, str, int]] = field(default_factory=list)  # each record's thread, origin and time
+    folders: set[str] = field(default_factory=set)  # every working folder that a record names
+    whole: bool = False  # it is all of a transcript whose records may change, and which is never read in parts
+    positional: bool = False  # its origins count records, so they shift if earlier ones are cut off
+    deletes_undone: bool = False  # its agent deletes the records of a turn that is undone
     skipped: Counter[str] = field(default_factory=Counter)
     problems: list[Problem] = field(default_factory=list)
     source: str = DEFAULT_SOURCE

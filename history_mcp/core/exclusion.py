@@ -12,6 +12,8 @@ from pathlib import Path
 
 from history_mcp.core.paths import encoded, folded
 
+_PATH_HASH = re.compile("[0-9a-f]{64}")
+
 
 def is_excluded(project: str, patterns: Sequence[str]) -> bool:
     """Whether the patterns cover a project, though either may name it through a symbolic link."""
@@ -21,7 +23,13 @@ def is_excluded(project: str, patterns: Sequence[str]) -> bool:
 
 
 def may_be_excluded(folder: str, patterns: Sequence[str]) -> bool:
-    """The same for an agent's name for a project, in which a dash may stand for any character but a plain one."""
+    """Whether the patterns may cover a project of which only an agent's folder name is known.
+
+    In Claude Code's names a dash stands for any character but a letter or a digit. Gemini's may be a hash of the path,
+    which could be that of any project.
+    """
+    if patterns and _PATH_HASH.fullmatch(folder):
+        return True
     return may_match(folder, with_link_targets(patterns))
 
 
@@ -31,8 +39,8 @@ def matches(project: str, patterns: Sequence[str]) -> bool:
     for pattern in filter(None, (folded(_expanded(each)).rstrip("/") for each in patterns)):
         anchored = pattern if pattern.startswith("/") else f"*/{pattern}"
         # "clients/*" is meant to take in "clients" itself, and brackets may be part of a folder's name.
-        readings = {anchored, anchored.replace("[", "[[]")}
-        if project and any(fnmatchcase(path, _without_last_star(reading) + "/*") for reading in readings):
+        spellings = {anchored, anchored.replace("[", "[[]")}
+        if project and any(fnmatchcase(path, _without_last_star(each) + "/*") for each in spellings):
             return True
     return False
 

@@ -66,6 +66,7 @@ class Entry:
     undone: bool = False
     parts: Parts = NO_PARTS
     compacted: bool = False  # its thread was compacted just before it
+    preview: bool = False  # its whole text was in a side file that is gone
 
 
 class Tokens(NamedTuple):

@@ -15,7 +15,7 @@ from history_mcp.sources.exports import read_conversation
 from history_mcp.sources.exports.files import Export
 from history_mcp.store import Store, conversations, imports
 from history_mcp.store.messages import Versions
-from history_mcp.store.transcripts import Policy
+from history_mcp.store.tracking import Policy
 
 _CHARS_A_TRANSACTION = 2_000_000  # few enough that a running server's writes do not wait long
 

@@ -1,8 +1,10 @@
 """Reading files into the store. A job may run in any process, and twice over without harm."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,8 @@ from history_mcp.store import tracking
 from history_mcp.store.database import Database
 from history_mcp.store.messages import Versions
 from history_mcp.store.prompts import add_prompts
-from history_mcp.store.transcripts import Policy, TranscriptWriter
+from history_mcp.store.tracking import Policy
+from history_mcp.store.transcripts import TranscriptWriter
 
 # A larger file is taken in several jobs, so that progress shows and other files get their turn.
 BYTES_PER_TURN = 32_000_000
@@ -31,23 +34,24 @@ class Job(NamedTuple):
     store: Path
     transcripts: Sequence[Transcript]
     policy: Policy
+    config_folders: Mapping[Path, str]  # by root
     redact: Redactor
-    thorough: bool  # verify all that was read before, and read again what an older release read
+    thorough: bool  # verify all the bytes that were read before, and read again what an older release read
     resumed: bool = False  # an earlier turn has just checked these files
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     bytes_read: int
     unfinished: list[Transcript]
     problems: list[Problem]
 
 
-def run_job(job: Job) -> Outcome:
+def run_job(job: Job) -> JobResult:
     with closing(Database(job.store)) as database:
         return read_files(database, job)
 
 
-def read_files(database: Database, job: Job) -> Outcome:
+def read_files(database: Database, job: Job) -> JobResult:
     total, unfinished, problems = 0, [], []
     for transcript in job.transcripts:
         try:
@@ -66,14 +70,15 @@ def read_files(database: Database, job: Job) -> Outcome:
         total += bytes_read
         if not finished:
             unfinished.append(transcript)
-    return Outcome(total, unfinished, problems)
+    return JobResult(total, unfinished, problems)
 
 
 def _read_file(database: Database, transcript: Transcript, job: Job) -> tuple[int, bool]:
     reader = format_named(transcript.source)
     transcript, appended = reader.owner(transcript), reader.is_appended(transcript)
-    job = job._replace(policy=_policy_for(reader, job.policy))
-    writer = TranscriptWriter(database, transcript, job.policy)
+    folders = (folder for root, folder in job.config_folders.items() if transcript.path.startswith(f"{root}{os.sep}"))
+    job = job._replace(policy=replace(_policy_for(reader, job.policy), config_folder=next(folders, "")))
+    writer = TranscriptWriter(database, transcript, job.policy, partial(is_intact, transcript.path, thorough=True))
     resumed = _resume(writer, transcript, job) if appended else None
     writer.from_start, start = resumed is None, resumed or Position()
     bytes_read = 0
@@ -103,11 +108,11 @@ def _drop_copies(database: Database, batch: Batch) -> None:
 
 def _resume(writer: TranscriptWriter, transcript: Transcript, job: Job) -> Position | None:
     """The stored position, if the bytes before it still stand."""
-    file, versions = writer.file, job.policy.versions
-    if file and file.parser and not (job.thorough and tracking.is_outdated(file, versions)):
-        position = Position(*file.place(versions.parser))
-        only_grew = has_grown(file.stamp, transcript.stamp)
-        cheap = job.resumed or (only_grew and not job.thorough and file.offset > _ALWAYS_VERIFIED_BYTES)
+    reading, versions = writer.reading, job.policy.versions
+    if reading and reading.parser and not (job.thorough and tracking.is_outdated(reading, versions)):
+        position = reading.position(versions.parser)
+        only_grew = has_grown(reading.stamp, transcript.stamp)
+        cheap = job.resumed or (only_grew and not job.thorough and reading.offset > _ALWAYS_VERIFIED_BYTES)
         if is_intact(transcript.path, position, thorough=not cheap):
             writer.verified = None if job.resumed else not cheap
             return position
@@ -125,21 +130,21 @@ def read_prompt_log(
     # Prompts of a project that is no longer excluded must be looked at again.
     versions = Versions(policy.versions.parser, stable_hash(f"{policy.versions.redactor} {policy.excluded!r}"))
     with database.connection() as sql:
-        file = tracking.find(sql, str(path))
+        reading = tracking.find(sql, str(path))
     start = Position()
-    if file and not tracking.is_outdated(file, versions):
-        if file.stamp == stamp:
+    if reading and not tracking.is_outdated(reading, versions):
+        if reading.stamp == stamp:
             return
-        stored = Position(*file.place(versions.parser))
-        start = stored if is_intact(str(path), stored, thorough=False) else start
+        stored = reading.position(versions.parser)
+        start = stored if is_intact(str(path), stored, thorough=not has_grown(reading.stamp, stamp)) else start
     if not start.offset:
         with database.writing() as sql:
-            sql.execute("DELETE FROM readings WHERE id = ?", (file and file.id,))
-            file = tracking.begin(sql, str(path), versions)
-    assert file
+            sql.execute("DELETE FROM readings WHERE id = ?", (reading and reading.id,))
+            reading = tracking.begin(sql, str(path), versions)
+    assert reading
     for position, prompts in reader.read_prompts(path, start, redact):
         with database.writing() as sql:
             add_prompts(sql, prompts, policy, repository_of)
-            tracking.advance(sql, file, position, versions)
+            tracking.advance(sql, reading, position, versions)
     with database.writing() as sql:
-        tracking.change(sql, file.id, stamp=stamp)
+        tracking.change(sql, reading.id, stamp=stamp)

@@ -14,15 +14,15 @@ from history_mcp.core.exclusion import is_excluded
 from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Problem, Progress
 from history_mcp.core.settings import Settings, load_settings
-from history_mcp.indexer import ingest
+from history_mcp.indexer import ingest, rebuilt
 from history_mcp.indexer.syncer import Syncer
 from history_mcp.indexer.workers import Workers
 from history_mcp.masking import Redactor
-from history_mcp.sources.format import Format, stamp_at
-from history_mcp.store import Store, relations, remasking, tracking, transcripts, upgrading
+from history_mcp.sources.format import stamp_at
+from history_mcp.store import Store, readings, relations, remasking, tracking, upgrading
 from history_mcp.store.messages import Versions
-from history_mcp.store.tracking import Seen
-from history_mcp.store.transcripts import Policy
+from history_mcp.store.tracking import Policy, Seen
+from history_mcp.store.visibility import Visibility, known_config_folders
 
 # An editor or an agent may take a file away for a moment while saving it. 2 s, less the time it takes to notice.
 GRACE_SECONDS = 1.8
@@ -70,9 +70,11 @@ class TranscriptSource(Syncer):
         yield from self._read(
             [t for t in found.values() if self._needs_reading(t, seen, thorough)], seen, thorough, workers_for
         )
-        # Only now, so that a moved file has taken over its messages first.
+        # After the reading, so that a moved file has taken over its messages before its old path is found gone.
         self._retire([path for path in seen if path not in found], at_once=thorough)
-        yield from self._read_siblings(workers_for)
+        yield from self._read_requested(workers_for)
+        if paths is None and not self._settings.scratch:
+            rebuilt.delete_old(self._settings, spared=self._passed_over)
 
         self._read_prompts(again=paths is None)
         database = self._store.database
@@ -93,13 +95,17 @@ class TranscriptSource(Syncer):
         news = [t for t in changed.values() if self._needs_reading(t, seen, False)]
         short = _in_reading_order([t for t in news if _bytes_to_read(t, seen.get(t.path)) <= _FIRST_JOB_BYTES])
         if group := next(_in_groups(short), None):
-            job = ingest.Job(self._store.path, group, self._policy, self._redact, thorough=False)
+            job = ingest.Job(self._store.path, group, self._policy, self._config_folders, self._redact, thorough=False)
             ingest.read_files(self._store.database, job)
 
     def _adopt(self, settings: Settings) -> None:
         self._settings, self._redact = settings, Redactor(settings.secret_patterns)
         self._roots = sources.roots(settings) | sources.rebuilt_roots(settings)
-        self._store.hide_projects(settings.exclude_projects, sources.turned_off(settings))
+        # A root may be a link into another account's folder, whose conversations it then shares.
+        own = sources.roots(settings).items()
+        self._config_folders = {root: str(each.config_folder(Path(os.path.realpath(root)))) for root, each in own}
+        read = {*self._config_folders.values(), *(str(each.config_folder(root)) for root, each in own)}
+        self._store.show_only(Visibility(settings.exclude_projects, sources.turned_off(settings), read))
         self._policy = Policy(Versions(0, self._redact.version), settings.archive, settings.exclude_projects)
 
     def _reload_config(self) -> bool:
@@ -134,7 +140,14 @@ class TranscriptSource(Syncer):
         named |= present.keys()
         with self._store.database.connection() as sql:
             known = tracking.seen(sql, None if below else list(named))
-        seen = {path: each for path, each in known.items() if path in named or path.startswith(below)}
+            unread = self._store.visibility.unread(known_config_folders(sql)) if paths is None else ()
+        # The files of other config folders are left to the processes that read those.
+        own, others = (tuple(f"{folder}{os.sep}" for folder in folders) for folders in (self._roots, unread))
+        seen = {
+            path: each
+            for path, each in known.items()
+            if path in named or (path.startswith(below) and (path.startswith(own) or not path.startswith(others)))
+        }
         for path in (set(self._missing_since) if paths is None else named) - set(seen):
             self._missing_since.pop(path, None)
         return {path: item for path, item in present.items() if item.size}, seen
@@ -146,7 +159,7 @@ class TranscriptSource(Syncer):
         """A file that was away for too long begins again, even if we were too busy to archive it in time."""
         for path in self._missing_since.keys() & found.keys():
             if found[path].ctime_ns / 1e9 - self._missing_since[path] >= GRACE_SECONDS:
-                transcripts.retire(self._store.database, [path], archive=self._policy.archive)
+                self._retire_now(path)
             del self._missing_since[path]
 
     def _needs_reading(self, transcript: Transcript, seen: dict[str, Seen], thorough: bool) -> bool:
@@ -167,7 +180,7 @@ class TranscriptSource(Syncer):
             return
         files = _in_reading_order(files)
         done, total = 0, sum(_bytes_to_read(transcript, seen.get(transcript.path)) for transcript in files)
-        job = ingest.Job(self._store.path, (), self._policy, self._redact, thorough)
+        job = ingest.Job(self._store.path, (), self._policy, self._config_folders, self._redact, thorough)
         while files:
             yield Progress("reading", done, total)
             workers = workers_for(total)
@@ -187,8 +200,8 @@ class TranscriptSource(Syncer):
             with self._store.database.writing() as sql:
                 relations.relate(sql)
 
-    def _read_siblings(self, workers_for: Callable[[int], Workers]) -> Iterator[Progress]:
-        """A conversation that is in two folders, and lost messages through one, gets them back from the other."""
+    def _read_requested(self, workers_for: Callable[[int], Workers]) -> Iterator[Progress]:
+        """Read the files that the store has asked for, such as a conversation's copy in a second folder."""
         with self._store.database.connection() as sql:
             paths = [path for path in tracking.to_read_again(sql) if path not in self._passed_over]
         if paths:
@@ -204,9 +217,16 @@ class TranscriptSource(Syncer):
                 self._missing_since.pop(path, None)  # it is under another process's root, or cannot be read
             elif now - self._missing_since.setdefault(path, now) >= GRACE_SECONDS or at_once:
                 gone.append(path)
-        transcripts.retire(self._store.database, gone, archive=self._policy.archive)
         for path in gone:
+            self._retire_now(path)
             del self._missing_since[path]
+
+    def _retire_now(self, path: str) -> None:
+        """Only a process that reads a file's root may delete its messages. Other roots may have other settings."""
+        is_own = any(Path(path).is_relative_to(root) for root in self._roots)
+        with self._store.database.writing() as sql:
+            if reading := tracking.find(sql, path):
+                readings.retire(sql, reading, archive=self._policy.archive or not is_own)
 
     def _is_gone(self, path: str) -> bool:
         try:
@@ -218,16 +238,18 @@ class TranscriptSource(Syncer):
             return isinstance(error, FileNotFoundError)
         return not stat.S_ISREG(status.st_mode) or not status.st_size
 
-    def _prompt_logs(self) -> dict[Path, Format]:
-        logs = ((each.prompt_log(root), each) for root, each in self._roots.items() if self._policy.archive)
-        return {log: each for log, each in logs if log}
+    def _prompt_logs(self) -> dict[Path, Path]:
+        """Each log with its root."""
+        logs = ((self._roots[root].prompt_log(root), root) for root in self._config_folders if self._policy.archive)
+        return {log: root for log, root in logs if log}
 
     def _read_prompts(self, *, again: bool) -> None:
-        for path, each in self._prompt_logs().items():
+        for path, root in self._prompt_logs().items():
             stamp = stamp_at(path)
             if stamp and (again or stamp != self._prompt_stamps.get(path)):
+                policy = replace(self._policy, config_folder=self._config_folders[root])
                 try:
-                    ingest.read_prompt_log(self._store.database, each, path, stamp, self._policy, self._redact)
+                    ingest.read_prompt_log(self._store.database, self._roots[root], path, stamp, policy, self._redact)
                     self._passed_over.pop(str(path), None)
                 except OSError as error:
                     self._passed_over[str(path)] = Problem(str(path), 0, f"cannot be read: {error.strerror or error}")

@@ -12,6 +12,7 @@ from history_mcp.core.errors import InputError, StoreError
 from history_mcp.core.files import OwnFiles, write_file
 from history_mcp.core.locking import locked
 from history_mcp.core.settings import make_private_folder
+from history_mcp.core.shell import our_command
 from history_mcp.store import Store, backups, erasure, restoring
 
 _BESIDE = ".from-backup"
@@ -23,11 +24,12 @@ class Restored(NamedTuple):
     files: int
     set_beside: list[Path]  # the backup's versions of files that have changed since
     to_forget: list[str]  # the backup has them as forgotten, and the store does not
+    spared: list[str]  # likewise, but the store has their only copy
     was_damaged: bool
 
 
 def write(store: Store, path: Path | None, own: Mapping[str, OwnFiles]) -> Path:
-    """To a new file, into an existing folder, or into `backups`."""
+    """Write a backup to a new file, into an existing folder, or into `backups`. Returns its path."""
     target = backups.default_path(store.path)
     files = (
         backups.SavedFile(place, os.fsencode(file.relative_to(root).as_posix()), file.read_bytes())
@@ -49,21 +51,31 @@ def write(store: Store, path: Path | None, own: Mapping[str, OwnFiles]) -> Path:
 
 
 def restore(store: Store, path: Path, own: Mapping[str, OwnFiles]) -> Restored:
-    """The backup is only read. It may be of an older format, or damaged. Cut short, it can be run again."""
+    """The backup is only read, and may be of an older format or damaged. If cut short, this can be run again."""
     with _opened(store, path) as (backup, files, was_damaged), backup.database.connection() as saved:
         keys = [key for (key,) in saved.execute("SELECT key FROM conversations WHERE started NOTNULL ORDER BY key")]
         forgotten = erasure.forgotten_ids(saved)
         if not (keys or forgotten or files):
-            raise InputError(f"{path} holds nothing to restore; name a file that `history-mcp backup` wrote.")
+            raise InputError(f"{path} holds nothing to restore; name a file that `{our_command('backup')}` wrote.")
         added = []
         for key in keys:
             with store.database.writing() as sql:
                 added.append(restoring.restore(sql, saved, key))
     with store.database.writing() as sql:
         restoring.drop_orphans(sql)
-        to_forget = restoring.still_to_forget(sql, forgotten)
+        # The forgetting may have been undone since the backup was made, so it never costs the only copy.
+        remembered = set(forgotten).difference(erasure.forgotten_ids(sql))
+        spared = erasure.only_copies(sql, remembered)
     written, beside = _put_back(files, own)
-    return Restored(sum(map(bool, added)), sum(added), written, beside, to_forget, was_damaged)
+    return Restored(
+        conversations=sum(map(bool, added)),
+        messages=sum(added),
+        files=written,
+        set_beside=beside,
+        to_forget=sorted(remembered - spared),
+        spared=sorted(spared),
+        was_damaged=was_damaged,
+    )
 
 
 @contextmanager
@@ -74,7 +86,7 @@ def _opened(store: Store, path: Path) -> Iterator[tuple[Store, list[backups.Save
     with locked(folder.with_suffix(".lock")):
         try:
             if not path.is_file() or path.samefile(store.path):
-                raise InputError(f"{path} is no backup; name a file that `history-mcp backup` wrote.")
+                raise InputError(f"{path} is no backup; name a file that `{our_command('backup')}` wrote.")
             shutil.rmtree(folder, ignore_errors=True)
             make_private_folder(folder)
             for suffix in ("", "-wal"):

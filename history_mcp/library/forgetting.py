@@ -2,17 +2,18 @@
 
 import shutil
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from history_mcp import sources
 from history_mcp.core.batch import Transcript
 from history_mcp.core.errors import HistoryError, InputError, NotFoundError
+from history_mcp.core.exclusion import is_excluded
 from history_mcp.core.files import draft_of
-from history_mcp.core.model import DEFAULT_SOURCE, Conversation
-from history_mcp.indexer import waiting
+from history_mcp.core.model import Conversation
+from history_mcp.indexer import rebuilt, waiting
 from history_mcp.indexer.lock import IndexLock
 from history_mcp.library.pipeline import Pipeline
 from history_mcp.search.dates import parse_range
@@ -20,9 +21,11 @@ from history_mcp.search.ids import find_conversation
 from history_mcp.search.projects import in_project
 from history_mcp.store import Store, backups, erasure
 from history_mcp.store.connection import checked_version, connect, explained
+from history_mcp.store.conversations import split_paths
 from history_mcp.store.reads import LocalStorage
 from history_mcp.store.rescue import set_aside_files
 from history_mcp.store.schema import migrate
+from history_mcp.store.visibility import Visibility
 
 _SHORTEST_FORGOTTEN_PREFIX = 8
 
@@ -41,8 +44,11 @@ class Choice:
 
 @dataclass(frozen=True)
 class Plan:
+    """What a `Choice` comes to."""
+
     conversations: list[Conversation]
-    copies: list[Conversation]  # others that hold some of the same messages
+    copies: list[Conversation]  # others that hold some of the same text
+    only_copies: int  # how many of `conversations` have messages that no agent's file holds
     already_forgotten: list[str]  # named again, perhaps because an earlier attempt was cut short
 
     @property
@@ -62,7 +68,9 @@ def plan(pipeline: Pipeline, choice: Choice) -> Plan:
     for name in ("project", "since", "until", "before"):
         if (value := getattr(choice, name)) is not None and not value.strip():  # as an unset shell variable gives
             raise InputError(f"--{name} is empty; give it a value or leave it out.")
-    stored = LocalStorage(pipeline.store.database, ()).conversations()  # excluded projects too
+    storage = LocalStorage(pipeline.store.database)
+    storage.show_only(Visibility(config_folders=pipeline.store.visibility.config_folders))  # excluded projects too
+    stored = storage.conversations()
     chosen, again = set() if choice.ids else set(stored), []
     for prefix in choice.ids:
         try:
@@ -73,7 +81,7 @@ def plan(pipeline: Pipeline, choice: Choice) -> Plan:
                 raise
             again += earlier
     if choice.project:
-        chosen &= in_project(stored, choice.project, pipeline.settings.current_project)
+        chosen &= _of_project(pipeline, stored, choice.project)
     since, until = parse_range(choice.since, choice.until)
     before, _ = parse_range(choice.before, None)
     conversations = [
@@ -84,7 +92,25 @@ def plan(pipeline: Pipeline, choice: Choice) -> Plan:
     ]
     with pipeline.store.database.connection() as sql:
         copies = erasure.holders_of_copies(sql, [each.key for each in conversations])
-    return Plan(conversations, [stored[key] for key in sorted(copies) if key in stored], again)
+        only_here = erasure.only_copies(sql, [each.id for each in conversations])
+    only_here |= {each.id for each in conversations if each.prompts_only}  # the log may have been shortened since
+    return Plan(conversations, [stored[key] for key in sorted(copies) if key in stored], len(only_here), again)
+
+
+def _of_project(pipeline: Pipeline, stored: Mapping[int, Conversation], project: str) -> set[int]:
+    """A conversation that went into an excluded folder counts as that folder's too, since it is hidden with it."""
+    current, patterns = pipeline.settings.current_project, pipeline.settings.exclude_projects
+    with pipeline.store.database.connection() as sql:
+        rows = sql.execute("SELECT key, visited FROM conversations WHERE visited != x''").fetchall()
+    visits = [
+        replace(stored[key], project=folder, repository=folder, folder="")
+        for key, visited in rows
+        for folder in split_paths(visited)
+        if key in stored and is_excluded(folder, patterns)
+    ]
+    candidates = [*stored.values(), *visits]
+    numbered = {number: replace(each, key=number) for number, each in enumerate(candidates)}
+    return {candidates[number].key for number in in_project(numbered, project, current)}
 
 
 def forget(pipeline: Pipeline, ids: Collection[str]) -> list[str]:
@@ -96,7 +122,8 @@ def forget(pipeline: Pipeline, ids: Collection[str]) -> list[str]:
         copies = backups.known_copies(sql, store.path)
     shutil.rmtree(backups.workspace(store.path), ignore_errors=True)
     left = [warning for copy in copies if (warning := _erase_in_backup(copy, ids))]
-    left += _delete_rebuilt(pipeline, ids)
+    undeleted = rebuilt.delete_named(pipeline.settings, ids)
+    left += [f"{path} could not be deleted and still holds it; delete it yourself." for path in undeleted]
     try:
         waiting.refresh(pipeline.indexer, rebuild=False, timeout=None, on_progress=None)
         for folder in {*store.requests.indexes(), *pipeline.settings.index.glob(f"{store.id}-*")}:
@@ -140,16 +167,6 @@ def undo(pipeline: Pipeline, ids: Collection[str]) -> int:
         erasure.save_forgotten_list(sql, store.path)
     waiting.refresh(pipeline.indexer, rebuild=False, timeout=None, on_progress=None)
     return len({each.id for each in store.storage.conversations().values()}.intersection(ids))
-
-
-def _delete_rebuilt(pipeline: Pipeline, ids: Collection[str]) -> list[str]:
-    """The transcripts that `resume` wrote, and the folders that their agent keeps beside them."""
-    roots = sources.rebuilt_roots(pipeline.settings, [DEFAULT_SOURCE, *pipeline.settings.sources])
-    paths = [path for root in roots for path in root.glob("*/*") if path.name.removesuffix(".jsonl") in ids]
-    for path in paths:
-        with suppress(OSError):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-    return [f"{path} could not be deleted and still holds it; delete it yourself." for path in paths if path.exists()]
 
 
 def _erase_in_backup(path: Path, ids: Collection[str]) -> str:

@@ -13,8 +13,11 @@ from history_mcp import sources
 from history_mcp.core import __version__
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.results import Status
+from history_mcp.core.settings import Settings
+from history_mcp.core.shell import our_command
+from history_mcp.core.text import counted, one_line
 from history_mcp.library.pipeline import Pipeline
-from history_mcp.store import Store
+from history_mcp.store import Store, printable, readings, tracking
 from history_mcp.store.reads import again_if_damaged
 from history_mcp.store.rescue import set_aside_files
 from history_mcp.store.schema import read_meta
@@ -52,6 +55,7 @@ def gather_status(pipeline: Pipeline) -> Status:
         notices.append(f"{settings.home} is read-only, so a temporary copy of its store is searched.")
     if archived and not settings.archive:
         notices.append("The archive is off, but what was archived before is kept; `forget --archived` removes it.")
+    notices += _archive_notices(store, settings)
     if others := sources.found(settings):
         labels, names = ", ".join(each.label for each in others.values()), json.dumps([*settings.sources, *others])
         advice = f"put `sources = {names}` at the top of {settings.config_path}"
@@ -81,16 +85,44 @@ def gather_status(pipeline: Pipeline) -> Status:
     )
 
 
+def _archive_notices(store: Store, settings: Settings) -> list[str]:
+    """What the store keeps beyond the transcripts, and what this process leaves out."""
+    visible = store.storage.conversations()
+    with store.database.reading() as sql:
+        kept = [(key, count) for key, count in readings.kept_messages(sql) if key in visible]
+        left_out = store.visibility.left_out(sql)
+        undecided = tracking.count_undecided(sql) if settings.exclude_projects else 0
+    notices = []
+    if kept:
+        latest = max((visible[key] for key, _ in kept), key=lambda each: each.ended)
+        messages, shortened = sum(count for _, count in kept), counted(len(dict(kept)), "conversation")
+        notices.append(
+            f"The archive has kept {counted(messages, 'message')} that left the transcripts of {shortened}, as when a "
+            f"file is trimmed or an older copy is put back. The latest is {one_line(latest.id, 40)}."
+        )
+    notices += [
+        f"Left out: {counted(count, 'conversation')} of {printable(folder)}, a config folder that is not read here. "
+        "The `roots` setting joins Claude Code's folders into one history."
+        for folder, count in sorted(left_out.items())
+    ]
+    if undecided:
+        transcripts = counted(undecided, "transcript")
+        notices.append(f"Not read: {transcripts} whose project no record names, and which may be an excluded one.")
+    return notices
+
+
 def store_notices(store: Store, *, recent_only: bool) -> list[str]:
     """A damaged store is news in every answer for a day, and in `status` until the user has dealt with it."""
     with store.database.connection() as sql:
         rescued = int(read_meta(sql, "rescued") or 0)
-    notices = ["Most transcripts could not be read; `history-mcp doctor` says why."] * store.is_mostly_unread()
+    notices = []
+    if store.is_mostly_unread():
+        notices.append(f"Most transcripts could not be read; `{our_command('doctor')}` says why.")
     if not rescued or (recent_only and time.time() - rescued > _RESCUE_NEWS_SECONDS):
         return notices
     return notices + [
         f"The store was damaged and is set aside as {path}. What could be read was kept, but archived conversations "
-        "may be missing; if so, run `history-mcp restore` on a backup. Then delete that file."
+        f"may be missing; if so, run `{our_command('restore')}` on a backup. Then delete that file."
         for path in set_aside_files(store.path)[-1:]
     ]
 

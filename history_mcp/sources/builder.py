@@ -31,12 +31,22 @@ class Builder:
         self.batch, self._redact = batch, redact
         self.agent = ""
         self.time = 0
-        self.origin = ""
+        self._origin = ""
         self.branch = ""  # as the record has it
         self.undone = False
         self.compacted: list[str] = []  # threads that were compacted since their last message
         self.files = FileRecorder(redact)
         self._names: dict[str, str] = {}
+
+    @property
+    def origin(self) -> str:
+        return self._origin
+
+    @origin.setter
+    def origin(self, origin: str) -> None:
+        """Set it after the time. The store learns that this record is still there, even if it gives no message."""
+        self._origin = origin
+        self.batch.seen.append((self.agent, origin, self.time))
 
     def mask(self, text: str) -> Masked:
         return text if isinstance(text, Masked) else Masked(prose(text, self._redact))

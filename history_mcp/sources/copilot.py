@@ -82,6 +82,7 @@ class _Events(Dialogue):
     }
 
     def close(self) -> None:
+        self.batch.deletes_undone = True
         path, fields = Path(self.transcript.path), {}
         with suppress(OSError), open_regular(path.with_name(_WORKSPACE)) as file:
             text = file.read(100_000).decode("utf-8-sig", "replace")

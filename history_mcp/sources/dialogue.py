@@ -97,6 +97,7 @@ class Dialogue(Builder):
         """The one batch of a transcript that is read whole, up to `end` if it is a file of lines."""
         mark_hidden_failures(self.batch, [])
         self.batch.position, self.batch.cwd = end or Position(self.transcript.size), self.state.cwd
+        self.batch.whole = True
         return self.batch
 
     def note_damage(self, chunk: Chunk) -> None:
@@ -114,12 +115,13 @@ class Dialogue(Builder):
 
     def at(self, origin: str, time: object) -> None:
         """Move on to a record. One without a time has that of the one before."""
-        self.origin = origin
         self.time = milliseconds(time) or self.time or self.transcript.mtime_ns // 1_000_000
+        self.origin = origin
 
     def locate(self, cwd: object) -> None:
         """The first folder that is named is the project. Every batch says so: the first may hold no message."""
         self.state.cwd = self.state.cwd or folder_path(cwd)
+        self.batch.folders.add(folder_path(cwd))
 
     def prompt(self, *texts: str, attachments: Sequence[str] = ()) -> None:
         """What opens a turn: the person's words or a subagent's task. `attachments` are placeholders."""

@@ -30,10 +30,11 @@ def open_database(path: Path) -> sqlite3.Connection:
 
     Raises OSError or sqlite3.Error.
     """
-    with open_regular(path := path.resolve()) as file:
-        has_log_mode = file.read(20)[18:] == b"\2\2"
-    # Even to read, SQLite would make a log beside a file that has none. Nobody has such a file open.
-    at_rest = has_log_mode and not Path(f"{path}-wal").exists()
+    # Only SQLite may open the file: closing any other descriptor would drop this process's locks on it.
+    if not stat.S_ISREG((path := path.resolve()).stat().st_mode):
+        raise OSError(errno.EINVAL, "not a regular file", str(path))
+    # Even to read, SQLite may make a log beside a file that has none. Nobody is writing such a file.
+    at_rest = not any(Path(f"{path}{log}").exists() for log in ("-wal", "-journal"))
     sql = sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable={at_rest:d}", timeout=_BUSY_SECONDS, uri=True)
     sql.text_factory = lambda data: data.decode(errors="replace")
     return sql

@@ -39,6 +39,10 @@ class Format(Protocol):
         """The folders and databases that hold its history. They need not exist."""
         return []
 
+    def config_folder(self, root: Path) -> Path:
+        """The agent's own folder that holds a root. People keep their accounts apart by it."""
+        return root.parent
+
     def polled(self, root: Path) -> list[Path]:
         """Files that bring no event, and after a change to which the root must be scanned again."""
         return []

@@ -131,6 +131,7 @@ class OpenCode(Format):
         for message in messages[copied:]:
             reader.undone |= message["id"] == undone_from
             reader.read(message)
+        reader.batch.deletes_undone = True
         yield reader.whole()
 
 

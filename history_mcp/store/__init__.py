@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from os import fsdecode
 from pathlib import Path
 
@@ -15,21 +15,23 @@ from history_mcp.store import conversations, titles
 from history_mcp.store.connection import explained
 from history_mcp.store.database import Database
 from history_mcp.store.feed import Feed
-from history_mcp.store.messages import Appender, Versions, pack
+from history_mcp.store.merging import Incoming, Merge
+from history_mcp.store.messages import Provenance, pack
 from history_mcp.store.reads import LocalStorage, StoreFeed
 from history_mcp.store.requests import Requests
 from history_mcp.store.rescue import set_aside_files
 from history_mcp.store.schema import read_meta, write_meta
 from history_mcp.store.storage import Storage
+from history_mcp.store.visibility import Visibility
 
 
 class Store:
     """Opens the file, creating, migrating or rescuing it as needed. Raises StoreError."""
 
-    def __init__(self, path: Path, hidden_projects: Sequence[str] = ()) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
         self.database = Database(path)
-        self._storage = LocalStorage(self.database, hidden_projects)
+        self._storage = LocalStorage(self.database)
         self.storage: Storage = self._storage
         self.feed: Feed = StoreFeed(self.database)
         self.requests = Requests(self.database)
@@ -39,9 +41,18 @@ class Store:
         """Changes only if the file is replaced."""
         return self.database.id
 
-    def hide_projects(self, patterns: Sequence[str], sources: Sequence[str] = ()) -> None:
-        """Keep these projects, and these agents' conversations, out of the storage."""
-        self._storage.hide(patterns, sources)
+    @property
+    def visibility(self) -> Visibility:
+        """Which conversations `storage` gives."""
+        return self._storage.visibility
+
+    def show_only(self, visibility: Visibility) -> None:
+        self._storage.show_only(visibility)
+
+    def hidden_keys(self) -> set[int]:
+        """The conversations that this process must neither show nor send anywhere."""
+        with self.database.reading() as sql:
+            return self.visibility.hidden_keys(sql)
 
     def check_integrity(self, *, set_aside: bool = False) -> list[str]:
         """What SQLite finds wrong with the file. With `set_aside`, a faulty one is replaced by what can be rescued."""
@@ -52,7 +63,7 @@ class Store:
             except DamagedStoreError:
                 faults = ["the file is malformed"]
         if faults and set_aside:
-            self.database.condemn()
+            self.database.mark_damaged()
         return faults
 
     def was_rescued(self) -> bool:
@@ -118,9 +129,7 @@ def put_conversation(
     """Replace a whole conversation that has no transcript behind it. Returns its key."""
     key = conversations.find_or_add(sql, conversation_id).key
     conversations.clear(sql, key)
-    appender = Appender(sql, key, None, Versions())
-    for entry in entries:
-        appender.append(pack(entry))
+    Merge(sql, key, Provenance()).take(Incoming([pack(entry) for entry in entries]))
     titles.add_titles(sql, key, 0, [Title("custom", title)] if title else [])
     conversations.update(sql, key, project=project, attributes=orjson.dumps(attributes or {}).decode())
     conversations.summarize(sql, key)

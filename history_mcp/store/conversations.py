@@ -1,14 +1,15 @@
 """Conversations as rows, and the facts about each that are derived from its messages and titles."""
 
+import os
 import sqlite3
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
 
 from history_mcp.core.batch import Batch
 from history_mcp.core.model import Entry, Role, stable_hash
 from history_mcp.core.text import one_line
 from history_mcp.store import headings, produced
-from history_mcp.store.messages import Appender, Packed, Versions, pack
+from history_mcp.store.messages import Packed, Provenance, insert, pack
 from history_mcp.store.usage import add_usage
 
 LIKENESS = f"substr(heading, 1, {headings.ALIKE_CHARACTERS}) COLLATE NOCASE"
@@ -17,10 +18,14 @@ _BRANCH_LOOKBACK = 100  # messages; during a rebase there is no branch
 
 
 class Known(NamedTuple):
+    """What the store knows of a conversation before a change to it."""
+
     key: int
     project: str
     repository: str
     started: int | None
+    ended: int | None
+    visited: bytes
     prompts_only: bool
     forgotten: bool
 
@@ -33,12 +38,26 @@ def find_or_add(sql: sqlite3.Connection, conversation_id: str) -> Known:
     return Known(*row)
 
 
-def update(sql: sqlite3.Connection, key: int, **columns: str | int | None) -> None:
+def update(sql: sqlite3.Connection, key: int, **columns: str | bytes | int | None) -> None:
     """Set columns, and tell readers that the row has changed."""
     (revision,) = sql.execute("UPDATE meta SET value = value + 1 WHERE key = 'revision' RETURNING value").fetchone()
     columns["revision"] = revision
     assignments = ", ".join(f"{name} = ?" for name in columns)
     sql.execute(f"UPDATE conversations SET {assignments} WHERE key = ?", (*columns.values(), key))
+
+
+def split_paths(column: bytes) -> list[str]:
+    """The paths in a column that holds several. They are bytes, since a path need not be valid Unicode."""
+    return [os.fsdecode(path) for path in column.split(b"\0") if path]
+
+
+def add_paths(
+    sql: sqlite3.Connection, key: int, column: Literal["visited", "config_folders"], paths: Iterable[str]
+) -> None:
+    if new := set(filter(None, paths)):
+        known = split_paths(sql.execute(f"SELECT {column} FROM conversations WHERE key = ?", (key,)).fetchone()[0])
+        if not new.issubset(known):
+            update(sql, key, **{column: b"\0".join(map(os.fsencode, sorted(new.union(known))))})
 
 
 def note_facts(sql: sqlite3.Connection, key: int, batch: Batch) -> None:
@@ -61,7 +80,7 @@ def note_facts(sql: sqlite3.Connection, key: int, batch: Batch) -> None:
 
 
 def summarize(sql: sqlite3.Connection, key: int, appended: Sequence[Packed] | None = None) -> None:
-    """Derive the row again. Given what was `appended`, and nothing else changed, the cost is that of the append."""
+    """Derive a conversation's row from its messages: from all, or only from those that were just `appended`."""
     if appended is None:
         started, ended = sql.execute(
             "SELECT min(time), max(time) FROM messages WHERE conversation = ? AND number > 0", (key,)
@@ -86,7 +105,7 @@ def summarize(sql: sqlite3.Connection, key: int, appended: Sequence[Packed] | No
 
 
 def _retitle(sql: sqlite3.Connection, key: int, started: int | None) -> dict[str, str]:
-    """The columns to change. A name that the person gave is never altered, so it has no heading to clash with."""
+    """The columns to change. A title that the person gave has no heading, so nothing is added to tell it apart."""
     title, is_named = _show_titles(sql, key, started)
     heading = "" if is_named else headings.heading_of(sql, key, title)
     (before,) = sql.execute("SELECT heading FROM conversations WHERE key = ?", (key,)).fetchone()
@@ -119,10 +138,8 @@ def _show_titles(sql: sqlite3.Connection, key: int, started: int | None) -> tupl
     for message, identity, time in sql.execute(shown, (key,)).fetchall():
         if wanted.pop((identity, time), None) is None:
             sql.execute("DELETE FROM messages WHERE id = ?", (message,))
-    if wanted:
-        appender = Appender(sql, key, None, Versions())
-        for title in wanted.values():
-            appender.append(title)
+    for title in wanted.values():
+        insert(sql, key, 0, title, Provenance())
     return next(iter(origins), ""), bool(own.get("custom"))
 
 

@@ -1,6 +1,5 @@
 """The store's file: opening it safely, and sharing it between threads and processes."""
 
-import os
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from history_mcp.core.errors import DamagedStoreError, StoreError
 from history_mcp.core.locking import locked
 from history_mcp.core.settings import make_private_folder
+from history_mcp.store import migration, rescue
 from history_mcp.store.connection import (
     checked_version,
     checkpoint_if_due,
@@ -17,16 +17,17 @@ from history_mcp.store.connection import (
     explained,
     refuse_newer,
 )
-from history_mcp.store.schema import FORMAT_VERSION, migrate, read_meta
+from history_mcp.store.schema import FORMAT_VERSION, read_meta
 
 _IDLE_CONNECTIONS = 4
 
 
 class Database:
-    """Follows its path: if the file is deleted, restored or set aside, the next use opens the one that is there."""
+    """The SQLite file at a path. If it is deleted, replaced or set aside, the next use opens the file that is there."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._rescue_marker = rescue.marker_of(path)
         self._guard = threading.RLock()
         self._idle: list[sqlite3.Connection] = []
         self._inode: int | None = None
@@ -41,13 +42,13 @@ class Database:
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
-        """A connection on which each statement stands alone."""
+        """A connection on which each statement is its own transaction."""
         with self._guard:
             self._follow_path()
             inode, sql = self._inode, self._idle.pop() if self._idle else None
         try:
             with explained(self.path):
-                with self._guard:  # connections share SQLite's memory file, and any failure to make it
+                with self._guard:  # connections share SQLite's shared-memory file, so one at a time may make it
                     sql = sql or self._connect()
                 yield sql
         except DamagedStoreError:
@@ -79,7 +80,7 @@ class Database:
             yield sql
         checkpoint_if_due(self.path)
 
-    def condemn(self) -> None:
+    def mark_damaged(self) -> None:
         """Have the file set aside on its next use, as happens by itself once a statement meets damage."""
         self._damaged_inode = self._inode
 
@@ -94,11 +95,12 @@ class Database:
                 self._idle.pop().close()
 
     def _give_back(self, sql: sqlite3.Connection, inode: int | None) -> None:
-        with self._guard:
-            if inode == self._inode and not sql.in_transaction and len(self._idle) < _IDLE_CONNECTIONS:
-                self._idle.append(sql)
-            else:
-                sql.close()
+        if inode == self._inode:  # checked outside the guard too, which a rescue holds while it waits for this close
+            with self._guard:
+                if inode == self._inode and not sql.in_transaction and len(self._idle) < _IDLE_CONNECTIONS:
+                    self._idle.append(sql)
+                    return
+        sql.close()
 
     def _connect(self) -> sqlite3.Connection:
         sql = connect_at_least_to_read(self.path)
@@ -114,7 +116,8 @@ class Database:
 
     def _follow_path(self) -> None:
         with self._guard:
-            if self._inode is not None and self._inode == self._inode_now() != self._damaged_inode:
+            is_same_file = self._inode is not None and self._inode == self._inode_now() != self._damaged_inode
+            if is_same_file and not self._rescue_marker.exists():
                 return
             self._inode = None
             self.close()
@@ -128,7 +131,7 @@ class Database:
             self._damaged_inode = None
 
     def _open(self) -> None:
-        if self._version() != FORMAT_VERSION:
+        if self._rescue_marker.exists() or self._version() != FORMAT_VERSION:
             make_private_folder(self.path.parent)
             with locked(self.path.with_suffix(".lock")):
                 self._prepare()
@@ -145,7 +148,8 @@ class Database:
             return 0
         if inode == self._damaged_inode:
             return None
-        # Closing a writable connection would fold a stranger's log into its file; a read-only one would leave a log.
+        # The file may be another program's. Closing a writable connection would copy its write-ahead log into it, and
+        # a read-only connection would leave a log beside a file that has none.
         mode = "ro" if Path(f"{self.path}-wal").exists() else "rw"
         try:
             with explained(self.path), closing(connect_at_least_to_read(self.path, mode)) as sql:
@@ -156,18 +160,13 @@ class Database:
 
     def _prepare(self) -> None:
         """Create, rescue or migrate the file, unless another process has just done so."""
-        from history_mcp.store import backups, rescue
-
+        rescue.finish_interrupted(self.path)
         version = self._version()
         with explained(self.path):
             if version is None:
                 rescue.set_aside_and_rescue(self.path)
             elif version == 0:
-                draft = rescue.new_store(self.path)
-                for leftover in ("-wal", "-shm"):
-                    Path(f"{self.path}{leftover}").unlink(missing_ok=True)
-                os.replace(draft, self.path.resolve())  # noqa: PTH105
+                rescue.create(self.path)
             elif version < FORMAT_VERSION:
                 with closing(self._connect()) as sql:
-                    backups.write_copy(sql, backups.default_path(self.path, f"format-{version}"))
-                    migrate(sql)
+                    migration.back_up_and_migrate(sql, self.path, version)

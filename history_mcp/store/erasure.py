@@ -9,24 +9,40 @@ import orjson
 
 from history_mcp.core.errors import StoreError
 from history_mcp.core.files import write_file
-from history_mcp.store import conversations, titles, tracking
-from history_mcp.store.requests import ask_all_to_purge
+from history_mcp.store import conversations, prompts, titles, tracking
 from history_mcp.store.rescue import forgotten_list
-from history_mcp.store.schema import read_meta, write_meta
+from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
 
 _CHECKPOINT_ATTEMPTS = 5
-_BLANK: dict[str, str | int | None] = {
+_BLANK: dict[str, str | bytes | int | None] = {
     "project": "", "repository": "", "folder": "", "prompts_only": False, "automated": False, "continues": None,
-    "attributes": "{}", "heading": "",
+    "attributes": "{}", "heading": "", "visited": b"", "config_folders": b"",
 }  # fmt: skip
-_IN_LIST = "IN (SELECT value FROM json_each(?))"
+_CHOSEN = "IN (SELECT value FROM json_each(:keys))"
+_COPIES = (
+    "SELECT DISTINCT conversation FROM messages INDEXED BY messages_once "
+    f"WHERE identity IN (SELECT identity FROM messages WHERE conversation {_CHOSEN})",
+    "SELECT conversation FROM messages WHERE action = 'plan' AND +role = 'recap' AND text_hash IN "
+    f"(SELECT text_hash FROM messages WHERE conversation {_CHOSEN} AND +action = 'plan' AND +role = 'recap')",
+    # The person may have edited a plan before handing it over, and a summary may open a new conversation.
+    f"SELECT key FROM conversations WHERE continues IN (SELECT id FROM conversations WHERE key {_CHOSEN}) "
+    "AND EXISTS (SELECT 1 FROM messages WHERE conversation = key AND agent = '' AND number BETWEEN 1 AND 2 "
+    "AND +role = 'recap')",
+    "SELECT logged.key FROM conversations AS chosen JOIN conversations AS logged USING (project) "
+    f"WHERE chosen.key {_CHOSEN} AND logged.prompts_only AND logged.ended >= chosen.started - :margin "
+    "AND logged.started <= chosen.ended + :margin AND EXISTS (SELECT 1 FROM messages WHERE conversation = logged.key "
+    "AND text_hash IN (SELECT text_hash FROM messages WHERE conversation = chosen.key AND +role = 'user'))",
+)
 
 
 def erase(sql: sqlite3.Connection, ids: Collection[str]) -> None:
-    """Leave only the conversations' ids, which keep them out, and the hashes that keep their summaries out."""
+    """Leave only the ids, hashes and times that keep the conversations, their summaries and their prompts out."""
     titles.match_summaries(sql)
     for name in ids:
-        key = conversations.find_or_add(sql, name).key
+        known = conversations.find_or_add(sql, name)
+        key = known.key
+        if known.started and known.ended and not known.prompts_only:
+            prompts.keep_out(sql, key, known.project, [known.started, known.ended])
         conversations.clear(sql, key)
         titles.drop_titles(sql, key)
         conversations.update(sql, key, forgotten=True, **_BLANK)
@@ -41,7 +57,7 @@ def readmit(sql: sqlite3.Connection, ids: Collection[str]) -> None:
     """Let forgotten conversations be read again from whatever files are left."""
     for name in ids:
         key = conversations.find_or_add(sql, name).key
-        conversations.update(sql, key, forgotten=False)
+        conversations.update(sql, key, forgotten=False, forgotten_span="")
         for table in ("readings", "chains", "leaves"):
             sql.execute(f"DELETE FROM {table} WHERE conversation = ?", (key,))
     tracking.read_again(sql, "conversation IS NULL OR id IN (SELECT reading FROM titles WHERE text = '')")
@@ -56,14 +72,19 @@ def save_forgotten_list(sql: sqlite3.Connection, store: Path) -> None:
 
 
 def holders_of_copies(sql: sqlite3.Connection, keys: Collection[int]) -> set[int]:
-    """Other conversations that hold copies of these ones' messages, as resumed ones do."""
-    listed = orjson.dumps(list(keys)).decode()
-    rows = sql.execute(
-        f"SELECT DISTINCT conversation FROM messages INDEXED BY messages_once WHERE identity IN "
-        f"(SELECT identity FROM messages WHERE conversation {_IN_LIST})",
-        (listed,),
+    """Other conversations that hold these ones' text: resumed copies, handed plans, and prompts from the log."""
+    values = {"keys": orjson.dumps(list(keys)).decode(), "margin": prompts.SAME_PROMPT_MILLISECONDS}
+    return {key for query in _COPIES for (key,) in sql.execute(query, values)} - set(keys)
+
+
+def only_copies(sql: sqlite3.Connection, ids: Collection[str]) -> set[str]:
+    """Those of the conversations that have a message which no agent's file could give again."""
+    query = (
+        "SELECT 1 FROM conversations JOIN messages ON messages.conversation = key "
+        "LEFT JOIN readings ON readings.id = reading WHERE conversations.id = ? AND number "
+        "AND iif(reading IS NULL, NOT prompts_only, path IS NULL OR rebuilt)"
     )
-    return {key for (key,) in rows} - set(keys)
+    return {name for name in ids if sql.execute(query, (name,)).fetchone()}
 
 
 def needs_scrub(sql: sqlite3.Connection) -> bool:

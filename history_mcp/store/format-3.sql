@@ -36,5 +36,50 @@ CREATE TRIGGER on_last_use_of_content AFTER DELETE ON file_evidence WHEN old.con
         AND NOT EXISTS (SELECT 1 FROM file_evidence WHERE content = old.content AND content != 0);
 END;
 
+-- A reading no longer replaces an earlier one. It is `unsettled` until its conversation has been renumbered.
+ALTER TABLE readings RENAME replaces TO unsettled;
+UPDATE readings SET unsettled = NULL;
+ALTER TABLE messages ADD preview INTEGER NOT NULL DEFAULT 0;  -- its whole text was in a side file that is gone
+DROP INDEX messages_by_source;
+CREATE INDEX messages_by_reading ON messages (reading, number);
+CREATE INDEX messages_by_origin ON messages (conversation, origin);
+
+-- A message gets a new id with a new number, so that followers learn of it.
+CREATE TRIGGER on_move AFTER UPDATE OF id ON messages BEGIN
+    INSERT INTO removals (message) VALUES (old.id);
+    UPDATE file_uses SET message = new.id WHERE message = old.id;
+    UPDATE file_evidence SET message = new.id WHERE message = old.id;
+    UPDATE commits SET message = new.id WHERE message = old.id;
+    UPDATE pull_requests SET message = new.id WHERE message = old.id;
+END;
+
+-- These two hold paths, with a zero byte between them. See store/visibility.py.
+ALTER TABLE conversations ADD visited BLOB NOT NULL DEFAULT x'';  -- folders other than its project that it worked in
+ALTER TABLE conversations ADD config_folders BLOB NOT NULL DEFAULT x'';
+CREATE INDEX conversations_by_config_folders ON conversations (config_folders);
+
+-- The path of a live Claude Code transcript tells its config folder.
+UPDATE conversations SET config_folders = coalesce((
+    SELECT substr(path, 1, place - 1) FROM (
+        SELECT path, instr(path, CAST('/projects/' || folder || '/' AS BLOB)) AS place FROM readings
+        WHERE conversation = key AND path NOTNULL AND NOT rebuilt
+    ) WHERE place
+), x'') WHERE source = 'claude-code' AND folder != '';
+-- An archived conversation is taken to be from the one folder that its project's live ones are from, or that all are.
+CREATE TEMP TABLE placed AS SELECT DISTINCT project, config_folders FROM conversations WHERE config_folders != x'';
+UPDATE conversations SET config_folders = coalesce(
+    (SELECT min(config_folders) FROM placed WHERE project = conversations.project GROUP BY project HAVING count(*) = 1),
+    (SELECT iif(count(DISTINCT config_folders) = 1, min(config_folders), NULL) FROM placed),
+    x''
+) WHERE source = 'claude-code' AND config_folders = x'' AND started NOTNULL;
+DROP TABLE placed;
+
+-- Of a forgotten conversation: a hash of its project, and its first and last time. See store/prompts.py.
+ALTER TABLE conversations ADD forgotten_span TEXT NOT NULL DEFAULT '';
+-- Earlier formats kept no span. So theirs is any project (0), up to the last prompt that was read from the log.
+UPDATE conversations SET forgotten_span = coalesce(
+    (SELECT '0 0 ' || max(CAST(state AS INTEGER)) FROM readings WHERE conversation IS NULL), ''
+) WHERE forgotten;
+
 -- Live files are read again, for what earlier formats did not keep.
 UPDATE readings SET parser = 0, stamp = '' WHERE path NOTNULL;

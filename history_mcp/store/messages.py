@@ -1,17 +1,19 @@
-"""Messages as rows: packing them before a transaction, and adding, amending and replacing them within one."""
+"""Messages as rows: packing them before a transaction, and inserting, replacing and moving them within one."""
 
 import sqlite3
 import time
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+import orjson
 
 from history_mcp.core.model import TOOL_TEXT, Entry, FileUse, Outcome, Role, stable_hash
 from history_mcp.core.paths import last_part
 from history_mcp.store.contents import EvidenceRow, insert_evidence, split_contents, with_contents
 from history_mcp.store.parts import pack_parts, unpack_parts
-from history_mcp.store.schema import read_meta, write_meta
 
 _WORTH_COMPRESSING = 200
 LATEST_TIME = 4_102_444_800_000  # the year 2100, in milliseconds
@@ -19,10 +21,19 @@ _CLOCK_ERROR_MILLISECONDS = 86_400_000
 
 
 class Versions(NamedTuple):
-    """What made a row, so that an upgrade knows which rows to make again."""
+    """The parser and the masking rules that made a row, so that an upgrade knows which rows to make again."""
 
     parser: int = 0
     redactor: int = 0
+
+
+class Provenance(NamedTuple):
+    """The columns of `messages` that say how a message came to be stored."""
+
+    reading: int | None = None  # None for an import, a prompt from the log, a title or a note
+    parser: int = 0
+    redactor: int = 0
+    asked: bool = False  # it caused a call to our own tools
 
 
 class Packed(NamedTuple):
@@ -44,32 +55,49 @@ class Packed(NamedTuple):
     undone: bool
     parts: bytes | None
     compacted: bool
+    preview: bool
     files: tuple[FileUse, ...]
     evidence: tuple[EvidenceRow, ...]
 
 
-_COLUMNS = ("conversation", "number", "reading", "asked", "parser", "redactor", *Packed._fields[:-2])
+_COLUMNS = ("conversation", "number", *Provenance._fields, *Packed._fields[:-2])
 _INSERT = f"INSERT OR IGNORE INTO messages ({', '.join(_COLUMNS)}) VALUES ({','.join('?' * len(_COLUMNS))})"
 
 
 def pack(entry: Entry, origin: int | None = None) -> Packed:
     origin = stable_hash(entry.origin) if origin is None else origin
     text_hash = stable_hash(entry.text)
-    identity = stable_hash(f"{origin} {entry.role} {text_hash}")
     compress = entry.role in TOOL_TEXT and len(entry.text) > _WORTH_COMPRESSING
-    body = zlib.compress(entry.text.encode(), 1) if compress else entry.text
-    files = entry.files
-    if _changed_nothing(entry.action, entry.outcome):
-        files = tuple(FileUse(use.path, False) for use in files)
     parts, evidence = split_contents(entry.parts, entry.text)
     return Packed(
-        entry.role.value, min(max(entry.time, 0), LATEST_TIME), origin, text_hash, identity, entry.branch, entry.tool,
-        len(entry.text), body, entry.agent, entry.action, entry.call, entry.outcome, entry.undone,
-        pack_parts(parts, entry.text), entry.compacted, files, evidence,
-    )  # fmt: skip
+        role=entry.role.value,
+        time=min(max(entry.time, 0), LATEST_TIME),
+        origin=origin,
+        text_hash=text_hash,
+        identity=stable_hash(f"{origin} {entry.role} {text_hash}"),
+        branch=entry.branch,
+        tool=entry.tool,
+        size=len(entry.text),
+        body=zlib.compress(entry.text.encode(), 1) if compress else entry.text,
+        agent=entry.agent,
+        action=entry.action,
+        call=entry.call,
+        outcome=entry.outcome,
+        undone=entry.undone,
+        parts=pack_parts(parts, entry.text),
+        compacted=entry.compacted,
+        preview=entry.preview,
+        files=entry.files,
+        evidence=evidence,
+    )
 
 
-def _changed_nothing(action: str, outcome: str) -> bool:
+def repack(entry: Entry) -> Packed:
+    """Pack an entry that `load_entry` gave."""
+    return pack(entry, int(entry.origin))
+
+
+def changed_nothing(action: str, outcome: str) -> bool:
     """A command that fails may have written its files all the same."""
     return outcome == "declined" or (outcome == "failed" and action != "command")
 
@@ -113,127 +141,89 @@ def give_outcomes(
     return left
 
 
-class Appender:
-    """Adds messages to the ends of one conversation's threads, and amends them, within one transaction."""
+def last_number(sql: sqlite3.Connection, reading: int, agent: str) -> int:
+    """The number of the last message that a reading has given in a thread, or 0."""
+    query = "SELECT number FROM messages INDEXED BY messages_by_reading WHERE reading = ? AND agent = ? "
+    found = sql.execute(query + "ORDER BY number DESC LIMIT 1", (reading, agent)).fetchone()
+    return int(found[0]) if found else 0
 
-    def __init__(self, sql: sqlite3.Connection, conversation: int, reading: int | None, versions: Versions) -> None:
-        self._sql, self._conversation, self._reading, self._versions = sql, conversation, reading, versions
-        self._last_numbers: dict[str, int] = {}
-        self.added: list[Packed] = []
-        self.amended = False  # whether an outcome or an `undone` mark of an earlier message has changed
-        if versions.redactor and read_meta(sql, "masked_with") not in (None, versions.redactor):
-            write_meta(sql, "masked_with", None)
-            write_meta(sql, "rules_changed", 1)
 
-    def append(self, message: Packed) -> bool:
-        """False if its thread already has it."""
-        if message.role == Role.TITLE:
-            return self._insert(message, 0)
-        if message.agent not in self._last_numbers:
-            self._last_numbers[message.agent] = self._open_thread(message.agent)
-        if added := self._insert(message, self._last_numbers[message.agent] + 1):
-            self._last_numbers[message.agent] += 1
-        return added
+def file_paths(sql: sqlite3.Connection, ids: Sequence[int]) -> dict[int, set[str]]:
+    """The files that each of these messages names."""
+    paths = defaultdict[int, set[str]](set)
+    query = "SELECT message, path FROM file_uses WHERE message IN (SELECT value FROM json_each(?))"
+    for message, path in sql.execute(query, (orjson.dumps(ids).decode(),)) if ids else ():
+        paths[message].add(path)
+    return paths
 
-    def amend(self, message: Packed) -> None:
-        """Give a message that its thread already has the outcome and the `undone` mark that it has now."""
-        found = self._sql.execute(
-            "SELECT id, outcome FROM messages WHERE conversation = ? AND agent = ? AND identity = ?",
-            (self._conversation, message.agent, message.identity),
-        ).fetchone()
-        if found:
-            self._amend(found[0], message.outcome or found[1], message.undone)
 
-    def set_outcome(self, agent: str, call: str, outcome: Outcome) -> None:
-        found = self._sql.execute(
-            "SELECT id, undone FROM messages WHERE conversation = ? AND +agent = ? AND +role IN ('call', 'recap') "
-            "AND call = ? AND (role = 'call' OR action = 'plan') ORDER BY number DESC LIMIT 1",
-            (self._conversation, agent, call),
-        ).fetchone()
-        if found and call:
-            self._amend(found[0], outcome, found[1])
-
-    def rewind(self, first: str, replacement: str) -> None:
-        """Mark as undone from one origin up to another, or to the thread's end if there is no replacement."""
-        place = "SELECT agent, number FROM messages WHERE conversation = ? AND origin = ? AND number ORDER BY 1, 2"
-        start = self._sql.execute(place, (self._conversation, stable_hash(first))).fetchone()
-        end = self._sql.execute(place, (self._conversation, stable_hash(replacement))).fetchone()
-        if start and (end or not replacement):
-            marked = self._sql.execute(
-                "UPDATE messages SET undone = 1, amended = 1 WHERE conversation = ? AND agent = ? AND number >= ? "
-                "AND number < ? AND NOT undone",
-                (self._conversation, *start, end[1] if end else 1 << 62),
-            )
-            self.amended |= marked.rowcount > 0
-
-    def recount(self) -> None:
-        """To be called after messages were deleted."""
-        self._last_numbers.clear()
-
-    def _amend(self, message: int, outcome: str, undone: bool) -> None:
-        changed = self._sql.execute(
-            "UPDATE messages SET outcome = ?1, undone = ?2, amended = 1 WHERE id = ?3 "
-            "AND (outcome, undone) != (?1, ?2) RETURNING action",
-            (outcome, undone, message),
-        ).fetchall()
-        self.amended |= bool(changed)
-        if changed and _changed_nothing(changed[0][0], outcome):
-            self._sql.execute("UPDATE file_uses SET edited = 0 WHERE message = ?", (message,))
-
-    def _insert(self, message: Packed, number: int) -> bool:
-        if added := _insert(self._sql, (self._conversation, number, self._reading, False, *self._versions), message):
-            self.added.append(message)
-        return added
-
-    def _open_thread(self, agent: str) -> int:
-        thread = (self._conversation, agent)
-        if agent:
-            self._sql.execute("INSERT OR IGNORE INTO threads VALUES (?, ?, '')", thread)
-        found = self._sql.execute("SELECT max(number) FROM messages WHERE conversation = ? AND agent = ?", thread)
-        return found.fetchone()[0] or 0
+def load_text(sql: sqlite3.Connection, message: int) -> str:
+    return unpack(sql.execute("SELECT body FROM messages WHERE id = ?", (message,)).fetchone()[0])
 
 
 def load_entry(sql: sqlite3.Connection, message: int) -> Entry | None:
-    """A stored message as an entry, whose origin is the stored hash of the real one."""
+    """A stored message as an entry. Its origin is the stored hash of the real one: pack it with `repack`."""
     row = sql.execute(
-        "SELECT role, body, time, origin, agent, branch, tool, action, call, outcome, undone, parts, compacted "
-        "FROM messages WHERE id = ?",
+        "SELECT role, body, time, origin, agent, branch, tool, action, call, outcome, undone, parts, compacted, "
+        "preview FROM messages WHERE id = ?",
         (message,),
     ).fetchone()
     if row is None:
         return None
-    role, body, when, origin, agent, branch, tool, action, call, outcome, undone, parts, compacted = row
+    role, body, when, origin, agent, branch, tool, action, call, outcome, undone, parts, compacted, preview = row
     uses = sql.execute("SELECT path, edited FROM file_uses WHERE message = ?", (message,))
-    files = tuple(FileUse(path, bool(edited)) for path, edited in uses)
     text = unpack(body)
     return Entry(
-        Role(role), text, when, str(origin), agent, branch, tool, files, action, call, outcome, bool(undone),
-        with_contents(sql, message, unpack_parts(parts, text)), bool(compacted),
-    )  # fmt: skip
+        Role(role),
+        text,
+        when,
+        origin=str(origin),
+        agent=agent,
+        branch=branch,
+        tool=tool,
+        files=tuple(FileUse(path, bool(edited)) for path, edited in uses),
+        action=action,
+        call=call,
+        outcome=outcome,
+        undone=bool(undone),
+        parts=with_contents(sql, message, unpack_parts(parts, text)),
+        compacted=bool(compacted),
+        preview=bool(preview),
+    )
 
 
-def replace(sql: sqlite3.Connection, message: int, entry: Entry) -> int:
-    """Put an entry in a message's place under a new id, which is how followers learn of it. Returns the new id."""
-    *place, origin, identity = sql.execute(
-        "DELETE FROM messages WHERE id = ? "
-        "RETURNING conversation, number, reading, asked, parser, redactor, origin, identity",
-        (message,),
-    ).fetchone()
-    packed = pack(entry, origin)
-    # Two messages of one record may have become alike, and each must keep its number.
-    if not _insert(sql, place, packed):
-        _insert(sql, place, packed._replace(identity=identity))
-    return int(sql.execute("SELECT max(id) FROM messages").fetchone()[0])
-
-
-def _insert(sql: sqlite3.Connection, place: Sequence[int | None], message: Packed) -> bool:
-    cursor = sql.execute(_INSERT, (*place, *message[:-2]))
-    if not cursor.rowcount:
-        return False
-    for use in message.files:
+def insert(sql: sqlite3.Connection, conversation: int, number: int, message: Packed, provenance: Provenance) -> int:
+    """Returns the new message's id, or 0 if its thread already has a message of that identity."""
+    cursor = sql.execute(_INSERT, (conversation, number, *provenance, *message[:-2]))
+    if not (cursor.rowcount and (added := cursor.lastrowid)):
+        return 0
+    for path, edited in message.files:
+        has_changed = edited and not changed_nothing(message.action, message.outcome)
         sql.execute(
             "INSERT INTO file_uses VALUES (?,?,?,?,?) ON CONFLICT DO UPDATE SET edited = edited OR excluded.edited",
-            (cursor.lastrowid, use.path, file_name(use.path), place[0], use.edited),
+            (added, path, file_name(path), conversation, has_changed),
         )
-    insert_evidence(sql, cursor.lastrowid or 0, message.evidence)
-    return True
+    insert_evidence(sql, added, message.evidence)
+    return added
+
+
+def replace(sql: sqlite3.Connection, old: int, message: Packed, provenance: Provenance | None = None) -> int:
+    """Put a message in a stored one's place under a new id, which is how followers learn of it. Returns that id."""
+    conversation, number, identity, *columns = sql.execute(
+        f"DELETE FROM messages WHERE id = ? RETURNING conversation, number, identity, {', '.join(Provenance._fields)}",
+        (old,),
+    ).fetchone()
+    before = Provenance(*columns)
+    provenance = (provenance or before)._replace(asked=before.asked)
+    # Two messages of one record may have become alike, and each must keep its number.
+    return insert(sql, conversation, number, message, provenance) or insert(
+        sql, conversation, number, message._replace(identity=identity), provenance
+    )
+
+
+def move(sql: sqlite3.Connection, old: int, number: int) -> int:
+    """Give a message a new id, and this number. A trigger takes its other rows along. Returns the new id."""
+    (new,) = sql.execute("SELECT seq + 1 FROM sqlite_sequence WHERE name = 'messages'").fetchone()
+    sql.execute("UPDATE sqlite_sequence SET seq = ? WHERE name = 'messages'", (new,))
+    sql.execute("UPDATE messages SET id = ?, number = ? WHERE id = ?", (new, number, old))
+    return int(new)

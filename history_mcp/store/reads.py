@@ -1,16 +1,15 @@
-"""The local store behind the two reading seams."""
+"""Reading the local store, for searches (`Storage`) and for its followers (`Feed`)."""
 
 import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import orjson
 
 from history_mcp.core.errors import DamagedStoreError
-from history_mcp.core.exclusion import is_excluded
 from history_mcp.core.model import Action, Commit, Conversation, Message, Outcome, PullRequest, Role, Thread
 from history_mcp.store.contents import evidence_name, load_contents
 from history_mcp.store.database import Database
@@ -20,6 +19,7 @@ from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import SPOKEN_ROLES
 from history_mcp.store.storage import KINDS, EditedFile, FileTouch, PromptStamp, TokenSum, link
 from history_mcp.store.usage import sum_tokens
+from history_mcp.store.visibility import Visibility, known_config_folders
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -77,7 +77,7 @@ def _conversations(sql: sqlite3.Connection, revision: int) -> dict[int, Conversa
 
 
 def again_if_damaged(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """The second try is on the rescued store, where rows have the same ids."""
+    """Repeat a read that met damage. The second try is on the rescued store, where rows have the same ids."""
 
     @wraps(read)
     def reading(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
@@ -89,18 +89,28 @@ def again_if_damaged(read: Callable[Arguments, Result]) -> Callable[Arguments, R
     return reading
 
 
+class _Loaded(NamedTuple):
+    """The visible conversations, and all that they depend on."""
+
+    store: str = ""
+    revision: int = -1
+    config_folders: Collection[str] = ()
+    unread: frozenset[str] = frozenset()
+    conversations: Mapping[int, Conversation] = {}
+
+
 class LocalStorage:
     """Implements Storage."""
 
-    def __init__(self, database: Database, hidden_projects: Sequence[str]) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
         self._loading = threading.Lock()  # questions that arrive together share one load, and get the same mapping
-        self.hide(hidden_projects)
+        self.show_only(Visibility())
 
-    def hide(self, projects: Sequence[str], sources: Collection[str] = ()) -> None:
+    def show_only(self, visibility: Visibility) -> None:
         with self._loading:
-            self._hidden, self._hidden_sources = projects, sources
-            self._cached: tuple[str, int, Mapping[int, Conversation]] = ("", -1, {})
+            self.visibility = visibility
+            self._cached = _Loaded()
 
     @again_if_damaged
     def conversations(self) -> Mapping[int, Conversation]:
@@ -108,26 +118,25 @@ class LocalStorage:
             return self._load_conversations()
 
     def _load_conversations(self) -> Mapping[int, Conversation]:
-        cached_store, cached_revision, cached = self._cached
+        cached = self._cached
         with self._database.reading() as sql:
             store, revision = (v for (v,) in sql.execute("SELECT value FROM meta WHERE key IN ('id', 'revision')"))
-            if (store, revision) == (cached_store, cached_revision):
-                return cached
-            if store != cached_store or revision < cached_revision:
-                cached_revision, cached = -1, {}
-            changed = _conversations(sql, cached_revision)
-        conversations = dict(cached)
+            is_current = (store, revision) == (cached.store, cached.revision)
+            folders = cached.config_folders if is_current else known_config_folders(sql)
+            unread = self.visibility.unread(folders)
+            if store != cached.store or revision < cached.revision or unread != cached.unread:
+                cached = _Loaded()
+            elif is_current:
+                return cached.conversations
+            changed, hidden = _conversations(sql, cached.revision), self.visibility.hidden_keys(sql, cached.revision)
+        conversations = dict(cached.conversations)
         for key, each in changed.items():
-            if (
-                each
-                and each.source not in self._hidden_sources
-                and not any(is_excluded(path, self._hidden) for path in (each.project, each.repository))
-            ):
+            if each and key not in hidden:
                 conversations[key] = each
             else:
                 conversations.pop(key, None)
         link(conversations)
-        self._cached = (store, revision, conversations)
+        self._cached = _Loaded(store, revision, folders, unread, conversations)
         return conversations
 
     @again_if_damaged

@@ -1,18 +1,17 @@
 """Masking stored text again when the rules have changed and no file is left to read it from."""
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from history_mcp.core.model import FileUse
-from history_mcp.store import conversations
+from history_mcp.core.model import Entry, FileUse
+from history_mcp.store import conversations, messages, readings
 from history_mcp.store.database import Database
-from history_mcp.store.messages import Packed, load_entry, pack, replace, unpack
-from history_mcp.store.requests import ask_all_to_purge
-from history_mcp.store.schema import read_meta, write_meta
+from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
 
 _MESSAGES_PER_STEP = 300
-_MARK_MASKED = "UPDATE messages SET redactor = ? WHERE id = ? RETURNING conversation"
+# The tables and columns whose text is not derived from messages or titles.
+_LABELS = (("threads", "description"), ("usage", "branch"), ("usage", "model"), ("pull_requests", "url"))
 
 
 def is_due(database: Database, redactor: int) -> bool:
@@ -22,42 +21,48 @@ def is_due(database: Database, redactor: int) -> bool:
 
 def remask(database: Database, redact: Callable[[str], str], redactor: int) -> Iterator[None]:
     """Yields after each transaction. It only ever masks more, so two releases cannot undo each other's work."""
-    after = 0
-    while True:
-        with database.connection() as sql:
-            rows = sql.execute(
-                "SELECT id, body, parts NOTNULL FROM messages "
-                "WHERE id > ? AND redactor != ? AND number > 0 ORDER BY id LIMIT ?",
-                (after, redactor, _MESSAGES_PER_STEP),
-            ).fetchall()
-            texts = {message: unpack(body) for message, body, _ in rows}
-            with_parts = {message: load_entry(sql, message) for message, _, has_parts in rows if has_parts}
-        if not texts:
-            break
-        masked = {message: redact(text) for message, text in texts.items()}
-        # A file's text may be stored apart from its message's.
-        in_parts = {m for m, entry in with_parts.items() if entry and entry.parts.masked(redact) != entry.parts}
-        with database.writing() as sql:
-            changed = defaultdict[int, list[Packed]](list)
-            for message, text in masked.items():
-                if (text != texts[message] or message in in_parts) and (entry := load_entry(sql, message)):
-                    entry.text, entry.parts = text, entry.parts.masked(redact)
-                    entry.files = tuple(FileUse(redact(use.path), use.edited) for use in entry.files)
-                    (key,) = sql.execute(_MARK_MASKED, (redactor, replace(sql, message, entry))).fetchone()
-                    changed[key].append(pack(entry, int(entry.origin)))
-            sql.executemany("UPDATE messages SET redactor = ? WHERE id = ?", [(redactor, m) for m in texts])
-            for key, replaced in changed.items():
-                conversations.summarize(sql, key, replaced)
-            write_meta(sql, "rules_changed", 1)
-        after = max(texts)
-        yield
-
+    with database.connection() as sql:
+        query = "SELECT DISTINCT conversation FROM messages WHERE redactor != ? AND number"
+        keys = [key for (key,) in sql.execute(query, (redactor,))]
+    for key in keys:
+        yield from _remask_conversation(database, key, redact, redactor)
     with database.writing() as sql:
         _remask_labels(sql, redact)
         if read_meta(sql, "rules_changed"):
             ask_all_to_purge(sql)
         write_meta(sql, "rules_changed", 0)
         write_meta(sql, "masked_with", redactor)
+
+
+def _remask_conversation(database: Database, key: int, redact: Callable[[str], str], redactor: int) -> Iterator[None]:
+    with database.connection() as sql:
+        query = "SELECT id FROM messages WHERE conversation = ? AND redactor != ? AND number ORDER BY agent, number"
+        ids = [message for (message,) in sql.execute(query, (key, redactor))]
+    for start in range(0, len(ids), _MESSAGES_PER_STEP):
+        step = ids[start : start + _MESSAGES_PER_STEP]
+        with database.reading() as sql:
+            entries = {message: entry for message in step if (entry := messages.load_entry(sql, message))}
+        changed = [message for message, entry in entries.items() if _masked(entry, redact) != entry]
+        with database.writing() as sql:
+            sql.executemany("UPDATE messages SET redactor = ? WHERE id = ?", [(redactor, each) for each in step])
+            for message in changed:  # loaded again, since another process may have changed it meanwhile
+                if entry := messages.load_entry(sql, message):
+                    messages.replace(sql, message, messages.repack(_masked(entry, redact)))
+            if start + len(step) == len(ids):
+                readings.settle(sql, key)
+            write_meta(sql, "rules_changed", 1)
+        yield
+
+
+def _masked(entry: Entry, redact: Callable[[str], str]) -> Entry:
+    return replace(
+        entry,
+        text=redact(entry.text),
+        branch=redact(entry.branch),
+        tool=redact(entry.tool),
+        files=tuple(FileUse(redact(use.path), use.edited) for use in entry.files),
+        parts=entry.parts.masked(redact),
+    )
 
 
 def _remask_labels(sql: sqlite3.Connection, redact: Callable[[str], str]) -> None:
@@ -69,7 +74,9 @@ def _remask_labels(sql: sqlite3.Connection, redact: Callable[[str], str]) -> Non
             retitled |= {holder, *(key for (key,) in about)}
     for key in retitled:
         conversations.summarize(sql, key, appended=())
-    for key, agent, text in sql.execute("SELECT * FROM threads WHERE description != ''").fetchall():
-        if (masked := redact(text)) != text:
-            sql.execute("INSERT OR REPLACE INTO threads VALUES (?, ?, ?)", (key, agent, masked))
-            conversations.update(sql, key)  # so that a pool learns of it
+    for table, column in _LABELS:
+        for key, text in sql.execute(f"SELECT DISTINCT conversation, {column} FROM {table}").fetchall():
+            if (masked := redact(text)) != text:
+                change = f"UPDATE OR REPLACE {table} SET {column} = ? WHERE conversation = ? AND {column} = ?"
+                sql.execute(change, (masked, key, text))
+                conversations.update(sql, key)  # so that readers and a pool learn of it

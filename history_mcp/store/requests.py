@@ -1,7 +1,6 @@
 """How one process asks the holder of an index's lock for work: a ticket, left in the store."""
 
 import os
-import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,9 +52,3 @@ class Requests:
     def note_served(self, index: Path, ticket: int) -> None:
         with self._database.writing() as sql:
             sql.execute("UPDATE indexes SET served = max(served, ?) WHERE path = ?", (ticket, os.fsencode(index)))
-
-
-def ask_all_to_purge(sql: sqlite3.Connection) -> None:
-    """Part of the transaction that removes the text, so that a crash cannot leave it in an index for good."""
-    sql.execute("UPDATE indexes SET asked = asked + 1, purge = asked + 1")
-    sql.execute("INSERT INTO meta VALUES ('unscrubbed', 1) ON CONFLICT DO UPDATE SET value = value + 1")

@@ -8,17 +8,22 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from history_mcp.core.errors import StoreError
 from history_mcp.core.model import Role
+from history_mcp.core.parts import Parts
 from history_mcp.store import salvage
 from history_mcp.store.connection import connect
 from history_mcp.store.contents import is_intact
 from history_mcp.store.conversations import summarize
+from history_mcp.store.merging import renumber
 from history_mcp.store.messages import LATEST_TIME, file_name, unpack
+from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import migrate, write_meta
 
-# The others are derived from these.
+# The other tables are derived from these.
 _NUMBERED_TABLES = ("conversations", "readings", "messages", "chains", "titles", "file_contents")
 _KEYED_TABLES = ("file_uses", "threads", "pull_requests", "indexes", "backups", "usage", "file_evidence")
+_CLOSING_SECONDS = 15
 _TYPES = {"INTEGER": int, "TEXT": str, "BLOB": bytes, "": str | bytes}
 
 
@@ -31,7 +36,55 @@ def set_aside_files(store: Path) -> list[Path]:
     return sorted(store.parent.glob(f"{store.stem}-damaged-*.sqlite3"))
 
 
-def new_store(path: Path) -> Path:
+def marker_of(store: Path) -> Path:
+    """While this file exists, every process closes the store and waits. Windows does not rename an open file."""
+    return store.with_suffix(".rescuing")
+
+
+def create(path: Path) -> None:
+    """Make an empty store. The caller holds the store's lock."""
+    draft = _new_store(path)
+    for leftover in ("-wal", "-shm"):
+        Path(f"{path}{leftover}").unlink(missing_ok=True)
+    _rename_when_closed(draft, path.resolve())
+
+
+def set_aside_and_rescue(path: Path) -> None:
+    """Replace a damaged store with one that holds its readable rows. The damaged file is kept as it is."""
+    marker_of(path).touch()
+    try:
+        draft = _new_store(path)
+        with closing(connect(draft)) as new, new:
+            new.execute("BEGIN")
+            forgotten = new.execute("DELETE FROM conversations RETURNING id").fetchall()
+            _copy_records(path.resolve(), new)
+            _mend(new)
+            new.executemany("INSERT OR IGNORE INTO conversations (id, forgotten) VALUES (?, 1)", forgotten)
+        draft.replace(_rescued_draft(path))
+        aside = path.with_name(f"{path.stem}-damaged-{datetime.now():%Y%m%d-%H%M%S-%f}.sqlite3")
+        for suffix in ("", "-wal", "-shm"):
+            with suppress(FileNotFoundError):
+                _rename_when_closed(Path(f"{path}{suffix}"), Path(f"{aside}{suffix}"))
+    finally:
+        finish_interrupted(path)
+
+
+def finish_interrupted(path: Path) -> None:
+    """Take a rescue's last step, which a kill may have prevented. The caller holds the store's lock."""
+    rescued = _rescued_draft(path)
+    if rescued.exists() and not path.exists():
+        for leftover in ("-wal", "-shm"):
+            Path(f"{path}{leftover}").unlink(missing_ok=True)
+        rescued.replace(path)
+    rescued.unlink(missing_ok=True)
+    marker_of(path).unlink(missing_ok=True)
+
+
+def _rescued_draft(store: Path) -> Path:
+    return store.with_suffix(".rescued")
+
+
+def _new_store(path: Path) -> Path:
     """An empty store under a draft name, so that nobody opens it half made."""
     draft = path.with_suffix(".new")
     for suffix in ("", "-wal", "-shm", "-journal"):
@@ -47,24 +100,24 @@ def new_store(path: Path) -> Path:
     return draft
 
 
-def set_aside_and_rescue(path: Path) -> None:
-    """Replace a damaged store with one that holds its readable rows. The damaged file is kept as it is."""
-    draft = new_store(path)
-    with closing(connect(draft)) as new, new:
-        new.execute("BEGIN")
-        forgotten = new.execute("DELETE FROM conversations RETURNING id").fetchall()
-        _copy_records(path.resolve(), new)
-        _mend(new)
-        new.executemany("INSERT OR IGNORE INTO conversations (id, forgotten) VALUES (?, 1)", forgotten)
-    aside = path.with_name(f"{path.stem}-damaged-{datetime.now():%Y%m%d-%H%M%S-%f}.sqlite3")
-    for suffix in ("", "-wal", "-shm"):
-        with suppress(FileNotFoundError):
-            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
-    draft.rename(path)
+def _rename_when_closed(path: Path, target: Path) -> None:
+    """Other processes see the marker within a tick of their loops. Raises StoreError if one keeps the file open."""
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    while True:
+        try:
+            path.replace(target)
+            return
+        except PermissionError as error:
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"The store {path} cannot be replaced ({error.strerror}), and was left as it is; close the other "
+                    "programs that use it and try again."
+                ) from error
+            time.sleep(0.1)
 
 
 class _Table:
-    """Knows its own records by their types, since a page does not say which table it is of."""
+    """Tells a table's records by the types of their values, since a page does not name its table."""
 
     def __init__(self, sql: sqlite3.Connection, name: str) -> None:
         self.name = name
@@ -90,15 +143,16 @@ def _copy_records(path: Path, sql: sqlite3.Connection) -> None:
         if table := next((each for each in (keyed if rowid is None else numbered) if each.fits(values)), None):
             row: dict[str, Any] = dict(zip(table.columns, values, strict=False))
             if _is_sound(table.name, row):
-                sql.execute(
-                    f"INSERT OR IGNORE INTO {table.name} ({','.join(row)}) VALUES ({','.join('?' * len(row))})", values
-                )
+                if row.get("parts") and not _has_sound_parts(row):
+                    row["parts"] = None
+                query = f"INSERT OR IGNORE INTO {table.name} ({','.join(row)}) VALUES ({','.join('?' * len(row))})"
+                sql.execute(query, [*row.values()])
 
 
 def _is_sound(table: str, row: dict[str, Any]) -> bool:
     if table == "file_uses":  # an entry of the index of spoken messages has the same types
         return bool(row["name"] == file_name(row["path"]))
-    if table == "pull_requests":
+    if table in ("pull_requests", "usage"):
         return bool(0 <= row["time"] <= LATEST_TIME)
     if table == "file_contents":
         return is_intact(row["hash"], row["body"])
@@ -106,8 +160,15 @@ def _is_sound(table: str, row: dict[str, Any]) -> bool:
         return True
     try:
         is_whole = len(unpack(row["body"])) == row["size"]
-        return is_whole and row["role"] in tuple(Role) and 0 <= row["time"] <= LATEST_TIME and row["number"] >= 0
+        return is_whole and row["role"] in tuple(Role) and 0 <= row["time"] <= LATEST_TIME and row["number"] >= -1
     except (zlib.error, UnicodeError):
+        return False
+
+
+def _has_sound_parts(message: dict[str, Any]) -> bool:
+    try:
+        return isinstance(unpack_parts(message["parts"], unpack(message["body"])), Parts)
+    except (ValueError, TypeError):
         return False
 
 
@@ -132,8 +193,11 @@ def _mend(sql: sqlite3.Connection) -> None:
         sql.execute(f"DELETE FROM {table} WHERE message NOT IN (SELECT id FROM messages)")
     sql.execute("DELETE FROM file_contents WHERE hash NOT IN (SELECT content FROM file_evidence)")
     sql.execute("INSERT OR IGNORE INTO threads SELECT DISTINCT conversation, agent, '' FROM messages WHERE agent != ''")
-    sql.execute("UPDATE readings SET parser = 0, stamp = '', skipped = '{}', problems = '[]'")
+    # Without its offset, a reading no longer says that the store has the messages of all the records that it read.
+    sql.execute("UPDATE readings SET parser = 0, stamp = '', offset = 0, skipped = '{}', problems = '[]'")
+    sql.execute("UPDATE conversations SET forgotten_span = '' WHERE forgotten_span GLOB '*[^0-9 -]*'")
     sql.execute("UPDATE conversations SET attributes = '{}' WHERE NOT json_valid(attributes)")
     write_meta(sql, "rescued", int(time.time()))
     for (key,) in sql.execute("SELECT key FROM conversations WHERE NOT forgotten").fetchall():
+        renumber(sql, key)
         summarize(sql, key)

@@ -1,44 +1,42 @@
-"""Putting back from a backup whatever the store lacks. Nothing is replaced, so it is safe while servers run."""
+"""Putting back from a backup whatever the store lacks. Nothing newer is replaced, so it is safe while servers run."""
 
 import sqlite3
-from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
-from history_mcp.store import conversations
+from history_mcp.store import conversations, matching, prompts, readings, titles, tracking
+from history_mcp.store.conversations import Known
+from history_mcp.store.merging import Incoming, Merge
+from history_mcp.store.messages import Packed, Provenance, load_entry, repack
 from history_mcp.store.schema import write_meta
-from history_mcp.store.transcripts import SAME_PROMPT_MILLISECONDS, mark_archived
 
 Row = dict[str, Any]
 
-_PLACES = "SELECT id, reading, number, time, origin, identity FROM messages WHERE conversation = ? AND agent = ?"
 # The other columns of a conversation are derived from its messages.
 _STATED = "project, folder, repository, prompts_only, archived, source, automated, continues, attributes, misplaced"
 
 
-def restore(sql: sqlite3.Connection, backup: sqlite3.Connection, key: int) -> int:
-    """Merge the backup's conversation of that key, within the caller's transaction. Returns the messages put back."""
-    (saved,) = _rows(backup, f"SELECT id, {_STATED} FROM conversations WHERE key = ?", key)
+def restore(sql: sqlite3.Connection, backup: sqlite3.Connection, saved_key: int) -> int:
+    """Merge one of the backup's conversations, within the caller's transaction. Returns the messages put back."""
+    query = f"SELECT id, visited, config_folders, {_STATED} FROM conversations WHERE key = ?"
+    (saved,) = _rows(backup, query, saved_key)
     known = conversations.find_or_add(sql, saved.pop("id"))
-    has_transcript = known.started is not None and not known.prompts_only
-    if known.forgotten or (saved["prompts_only"] and has_transcript):
+    if known.forgotten:
         return 0
-    merge = _Merge(sql, backup, key, known.key)
-    if known.prompts_only and not saved["prompts_only"]:
-        sql.execute(
-            "DELETE FROM messages WHERE conversation = ? AND reading IS NULL AND time >= ?",
-            (known.key, merge.start() - SAME_PROMPT_MILLISECONDS),
-        )
-    agents = backup.execute("SELECT DISTINCT agent FROM messages WHERE conversation = ?", (key,)).fetchall()
-    if added := sum(merge.thread(agent) for (agent,) in agents):
-        merge.labels()
-        if not has_transcript:
+    for column in ("visited", "config_folders"):
+        conversations.add_paths(sql, known.key, column, conversations.split_paths(saved.pop(column)))
+    restoring = _SavedConversation(sql, backup, saved_key, known)
+    agents = backup.execute("SELECT DISTINCT agent FROM messages WHERE conversation = ?", (saved_key,)).fetchall()
+    put_back = sum(restoring.merge_thread(agent, prompts_only=saved["prompts_only"]) for (agent,) in agents)
+    if restoring.merge_labels() or put_back:
+        if known.started is None or known.prompts_only:
             conversations.update(sql, known.key, **saved)
-        if merge.files:
-            mark_archived(sql, known.key)
+        if restoring.readings:
+            readings.mark_archived(sql, known.key)
         write_meta(sql, "masked_with", None)  # today's rules may mask more
-        conversations.summarize(sql, known.key)
-    return added
+        readings.settle(sql, known.key)
+    if put_back:  # a transcript that is still there decides what its own records give
+        tracking.read_again(sql, "conversation = ?", known.key)
+    return put_back
 
 
 def drop_orphans(sql: sqlite3.Connection) -> None:
@@ -52,103 +50,79 @@ def drop_orphans(sql: sqlite3.Connection) -> None:
         conversations.summarize(sql, key)
 
 
-def still_to_forget(sql: sqlite3.Connection, ids: Iterable[str]) -> list[str]:
-    """Those that are not forgotten here, and whose only copy is not ours: the forgetting may have been undone since."""
-    query = "SELECT 1 FROM conversations WHERE id = ? AND (forgotten OR (archived AND NOT prompts_only AND started))"
-    return [name for name in ids if not sql.execute(query, (name,)).fetchone()]
+class _SavedConversation:
+    def __init__(self, sql: sqlite3.Connection, backup: sqlite3.Connection, saved_key: int, known: Known) -> None:
+        self._sql, self._backup, self._saved_key, self._known = sql, backup, saved_key, known
+        self._records_read = titles.records_read(sql, known.key)
+        self.readings: dict[int, int] = {}  # the ids of those that were put back, by their ids in the backup
 
-
-class _Merge:
-    def __init__(self, sql: sqlite3.Connection, backup: sqlite3.Connection, saved_key: int, key: int) -> None:
-        self._sql, self._backup, self._saved_key, self._key = sql, backup, saved_key, key
-        self.files: dict[int, int] = {}  # the rows of `readings` that were put back, by their ids in the backup
-        query = "SELECT * FROM readings WHERE conversation = ?"
-        self._saved_files = {each["id"]: each for each in _rows(backup, query, saved_key)}
-        own = _rows(sql, query, key)
-        self._superseded = {id for id, old in self._saved_files.items() if any(_supersedes(new, old) for new in own)}
-
-    def start(self) -> int:
-        query = "SELECT started FROM conversations WHERE key = ?"
-        return int(self._backup.execute(query, (self._saved_key,)).fetchone()[0])
-
-    def thread(self, agent: str) -> int:
-        """The backup's messages keep their order and numbers, and the store's later ones follow."""
-        query = f"{_PLACES} AND number ORDER BY number"
-        saved, own = _rows(self._backup, query, self._saved_key, agent), _rows(self._sql, query, self._key, agent)
-        held = {each["identity"]: each for each in own}
-        # A record whose messages were since masked or parsed otherwise is not missing.
-        lacking = Counter(each["origin"] for each in saved) - Counter(each["origin"] for each in own)
-        missing = [
-            each | {"is_saved": True}
-            for each in saved
-            if each["origin"] in lacking and each["identity"] not in held and each["reading"] not in self._superseded
+    def merge_thread(self, agent: str, *, prompts_only: bool) -> int:
+        """Returns how many messages were put back. They keep their numbers where those are free."""
+        sql, key = self._sql, self._known.key
+        own = matching.whole_thread(sql, key, agent)
+        held, previews = {row.identity for row in own}, {row.origin for row in own if row.preview}
+        # If the store has read a record and lacks its message, that was scrubbed, or is not what the record gives now.
+        rows = [
+            row
+            for row in matching.whole_thread(self._backup, self._saved_key, agent)
+            if (row.identity in held or row.origin in previews or row.origin not in self._records_read)
+            and not (prompts_only and not agent and self._transcript_covers(row.time))
         ]
-        if not missing:
+        if held.issuperset(row.identity for row in rows):
             return 0
-        numbers = {each["origin"]: each["number"] for each in reversed(saved)}
-        numbers |= {each["identity"]: each["number"] for each in saved}
+        messages: list[Packed] = []
+        saved: dict[tuple[str, int], tuple[int, Provenance]] = {}
+        asked = {message for (message,) in self._backup.execute("SELECT id FROM messages WHERE asked")}
+        for row in rows:
+            entry = load_entry(self._backup, row.id)
+            assert entry
+            messages.append(repack(entry)._replace(identity=row.identity))
+            reading = None if row.identity in held else self._reading(row.reading)
+            saved[agent, row.identity] = row.number, Provenance(reading, row.parser, row.redactor, row.id in asked)
+        prompts.give_way(sql, key, [each for each, row in zip(messages, rows, strict=True) if row.reading])
+        merge = Merge(sql, key, Provenance())
+        merge.take(Incoming(messages, positional=True, only_adds=True, saved=saved))
+        self._drop_unused_readings()
+        return len(merge.added) + len(merge.replaced)
 
-        def place(message: Row) -> float:
-            outside = 0 if message["time"] < saved[0]["time"] else float("inf")
-            return float(numbers.get(message["identity"], numbers.get(message["origin"], outside)))
+    def merge_labels(self) -> bool:
+        """Put back subagents' descriptions, pull requests, tokens and titles. True if the store lacked any."""
+        sql, backup, key = self._sql, self._backup, self._known.key
+        changes = sql.total_changes
+        for table, condition in (("threads", "TRUE"), ("usage", "TRUE"), ("pull_requests", "message IS NULL")):
+            for row in _rows(backup, f"SELECT * FROM {table} WHERE conversation = ? AND {condition}", self._saved_key):
+                _insert(sql, table, row | {"conversation": key})
+        for row in _rows(backup, "SELECT * FROM threads WHERE conversation = ? AND description != ''", self._saved_key):
+            query = "UPDATE threads SET description = ? WHERE conversation = ? AND agent = ? AND description = ''"
+            sql.execute(query, (row["description"], key, row["agent"]))
+        for row in _rows(backup, "SELECT * FROM chains WHERE conversation = ?", self._saved_key):
+            if reading := self.readings.get(row["reading"]):
+                _insert(sql, "chains", row | {"id": None, "conversation": key, "reading": reading})
+        titled = set(sql.execute("SELECT kind, leaf FROM titles WHERE holder = ?", (key,)))
+        for row in _rows(backup, "SELECT * FROM titles WHERE holder = ? ORDER BY id", self._saved_key):
+            if (row["kind"], row["leaf"]) not in titled:
+                reading = self.readings.get(row["reading"], 0)
+                _insert(sql, "titles", row | {"id": None, "holder": key, "reading": reading})
+        return sql.total_changes > changes
 
-        number, has_begun = 0, False
-        for each in sorted([*own, *missing], key=place):
-            number = max(number + 1, numbers.get(each["identity"], 0))
-            # From the first change on, all get new ids, so that ids rise as numbers do.
-            if has_begun := has_begun or "is_saved" in each or number != each["number"]:
-                self._put(each["id"], number, is_saved="is_saved" in each)
-        return len(missing)
+    def _transcript_covers(self, time: int) -> bool:
+        known, margin = self._known, prompts.SAME_PROMPT_MILLISECONDS
+        if known.prompts_only or known.started is None or known.ended is None:
+            return False
+        return known.started - margin <= time <= known.ended + margin
 
-    def labels(self) -> None:
-        """Those that the store has are the newer."""
-        sql, backup, mine = self._sql, self._backup, {"conversation": self._key}
-        for each in _rows(backup, "SELECT * FROM threads WHERE conversation = ?", self._saved_key):
-            _insert(sql, "threads", each | mine)
-        for each in _rows(backup, "SELECT * FROM pull_requests WHERE conversation = ?", self._saved_key):
-            if each["message"] is None:
-                _insert(sql, "pull_requests", each | mine)
-        for each in _rows(backup, "SELECT * FROM chains WHERE conversation = ?", self._saved_key):
-            if each["reading"] in self.files:
-                _insert(sql, "chains", each | mine | {"id": None, "reading": self.files[each["reading"]]})
-        titled = set(sql.execute("SELECT kind, leaf FROM titles WHERE holder = ?", (self._key,)))
-        for each in _rows(backup, "SELECT * FROM titles WHERE holder = ? ORDER BY id", self._saved_key):
-            if (each["kind"], each["leaf"]) not in titled:
-                reading = self.files.get(each["reading"], 0)
-                _insert(sql, "titles", each | {"id": None, "holder": self._key, "reading": reading})
+    def _reading(self, saved: int | None) -> int | None:
+        """A reading comes back without its path. If the file is still there, a new one takes its messages over."""
+        if saved is not None and saved not in self.readings:
+            row = next(iter(_rows(self._backup, "SELECT * FROM readings WHERE id = ?", saved)), {})
+            ended = {"id": None, "conversation": self._known.key, "path": None, "unsettled": None, "state": b""}
+            self.readings[saved] = _insert(self._sql, "readings", row | ended)
+        return None if saved is None else self.readings[saved]
 
-    def _put(self, message: int, number: int, *, is_saved: bool) -> None:
-        holder = self._backup if is_saved else self._sql
-        (row,) = _rows(holder, "SELECT * FROM messages WHERE id = ?", message)
-        uses = _rows(holder, "SELECT * FROM file_uses WHERE message = ?", message)
-        evidence = _rows(holder, "SELECT * FROM file_evidence WHERE message = ?", message)
-        needed = "SELECT * FROM file_contents WHERE hash IN (SELECT content FROM file_evidence WHERE message = ?)"
-        contents = _rows(holder, needed, message)
-        if not is_saved:
-            self._sql.execute("DELETE FROM messages WHERE id = ?", (message,))
-        elif row["reading"] is not None:
-            row["reading"] = self._file(row["reading"])
-        id = _insert(self._sql, "messages", row | {"id": None, "conversation": self._key, "number": number})
-        for use in uses:
-            _insert(self._sql, "file_uses", use | {"message": id, "conversation": self._key})
-        for each in evidence:
-            _insert(self._sql, "file_evidence", each | {"message": id})
-        for each in contents:
-            _insert(self._sql, "file_contents", each)
-
-    def _file(self, saved: int) -> int:
-        """It comes back as one that is gone. If it is still there, reading it takes its messages over."""
-        if saved not in self.files:
-            gone = {"id": None, "conversation": self._key, "path": None, "replaces": None, "state": b""}
-            self.files[saved] = _insert(self._sql, "readings", self._saved_files.get(saved, {}) | gone)
-        return self.files[saved]
-
-
-def _supersedes(new: Row, old: Row) -> bool:
-    """Whether the store has read the same file since: what it then left out is not missing."""
-    is_same = (new["agent"], new["first_record"]) == (old["agent"], old["first_record"])
-    is_live = new["path"] is not None and new["path"] == old["path"]
-    return is_same and (is_live or (new["state_parser"] > old["state_parser"] and new["offset"] >= old["offset"]))
+    def _drop_unused_readings(self) -> None:
+        for saved, reading in list(self.readings.items()):
+            if not self._sql.execute("SELECT 1 FROM messages WHERE reading = ?", (reading,)).fetchone():
+                self._sql.execute("DELETE FROM readings WHERE id = ?", (self.readings.pop(saved),))
 
 
 def _rows(sql: sqlite3.Connection, query: str, *values: int | str) -> list[Row]:

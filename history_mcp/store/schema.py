@@ -38,3 +38,9 @@ def read_meta(sql: sqlite3.Connection, key: str) -> int | str | None:
 
 def write_meta(sql: sqlite3.Connection, key: str, value: int | str | None) -> None:
     sql.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value))
+
+
+def ask_all_to_purge(sql: sqlite3.Connection) -> None:
+    """Have removed text erased from every index and the store's free pages. Call it in the removing transaction."""
+    sql.execute("UPDATE indexes SET asked = asked + 1, purge = asked + 1")
+    sql.execute("INSERT INTO meta VALUES ('unscrubbed', 1) ON CONFLICT DO UPDATE SET value = value + 1")

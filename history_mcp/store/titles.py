@@ -8,8 +8,7 @@ import orjson
 
 from history_mcp.core.model import Title, stable_hash
 from history_mcp.store.conversations import summarize
-from history_mcp.store.requests import ask_all_to_purge
-from history_mcp.store.schema import read_meta, write_meta
+from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
 
 _UNMATCHED = """
 SELECT (SELECT max(id) FROM chains) > coalesce((SELECT value FROM meta WHERE key = 'matched_chain'), 0)
@@ -28,18 +27,27 @@ def add_records(sql: sqlite3.Connection, conversation: int, reading: int, record
         )
 
 
-def holds_record(sql: sqlite3.Connection, conversation: int, uuid: str) -> bool:
-    query = "SELECT 1 FROM chains WHERE conversation = ? AND instr(records, ?)"
-    return sql.execute(query, (conversation, pack_records([uuid]))).fetchone() is not None
+def records_read(sql: sqlite3.Connection, conversation: int) -> set[int]:
+    """The hashes of a conversation's records whose messages, if they gave any, the store is known to have."""
+    rows = sql.execute(
+        "SELECT records FROM chains JOIN readings ON readings.id = reading WHERE chains.conversation = ? AND offset",
+        (conversation,),
+    )
+    return {record for (records,) in rows for record in _unpack_records(records)}
+
+
+def _unpack_records(records: bytes) -> tuple[int, ...]:
+    return struct.unpack_from(f"<{len(records) // 8}q", records)
 
 
 def add_titles(sql: sqlite3.Connection, holder: int, reading: int, titles: Iterable[Title]) -> None:
-    """A title with no leaf is about its holder."""
+    """Each replaces the earlier one of its kind. A title with no leaf is about its holder."""
     latest = {(title.kind, stable_hash(title.leaf) if title.leaf else 0): title.text for title in titles}
     forgotten = _forgotten_records(sql) if any(leaf for _, leaf in latest) else b""
     for (kind, leaf), text in latest.items():
+        sql.execute("DELETE FROM titles WHERE holder = ? AND kind = ? AND leaf = ?", (holder, kind, leaf))
         sql.execute(
-            "INSERT OR REPLACE INTO titles (holder, reading, kind, leaf, text) VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO titles (holder, reading, kind, leaf, text) VALUES (?, ?, ?, ?, ?)",
             (holder, reading, kind, leaf, "" if leaf and struct.pack("<q", leaf) in forgotten else text),
         )
 
@@ -54,7 +62,7 @@ def drop_titles(sql: sqlite3.Connection, holder: int, reading: int | None = None
 
 
 def blank_forgotten_summaries(sql: sqlite3.Connection) -> None:
-    """The row stays, so that undoing knows which file to read again."""
+    """Empty the summaries of forgotten conversations. Their rows tell `forget --undo` which files to read again."""
     blanked = sql.execute(
         "UPDATE titles SET text = '' WHERE text != '' AND leaf IN "
         "(SELECT leaf FROM leaves WHERE conversation IN (SELECT key FROM conversations WHERE forgotten))"
@@ -100,7 +108,7 @@ def _forgotten_records(sql: sqlite3.Connection) -> bytes:
 def _chains(sql: sqlite3.Connection, after: int | str) -> Iterator[tuple[int, int, int, tuple[int, ...]]]:
     query = "SELECT id, conversation, reading, records FROM chains WHERE id > ?"
     for chain, conversation, reading, records in sql.execute(query, (after,)):
-        yield chain, conversation, reading, struct.unpack_from(f"<{len(records) // 8}q", records)
+        yield chain, conversation, reading, _unpack_records(records)
 
 
 def _summarized(sql: sqlite3.Connection, records: tuple[int, ...]) -> set[int]:

@@ -4,19 +4,29 @@ import os
 import sqlite3
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import orjson
 
+from history_mcp.core.batch import Position
 from history_mcp.core.results import Problem
 from history_mcp.store.messages import Versions
 
 PROBLEMS_KEPT_PER_FILE = 20
 
-Place = tuple[int, int, int, int, bytes]  # a source's Position
+
+@dataclass(frozen=True)
+class Policy:
+    """The settings that decide what is stored."""
+
+    versions: Versions
+    archive: bool = True
+    excluded: Sequence[str] = ()
+    config_folder: str = ""  # of the file in hand; empty for a transcript that `resume` wrote
 
 
-class TrackedFile(NamedTuple):
+class Reading(NamedTuple):
     """A row of `readings`. Two processes that hold equal ones agree on what is to be read next."""
 
     id: int
@@ -33,16 +43,16 @@ class TrackedFile(NamedTuple):
     redactor: int
     verified: int
     first_record: int | None
-    replaces: int | None
     excluded_project: str
 
-    def place(self, parser: int) -> Place:
-        """Where to go on. Another release's parser state would mean nothing to this one."""
-        return self.offset, self.line, self.checksum, self.tail, self.state if parser == self.state_parser else b""
+    def position(self, parser: int) -> Position:
+        """Where reading goes on. The state of another version of the parser would mean nothing to this one."""
+        state = self.state if parser == self.state_parser else b""
+        return Position(self.offset, self.line, self.checksum, self.tail, state)
 
 
 class Seen(NamedTuple):
-    """Enough of a tracked file to tell whether it needs another look."""
+    """Enough of a reading to tell whether its file must be read again."""
 
     stamp: str
     parser: int
@@ -51,15 +61,17 @@ class Seen(NamedTuple):
     excluded_project: str
 
 
-def is_outdated(file: TrackedFile | Seen, versions: Versions) -> bool:
+def is_outdated(reading: Reading | Seen, versions: Versions) -> bool:
     """An older release leaves a newer one's work alone, so that the two do not undo each other."""
-    return file.parser < versions.parser or (file.parser == versions.parser and file.redactor != versions.redactor)
+    return reading.parser < versions.parser or (
+        reading.parser == versions.parser and reading.redactor != versions.redactor
+    )
 
 
-def find(sql: sqlite3.Connection, path: str) -> TrackedFile | None:
-    query = f"SELECT {', '.join(TrackedFile._fields)} FROM readings WHERE path = ?"
+def find(sql: sqlite3.Connection, path: str) -> Reading | None:
+    query = f"SELECT {', '.join(Reading._fields)} FROM readings WHERE path = ?"
     row = sql.execute(query, (os.fsencode(path),)).fetchone()
-    return TrackedFile(*row) if row else None
+    return Reading(*row) if row else None
 
 
 def seen(sql: sqlite3.Connection, paths: Sequence[str] | None = None) -> dict[str, Seen]:
@@ -72,45 +84,60 @@ def seen(sql: sqlite3.Connection, paths: Sequence[str] | None = None) -> dict[st
     return {os.fsdecode(row[0]): Seen(*row[1:]) for row in rows}
 
 
-def begin(sql: sqlite3.Connection, path: str, versions: Versions, **columns: Any) -> TrackedFile:
-    """Start a file from its beginning. An earlier row for it gives up the path."""
-    if earlier := find(sql, path):
-        end(sql, earlier.id)
+def begin(sql: sqlite3.Connection, path: str, versions: Versions, **columns: Any) -> Reading:
+    """A new reading of a file that has none."""
     columns |= {"path": os.fsencode(path), "parser": versions.parser, "redactor": versions.redactor}
     sql.execute(
         f"INSERT INTO readings ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})", [*columns.values()]
     )
-    file = find(sql, path)
-    assert file
-    return file
+    reading = find(sql, path)
+    assert reading
+    return reading
 
 
-def end(sql: sqlite3.Connection, file: int) -> None:
-    """Part a row from its file. What it gave stays in the store."""
-    change(sql, file, path=None, state=b"", replaces=None, skipped="{}", problems="[]")
+def restart(sql: sqlite3.Connection, reading: Reading, versions: Versions) -> Reading:
+    """Use a reading again for a new pass over its file."""
+    change(sql, reading.id, **versions._asdict(), skipped="{}", problems="[]")
+    return reading._replace(parser=versions.parser, redactor=versions.redactor)
 
 
-def change(sql: sqlite3.Connection, file: int, /, **columns: Any) -> None:
+def earlier_readings(
+    sql: sqlite3.Connection, conversation: str, agent: str, versions: Versions
+) -> list[tuple[int, bytes | None, Position]]:
+    """The id, path and end of each reading of a thread that has a checksum, and that no newer parser made."""
+    rows = sql.execute(
+        "SELECT readings.id, path, offset, line, checksum, tail FROM conversations JOIN readings ON conversation = key "
+        "WHERE conversations.id = ? AND agent = ? AND checksum AND offset AND state_parser <= ?",
+        (conversation, agent, versions.parser),
+    )
+    return [(reading, path, Position(*end)) for reading, path, *end in rows]
+
+
+def end(sql: sqlite3.Connection, reading: int) -> None:
+    """Take the path from a reading. The messages that it gave stay in the store."""
+    change(sql, reading, path=None, state=b"", skipped="{}", problems="[]")
+
+
+def change(sql: sqlite3.Connection, reading: int, /, **columns: Any) -> None:
     assignments = ", ".join(f"{name} = ?" for name in columns)
-    sql.execute(f"UPDATE readings SET {assignments} WHERE id = ?", (*columns.values(), file))
+    sql.execute(f"UPDATE readings SET {assignments} WHERE id = ?", (*columns.values(), reading))
 
 
-def advance(sql: sqlite3.Connection, file: TrackedFile, place: Place, versions: Versions) -> None:
-    position = dict(zip(("offset", "line", "checksum", "tail", "state"), place, strict=True))
-    redactor = file.redactor if file.redactor == versions.redactor else 0
-    parser = min(file.parser, versions.parser)
-    change(sql, file.id, **position, state_parser=versions.parser, parser=parser, redactor=redactor)
+def advance(sql: sqlite3.Connection, reading: Reading, position: Position, versions: Versions) -> None:
+    redactor = reading.redactor if reading.redactor == versions.redactor else 0
+    parser = min(reading.parser, versions.parser)
+    change(sql, reading.id, **position._asdict(), state_parser=versions.parser, parser=parser, redactor=redactor)
 
 
-def note_damage(sql: sqlite3.Connection, file: int, skipped: Mapping[str, int], problems: Sequence[Problem]) -> None:
+def note_damage(sql: sqlite3.Connection, reading: int, skipped: Mapping[str, int], problems: Sequence[Problem]) -> None:
     if not skipped and not problems:
         return
-    row = sql.execute("SELECT skipped, problems FROM readings WHERE id = ?", (file,)).fetchone()
+    row = sql.execute("SELECT skipped, problems FROM readings WHERE id = ?", (reading,)).fetchone()
     counts = Counter(orjson.loads(row[0])) + Counter(skipped)
     places = orjson.loads(row[1]) + [[problem.line, problem.cause] for problem in problems]
     change(
         sql,
-        file,
+        reading,
         skipped=orjson.dumps(counts).decode(),
         problems=orjson.dumps(places[:PROBLEMS_KEPT_PER_FILE]).decode(),
     )
@@ -119,6 +146,12 @@ def note_damage(sql: sqlite3.Connection, file: int, skipped: Mapping[str, int], 
 def read_again(sql: sqlite3.Connection, condition: str, *values: int | str | None) -> None:
     """Have the files that meet an SQL condition read from their start."""
     sql.execute(f"UPDATE readings SET parser = 0, stamp = '' WHERE path NOTNULL AND ({condition})", values)
+
+
+def count_undecided(sql: sqlite3.Connection) -> int:
+    """How many files are held back because no record names their project."""
+    query = "SELECT count(*) FROM readings WHERE path NOTNULL AND conversation NOTNULL AND excluded_project = '' "
+    return int(sql.execute(query + "AND stamp = '' AND offset = 0 AND parser").fetchone()[0])
 
 
 def to_read_again(sql: sqlite3.Connection) -> list[str]:

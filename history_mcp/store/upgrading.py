@@ -5,38 +5,35 @@ from collections.abc import Callable, Iterator
 from copy import copy
 
 from history_mcp.core.batch import Batch, Position
-from history_mcp.store import conversations, messages
+from history_mcp.store import conversations, messages, readings
 from history_mcp.store.database import Database
 
-# A file that is being read again has yet to confirm or delete what its earlier row gave.
-_OUTDATED_FILES = """
-SELECT readings.id, conversation FROM readings JOIN conversations ON key = conversation
-WHERE +path IS NULL AND parser < :parser AND source = :source AND {0}
-    AND readings.id NOT IN (SELECT replaces FROM readings WHERE replaces NOTNULL AND {0})
-"""
-_OF_ALL, _OF_ONE = map(_OUTDATED_FILES.format, ("TRUE", "conversation = :key"))
+_OUTDATED_READINGS = (
+    "SELECT readings.id, conversation FROM readings JOIN conversations ON key = conversation "
+    "WHERE +path IS NULL AND parser < :parser AND source = :source"
+)
 
 
 def upgrade(database: Database, source: str, parser: int, revise: Callable[[Batch], None]) -> Iterator[None]:
-    """A transaction a conversation, and a yield after each. With nothing to do, it costs one small query.
+    """A transaction for each conversation, and a yield after each. With nothing to do, it costs one small query.
 
     `revise` gets a conversation's outdated messages, thread by thread and in order, and changes the batch in place.
     Each message keeps its number and its text, whatever is done to those.
     """
     wanted = {"source": source, "parser": parser}
     with database.connection() as sql:
-        keys = {key for _, key in sql.execute(_OF_ALL, wanted)}
+        keys = {key for _, key in sql.execute(_OUTDATED_READINGS, wanted)}
     for key in sorted(keys, reverse=True):
         with database.writing() as sql:
-            files = [file for file, _ in sql.execute(_OF_ONE, wanted | {"key": key}).fetchall()]
-            _upgrade(sql, key, files, source, parser, revise)
+            rows = sql.execute(f"{_OUTDATED_READINGS} AND conversation = :key", wanted | {"key": key})
+            _upgrade(sql, key, [reading for reading, _ in rows], source, parser, revise)
         yield
 
 
 def _upgrade(
-    sql: sqlite3.Connection, key: int, files: list[int], source: str, parser: int, revise: Callable[[Batch], None]
+    sql: sqlite3.Connection, key: int, ended: list[int], source: str, parser: int, revise: Callable[[Batch], None]
 ) -> None:
-    listed = f"IN ({','.join(map(str, files))})"
+    listed = f"IN ({','.join(map(str, ended))})"
     outdated = f"reading {listed} AND parser < ?"
     ids = sql.execute(f"SELECT id FROM messages WHERE {outdated} ORDER BY agent, number", (parser,)).fetchall()
     if stored := {message: entry for (message,) in ids if (entry := messages.load_entry(sql, message))}:
@@ -46,12 +43,11 @@ def _upgrade(
         revise(batch)
         messages.give_outcomes(batch.entries, batch.outcomes)
         messages.mend_times(batch.entries)
-        is_changed = False
         for (message, old), new in zip(stored.items(), batch.entries, strict=True):
             new.text, new.agent = old.text, old.agent
-            if is_changed := is_changed or new != old:  # the later ones too, so that ids rise as numbers do
-                messages.replace(sql, message, new)
+            if new != old:
+                messages.replace(sql, message, messages.pack(new, int(old.origin)))
         sql.execute(f"UPDATE messages SET parser = ? WHERE {outdated}", (parser, parser))
         conversations.note_facts(sql, key, batch)
-        conversations.summarize(sql, key)
+        readings.settle(sql, key)
     sql.execute(f"UPDATE readings SET parser = ?, parent = 0 WHERE id {listed}", (parser,))

@@ -28,16 +28,17 @@ def test_appends_never_renumber(box):
     assert [number for _, number, _ in numbered(history, talk)] == [1, 2, 3]
 
 
-def test_a_rewrite_keeps_what_is_unchanged_and_drops_the_rest(box):
+def test_a_record_that_leaves_its_file_is_kept_and_status_says_so(box):
     talk = box.talk().user("heron").user("stork").user("crane")
     history = box.history()
-    first = numbered(history, talk)[0]
-    lines = lines_of(talk)
+    before, lines = numbered(history, talk), lines_of(talk)
     talk.path.write_bytes(lines[0] + lines[2])
     history.refresh()
-    assert numbered(history, talk)[0] == first
-    assert [(number, text) for _, number, text in numbered(history, talk)] == [(1, "heron"), (2, "crane")]
-    assert found(history, "stork") == []
+    assert numbered(history, talk) == before and found(history, "stork") == [talk.id]
+    assert "kept 1 message that left the transcripts of 1 conversation" in " ".join(history.status().notices)
+    talk.path.write_bytes(b"".join(lines))
+    history.refresh()
+    assert numbered(history, talk) == before and not history.status().notices
 
 
 def test_an_edit_in_the_middle_of_a_grown_file_is_noticed(box):
@@ -71,10 +72,6 @@ def test_an_archived_conversation_that_begins_again_goes_on(box):
     assert texts(history, talk) == ["heron", "stork", "crane"]
     assert not history.conversation(talk.id).archived
 
-    talk.path.write_bytes(lines_of(talk)[0])
-    history.refresh()
-    assert texts(history, talk) == ["heron", "stork"]
-
 
 def test_a_file_that_begins_with_a_child_of_ours_goes_on(box):
     talk = box.talk().user("heron " * 50)
@@ -85,10 +82,6 @@ def test_a_file_that_begins_with_a_child_of_ours_goes_on(box):
     talk.user("stork").user("crane")
     history.refresh()
     assert texts(history, talk)[1:] == ["stork", "crane"]
-
-    talk.path.write_bytes(b"".join(lines_of(talk)[:2]))
-    history.refresh()
-    assert [text[:5] for text in texts(history, talk)] == ["heron", "stork"]
 
 
 def test_a_restored_file_doubles_nothing(box):
@@ -118,7 +111,8 @@ def test_one_id_in_two_folders_is_one_conversation(box, archive):
     assert not history.conversation(talk.id).archived
 
 
-def test_a_moved_file_is_still_the_truth(box):
+def test_with_the_archive_off_a_moved_file_is_still_the_truth(box):
+    box.configure("archive = false")
     talk = box.talk().user("heron").user("stork")
     history = box.history()
     talk.path = talk.path.parent.rename(box.projects / "moved") / talk.path.name
@@ -153,7 +147,10 @@ def test_another_roots_conversations_are_not_taken_for_deleted(box):
     box.configure("archive = false")
     talk = box.talk().user("heron")
     box.history()
-    assert found(box.history(roots=[box.root / "other"]), "heron") == [talk.id]
+    talk.path.unlink()
+    box.history(roots=[box.root / "other"])
+    box.configure("")
+    assert found(box.history(), "heron") == [talk.id]
 
 
 def test_a_new_parser_reads_live_files_again_and_an_old_one_leaves_its_work(box, monkeypatch):

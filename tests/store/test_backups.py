@@ -95,14 +95,16 @@ def test_earlier_turns_go_before_later_ones_and_replace_bare_prompts(box, backup
     assert not history.conversation(resumed.id).archived
 
 
-def test_a_live_transcript_stays_the_truth(box, backup):
-    talk = box.talk().user("heron")
-    kept = talk.path.read_bytes()
-    talk.user("mistaken zebra")
+def test_a_backup_brings_back_what_a_live_transcript_has_lost_but_not_what_was_scrubbed(box, backup):
+    talk = box.talk().user("heron").user("door code plover").user("gate code egret")
+    older = talk.path.read_bytes()
+    talk.user("stork")
     copy = backup()
-    talk.path.write_bytes(kept)
-    restore(box, copy)
-    assert texts(box.history(), talk) == ["heron"]
+    shutil.rmtree(box.home)
+    talk.path.write_bytes(older.replace(b"plover", b"[gone]").replace(b"gate code egret", b""))
+    assert "Put back 1 message of" in restore(box, copy)
+    assert texts(box.history(), talk) == ["heron", "door code [gone]", "stork"]
+    assert restore(box, copy) == "No message of the backup was missing.\n"
 
 
 def test_what_was_forgotten_or_is_masked_now_stays_out(box, backup):

@@ -20,8 +20,7 @@ from history_mcp.features.memory import scan
 from history_mcp.features.memory.items import FileFault, Parsed, ParsedFile
 from history_mcp.features.memory.parsing import FileParser
 from history_mcp.store import Store, conversations, printable, put_conversation
-from history_mcp.store.requests import ask_all_to_purge
-from history_mcp.store.schema import read_meta, write_meta
+from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
 
 OWN_GROUPS = (scan.FACTS, scan.NOTES, scan.CLAUDES)
 _Known = dict[str, tuple[str, int]]

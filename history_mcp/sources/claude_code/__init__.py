@@ -35,6 +35,9 @@ class ClaudeCode(Format):
         usual = [home_of("CLAUDE_CONFIG_DIR", home) / "projects" for home in ("~/.claude", "~/.config/claude")]
         return list(dict.fromkeys(named or usual))
 
+    def config_folder(self, root: Path) -> Path:
+        return root.parent if root.name == "projects" else root
+
     def scan(self, root: Path) -> Iterable[Transcript | Problem]:
         found, problems = layout.scan(root)
         return [*found, *problems]

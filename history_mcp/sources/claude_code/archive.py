@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
+from time import time_ns
 
 import orjson
 
@@ -20,6 +21,10 @@ from history_mcp.sources.claude_code.calls import LOADING_TOOL, action_of
 from history_mcp.sources.claude_code.layout import REBUILT
 from history_mcp.sources.claude_code.markup import Voice, earlier_transcript, handed_plan, interpret
 from history_mcp.sources.claude_code.outputs import DECLINED, INTERRUPTED, SILENT_TOOLS
+from history_mcp.sources.claude_code.state import key_of
+from history_mcp.sources.jsontext import string
+from history_mcp.sources.lines import records_in
+from history_mcp.sources.times import milliseconds
 
 _RESULTS = (Role.OUTPUT, Role.ERROR)
 _SUMMARY = re.compile(
@@ -137,12 +142,25 @@ def _link_plans(thread: list[Entry]) -> None:
 
 
 def rebuild(conversation: Conversation, messages: Iterable[Message], root: Path) -> Path:
-    """Write a transcript for Claude Code to carry on, unless it has carried on in one already. Raises OSError."""
+    """Write a transcript for Claude Code to carry on, unless it has carried on in a current one. Raises OSError."""
     path = root / (conversation.folder or folder_name(conversation.project) or "-") / f"{conversation.id}.jsonl"
-    if path.exists() and f'"uuid":"{REBUILT}'.encode() not in path.read_bytes().rstrip().rpartition(b"\n")[2]:
-        return path
-    write_file(path, b"".join(orjson.dumps(record) + b"\n" for record in _records(conversation, messages)))
+    stored, earlier = list(messages), list(records_in(str(path))) if path.exists() else []
+    added = [record for record in earlier if not string(record.get("uuid")).startswith(REBUILT)]
+    if added:
+        times = {milliseconds(record.get("timestamp")) for record in added}
+        from_elsewhere = [message for message in stored if round(message.time.timestamp() * 1000) not in times]
+        if earlier[0].get("rebuiltMessages") == _hash_of(from_elsewhere):
+            return path
+        # It is still read under this name, in case the store lacks its last lines.
+        path.rename(path.with_suffix(f".orphaned-{time_ns()}.jsonl"))
+    records = list(_records(conversation, stored))
+    records[0]["rebuiltMessages"] = _hash_of(stored)
+    write_file(path, b"".join(orjson.dumps(record) + b"\n" for record in records))
     return path
+
+
+def _hash_of(messages: list[Message]) -> str:
+    return key_of(" ".join(key_of(message.text) for message in messages))
 
 
 def _records(conversation: Conversation, messages: Iterable[Message]) -> Iterator[dict[str, object]]:

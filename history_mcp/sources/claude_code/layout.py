@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +16,8 @@ REBUILT = "72656275-696c-4000-8000-"  # begins the uuid of each record in a tran
 _SUBAGENTS = "subagents"
 _AGENT_PREFIX = "agent-"
 _HOUSEKEEPING = ("agent-acompact-", "agent-aprompt_suggestion-")
+# Sync tools and file managers add to a copy's name: ".sync-conflict-…", " (conflicted copy …)", " 2", "-HOSTNAME".
+_NAME_OF_ORIGINAL = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=[-_. (])|agent-[\w-]+(?=[. (])")
 _MAX_DEPTH = 8
 
 
@@ -72,6 +75,7 @@ def _owner(parts: Sequence[str]) -> tuple[str, str] | None:
     if len(parts) < 2 or not parts[-1].endswith(".jsonl") or parts[-1].startswith((".", *_HOUSEKEEPING)):
         return None
     stem = parts[-1].removesuffix(".jsonl").partition(".orphaned-")[0]
+    stem = copy[0] if (copy := _NAME_OF_ORIGINAL.match(stem)) else stem
     agent = stem.removeprefix(_AGENT_PREFIX) if stem.startswith(_AGENT_PREFIX) else ""
     if len(parts) == 2:
         return ("", agent) if agent else (stem, "")

@@ -103,9 +103,14 @@ def _unpacked(text: str) -> Iterator[str]:
     return iter((text,))
 
 
+def is_stub(output: str) -> bool:
+    """Whether an output is only a preview of one that Claude Code saved in a side file."""
+    return _STUB.match(output) is not None
+
+
 def spilled_output(stub: str, own_folder: Callable[[], Path], builder: Builder) -> str:
     """The output that a stub stands for. Only the file's name is taken from the stub, never its folder."""
-    if not (_STUB.match(stub) and (named := _SPILL_PATH.search(stub, 0, 2_000))):
+    if not (is_stub(stub) and (named := _SPILL_PATH.search(stub, 0, 2_000))):
         return ""
     folder = own_folder()
     try:

@@ -89,6 +89,7 @@ class Parser(Builder):
         """A file that was moved lies in the folder of another project than its first records name."""
         state, batch = self.state, self.batch
         batch.cwd, state.first_folder = batch.cwd or cwd, state.first_folder or cwd
+        batch.folders.add(cwd)
         if not cwd or state.placed or self.transcript.agent:
             return
         for folder in _with_parents(cwd):

@@ -47,6 +47,7 @@ def _prompts(record: Record, time: int, paste_cache: Path, redact: Redact) -> It
         day = datetime.fromtimestamp(time / 1000, UTC).date()
         conversation = str(uuid5(NAMESPACE_URL, f"history.jsonl {day} {project}"))
     pastes = {key: _paste(mapping(paste), paste_cache) for key, paste in mapping(record.get("pastedContents")).items()}
+    has_lost_paste = not all(pastes.values()) and _PASTE_MARK.search(display) is not None
     if LongText in map(type, (display, *pastes.values())):
         texts = list(long_prose([display, *pastes.values()], redact, without_markup))
     else:
@@ -54,7 +55,8 @@ def _prompts(record: Record, time: int, paste_cache: Path, redact: Redact) -> It
         texts = [prose("\n\n".join([text, *pastes.values()]), redact)]
     for number, text in enumerate(filter(None, texts)):
         origin = f"typed-{key_of(f'{conversation} {time} {number}')}"
-        yield Prompt(conversation, project, Entry(Role.USER, text, time, origin), names_session)
+        entry = Entry(Role.USER, text, time, origin, preview=has_lost_paste)
+        yield Prompt(conversation, project, entry, names_session)
 
 
 def _paste(paste: Record, cache: Path) -> str:

@@ -63,6 +63,9 @@ def read_batches(transcript: Transcript, position: Position, redact: Redact) -> 
             state.conversation = Path(transcript.path).stem
         _read_sidecars(parser)
         mark_hidden_failures(batch, state.piped)
+        if undecided := {waiting[3] for waiting in (state.command, *(state.held or ())) if waiting}:
+            batch.seen = [record for record in batch.seen if record[1] not in undecided]  # they may yet give a message
+        batch.positional = bool(state.unnamed)
         batch.conversation, batch.rebuilt = state.conversation, state.rebuilt
         batch.position = position = batch.position._replace(state=state.dump())
         yield batch

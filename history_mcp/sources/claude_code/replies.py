@@ -15,6 +15,7 @@ from history_mcp.sources.claude_code.outputs import (
     INTERRUPTED,
     answers,
     approved_plan,
+    is_stub,
     output_text,
     refusal_reason,
     spilled_output,
@@ -114,12 +115,15 @@ def read_result(parser: Parser, block: Record) -> None:
             outcome = ""  # a notice will tell
         elif plan := approved_plan(tool, first, is_known=action == "plan"):
             parser.speak(Role.RECAP, plan, [], "plan", outcome="approved")
-        text = spilled_output(first, parser.spill_folder, parser) or output_text(tool, texts, parser, failed=failed)
+        spilled = spilled_output(first, parser.spill_folder, parser)
+        text = spilled or output_text(tool, texts, parser, failed=failed)
         parser.release()
         if text and outcome == "ok":
             note_result(parser, call, tool, first, text)
         role, parts = Role.ERROR if failed else Role.OUTPUT, parts_of_result(tool, action, details)
         parser.add(role, text, tool=tool, action=action, call=call, outcome=outcome, parts=parts)
+        if text and not spilled and is_stub(first):
+            parser.batch.entries[-1].preview = True
         parser.settle(call, outcome)
 
 

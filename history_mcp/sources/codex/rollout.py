@@ -63,6 +63,7 @@ class Rollout(Calls):
         self.keeps_import = False  # that conversation's own transcript is gone
 
     def close(self) -> None:
+        self.batch.positional = True
         if self.agent:
             self.describe(self.agent, self.thread_name or self._header.description)
         else:

@@ -1,0 +1,226 @@
+"""The one rule by which messages enter a stored conversation, whether they come from a file, an export or a backup.
+
+Each incoming message is matched with the stored message of the same record (store/matching.py).
+
+- A message that matches none is inserted at its place in the thread.
+- A match with other text, or other parts, replaces the stored message under the same number. Its record was edited
+  on purpose, or a newer parser reads it otherwise. A preview never replaces a whole output.
+- A stored message whose record is still there, but no longer gives it, is deleted, and its number stays unused.
+- A stored message whose record is not there is kept.
+"""
+
+import sqlite3
+from collections import defaultdict, deque
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from operator import attrgetter
+
+from history_mcp.core.model import Role, stable_hash
+from history_mcp.store import marks, matching, messages
+from history_mcp.store.matching import StoredRow
+from history_mcp.store.messages import Packed, Provenance
+from history_mcp.store.parts import unpack_parts
+from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
+
+_BEFORE_FIRST = -1  # the number of a message that was inserted before number 1, until `renumber` has run
+_content = attrgetter("identity", "time", "branch", "tool", "action", "call", "parts", "compacted", "preview")
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """Messages for one conversation, each thread's in order, and what is known of the records behind them."""
+
+    messages: Sequence[Packed]
+    seen: Collection[tuple[str, str, int]] = ()  # thread, origin and time of each record, even if it gave no message
+    whole: bool = False  # all of a transcript that its agent rewrites, so the last record may be unfinished
+    positional: bool = False  # see `matching.match`
+    deletes_undone: bool = False  # its agent deletes the records of a turn that is undone
+    only_adds: bool = False  # from a backup or an older export, whose text and marks may be out of date
+    saved: Mapping[tuple[str, int], tuple[int, Provenance]] = field(default_factory=dict)  # by thread and identity
+
+
+class Merge:
+    """Merges messages into one conversation, within the caller's transaction.
+
+    If it ends `unsettled`, the caller must `renumber` the conversation, now or after the last batch of a file. Doing
+    that after each batch would cost the square of a long conversation.
+    """
+
+    def __init__(self, sql: sqlite3.Connection, conversation: int, provenance: Provenance) -> None:
+        self._sql, self._conversation, self._provenance = sql, conversation, provenance
+        self.added: list[Packed] = []
+        self.replaced: list[Packed] = []
+        self.edited = 0  # how many of those have other text
+        self.matched: set[int] = set()  # ids, as they were before the merge
+        self.unsettled = False  # a message was replaced, deleted, or inserted before others
+        if provenance.redactor and read_meta(sql, "masked_with") not in (None, provenance.redactor):
+            write_meta(sql, "masked_with", None)
+            write_meta(sql, "rules_changed", 1)
+
+    def take(self, incoming: Incoming) -> None:
+        threads = defaultdict[str, dict[int, Packed]](dict)
+        for message in incoming.messages:
+            threads[message.agent].setdefault(message.identity, message)
+        seen = defaultdict[str, list[tuple[str, int]]](list)
+        for agent, origin, time in incoming.seen:
+            seen[agent].append((origin, time))
+        for agent in [*threads, *(seen.keys() - threads.keys())]:
+            self._merge_thread(agent, list(threads[agent].values()), seen[agent], incoming)
+
+    def _merge_thread(self, agent: str, new: list[Packed], seen: list[tuple[str, int]], incoming: Incoming) -> None:
+        sql, thread = self._sql, (self._conversation, agent)
+        if not sql.execute("SELECT 1 FROM messages WHERE conversation = ? AND agent = ? AND number", thread).fetchone():
+            if agent and new:
+                sql.execute("INSERT OR IGNORE INTO threads VALUES (?, ?, '')", thread)
+            self._write(new, [None] * len(new), [], 0, incoming)
+            return
+
+        records = {(stable_hash(origin), time): origin for origin, time in seen}
+        reading = None if incoming.whole else self._provenance.reading
+        if reading is None:
+            rows, after = matching.whole_thread(sql, *thread), 0
+        else:
+            after = max(messages.last_number(sql, reading, agent), 0)
+            origins = {origin for origin, _ in records} | {message.origin for message in new}
+            until = max((time for _, time in (*seen, *map(attrgetter("origin", "time"), new))), default=0)
+            rows = matching.stretch_of_thread(sql, *thread, origins=origins, after=after, until=until)
+            # What this reading gave in an earlier batch stands: a record that is written twice does not edit it.
+            given = {row.identity for row in rows if row.reading == reading}
+            new = [message for message in new if message.identity not in given]
+            rows = [row for row in rows if row.reading != reading]
+
+        matches = matching.match(new, rows, positional=incoming.positional)
+        self.matched.update(row.id for row in matches if row)
+        if not incoming.only_adds:
+            rows = self._delete_blanked(rows, new, records, incoming)
+        self._write(new, matches, rows, after, incoming)
+
+    def _delete_blanked(
+        self, rows: list[StoredRow], new: list[Packed], records: Mapping[tuple[int, int], str], incoming: Incoming
+    ) -> list[StoredRow]:
+        """Delete the messages that their records no longer give. Returns the other rows."""
+        if not (unmatched := {(row.origin, row.time) for row in rows if row.id not in self.matched}):
+            return rows
+        present = {*records, *((message.origin, message.time) for message in new)}
+        for (_, time), origin in records.items():
+            for piece in count(1):  # a huge text is stored in pieces, and may have become shorter
+                if (record := (stable_hash(f"{origin}+{piece}"), time)) not in unmatched and record not in present:
+                    break
+                present.add(record)
+        # An older copy may stop in the middle of a record, or between two that bear one time and one counted origin.
+        may_stop_early, end = incoming.whole or incoming.positional, max((m.time for m in new), default=0)
+        kept = []
+        for row in rows:
+            is_unfinished = may_stop_early and row.time >= end and (incoming.positional or row.role != Role.USER)
+            if row.id in self.matched or (row.origin, row.time) not in present or is_unfinished:
+                kept.append(row)
+            else:
+                self._sql.execute("DELETE FROM messages WHERE id = ?", (row.id,))
+                self._note_text_removed(row)
+                self.unsettled = True
+        return kept
+
+    def _write(
+        self, new: list[Packed], matches: list[StoredRow | None], rows: list[StoredRow], after: int, incoming: Incoming
+    ) -> None:
+        """Go along the thread from the number `after`. A new message goes behind the kept ones that are no later."""
+        ahead = deque(row for row in rows if row.number > after)
+        end = max((message.time for message in new), default=0)
+        # A mark stays, since the record that made it may be gone or elsewhere, unless the messages bear their own.
+        is_current = end >= max((row.time for row in rows), default=0)
+        states_undone = incoming.deletes_undone or (incoming.whole and is_current)
+        file_paths = messages.file_paths(self._sql, [row.id for row in matches if row])
+        for message, row in zip(new, matches, strict=True):
+            if row:
+                after = max(after, row.number)
+                while ahead and ahead[0].number <= after:
+                    ahead.popleft()
+                is_same = _content(row) == _content(message) and file_paths[row.id] == {f.path for f in message.files}
+                undone = message.undone or (row.undone and not states_undone)
+                message = message._replace(outcome=message.outcome or row.outcome, undone=undone)
+                if is_same:
+                    self._confirm(row, message, self._provenance, incoming)
+                else:
+                    self._revise(row, message, incoming, may_be_unfinished=incoming.whole and message.time == end)
+                continue
+            while ahead and ahead[0].id not in self.matched and ahead[0].time <= message.time:
+                after = ahead.popleft().number
+            wanted, provenance = incoming.saved.get((message.agent, message.identity), (0, self._provenance))
+            number = max(after + 1, wanted)
+            if ahead:  # if no number is free, it shares the one before, and its higher id puts it second
+                number = min(number, ahead[0].number - 1)
+            if messages.insert(self._sql, self._conversation, number or _BEFORE_FIRST, message, provenance):
+                self.added.append(message)
+                self.unsettled |= bool(ahead)
+                after = number
+
+    def _confirm(self, row: StoredRow, message: Packed, provenance: Provenance, incoming: Incoming) -> None:
+        """The stored message stays, and now belongs to this reading."""
+        if incoming.only_adds:
+            return
+        made_by = (provenance.reading or row.reading, provenance.parser, provenance.redactor)
+        if (row.reading, row.parser, row.redactor) != made_by:
+            query = "UPDATE messages SET reading = ?, parser = ?, redactor = ? WHERE id = ?"
+            self._sql.execute(query, (*made_by, row.id))
+        if (row.outcome, row.undone) != (message.outcome, message.undone):
+            marks.amend(self._sql, row.id, message.outcome, undone=message.undone)
+
+    def _revise(self, row: StoredRow, message: Packed, incoming: Incoming, *, may_be_unfinished: bool) -> None:
+        """Replace a stored message that differs, unless the incoming one only shows less of the same."""
+        _, provenance = incoming.saved.get((message.agent, message.identity), (0, self._provenance))
+        if incoming.only_adds and (message.preview or not row.preview):
+            return
+        # Text that is kept may have been masked by other rules, so its row goes on naming those.
+        keeping = provenance._replace(redactor=row.redactor)
+        has_lost_its_call = bool(row.tool and not message.tool and row.role == message.role)
+        if row.text_hash != message.text_hash:
+            old, text = messages.load_text(self._sql, row.id), messages.unpack(message.body)
+            if (message.preview and not row.preview) or (may_be_unfinished and old.startswith(text)):
+                self._confirm(row, message, keeping, incoming)
+                return
+            if old not in text and not row.preview:
+                self._note_text_removed(row)
+        elif has_lost_its_call:
+            self._confirm(row, message, keeping, incoming)
+            return
+        elif row.parts and b'"copy"' in row.parts:
+            message, provenance = self._with_stored_copies(row, message), keeping
+        if has_lost_its_call:
+            message = message._replace(tool=row.tool, action=row.action)
+        messages.replace(self._sql, row.id, message, provenance._replace(reading=provenance.reading or row.reading))
+        self.replaced.append(message)
+        self.edited += row.text_hash != message.text_hash
+        self.unsettled = True
+
+    def _with_stored_copies(self, row: StoredRow, message: Packed) -> Packed:
+        """An agent deletes its copies of edited files, as it does its side files. Those that are stored stay."""
+        stored = messages.load_entry(self._sql, row.id)
+        assert stored
+        parts = unpack_parts(message.parts, stored.text)
+        given = {each.path for each in parts.evidence if each.kind == "copy" and not each.gap}
+        copies = [each for each in stored.parts.evidence if each.kind == "copy" and each.path not in given]
+        lost = {each.path for each in copies}
+        others = [each for each in parts.evidence if each.kind != "copy" or each.path not in lost]
+        packed = messages.repack(replace(stored, parts=replace(parts, evidence=(*copies, *others))))
+        return message._replace(parts=packed.parts, evidence=(*message.evidence, *packed.evidence))
+
+    def _note_text_removed(self, row: StoredRow) -> None:
+        """If the same parser and masking made it, a scrubber took it out, so it must leave the files' bytes too."""
+        if (row.parser, row.redactor) == (self._provenance.parser, self._provenance.redactor):
+            ask_all_to_purge(self._sql)
+
+
+def renumber(sql: sqlite3.Connection, conversation: int) -> None:
+    """Make numbers distinct again, changing as few as possible, and make ids rise as numbers do."""
+    rows = sql.execute(
+        "SELECT agent, number, id FROM messages WHERE conversation = ? AND number ORDER BY agent, number, id",
+        (conversation,),
+    ).fetchall()
+    last: dict[str, tuple[int, int]] = {}
+    for agent, number, message in rows:
+        last_number, last_id = last.get(agent, (0, 0))
+        if number <= last_number or message < last_id:
+            number = max(number, last_number + 1)
+            message = messages.move(sql, message, number)
+        last[agent] = number, message

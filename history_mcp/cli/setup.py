@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import click
 
@@ -38,6 +39,7 @@ def _checked_name(context: click.Context, _: click.Parameter, name: str | None) 
 @click.option("--no-model", is_flag=True, help="Do not offer the model for search by meaning.")
 @click.option("--name", metavar="NAME", callback=_checked_name, help="In Claude Code.  [default: history]")
 @click.option("--allow-tools", is_flag=True, help="Let Claude use the four reading tools without asking.")
+@click.option("--compaction-hook", is_flag=True, help="After a compaction, give Claude your instructions back.")
 @click.option("--memory", is_flag=True, help="Add notes, facts and documents, and start each conversation with them.")
 @click.option("--other-agents", is_flag=True, help="Also read other coding agents' histories on this machine.")
 @click.option("--codex", "with_codex", is_flag=True, help="Add the server to Codex too.")
@@ -48,6 +50,7 @@ def command(
     no_model: bool,
     name: str | None,
     allow_tools: bool,
+    compaction_hook: bool,
     memory: bool,
     other_agents: bool,
     with_codex: bool,
@@ -65,7 +68,8 @@ def command(
     memory = memory or setup.has_memory(name)
     server = claude.this_server(name, given_flags(), memory=memory)
     hook = hooks.hook_command(settings, given_flags()) if memory else ""
-    claude_settings = setup.edited_settings(name, allow_tools=allow_tools, hook=hook)
+    edited_settings = partial(setup.edited_settings, name, allow_tools=allow_tools, hook=hook)
+    edited_settings(compaction=compaction_hook)
 
     may_ask = not (yes or dry_run)
     settings = _offer_sources(settings, dry_run=dry_run, accepted=other_agents, may_ask=may_ask)
@@ -78,7 +82,13 @@ def command(
         _prepare_memory(settings, dry_run=dry_run)
     _heading("Claude Code")
     _say(setup.register(server, dry_run=dry_run))
-    added = {"the permissions for our tools": allow_tools, "the hooks for notes": hook}
+    compaction_hook = _offer_compaction_hook(accepted=compaction_hook, may_ask=may_ask)
+    claude_settings = edited_settings(compaction=compaction_hook)
+    added = {
+        "the permissions for our tools": allow_tools,
+        "the hooks for notes": hook,
+        "the hook after a compaction": compaction_hook,
+    }
     _say(setup.save(claude_settings, dry_run=dry_run, adding=[what for what, wanted in added.items() if wanted]))
     _offer_codex(server, dry_run=dry_run, accepted=with_codex, may_ask=may_ask)
     if history:
@@ -102,6 +112,20 @@ def _offer_sources(settings: Settings, *, dry_run: bool, accepted: bool, may_ask
     added, said = setup.add_sources(settings, names, dry_run=dry_run)
     _say([said])
     return replace(settings, sources=(*settings.sources, *names)) if added else settings
+
+
+def _offer_compaction_hook(*, accepted: bool, may_ask: bool) -> bool:
+    """Whether Claude Code's settings are to have it. One that is there is kept, under the server's present name."""
+    if claude.plugin_is_enabled():
+        _say(["The plugin brings the hook after a compaction."] if accepted else [])
+        return False
+    if accepted or hooks.has_compaction_hook(claude.settings_path()):
+        return True
+    if may_ask and _confirm("After a compaction, give Claude your instructions back, word for word?", default=True):
+        return True
+    later = our_command("setup", "--compaction-hook")
+    _say([f"To give Claude your instructions back after a compaction, run `{later}`."])
+    return False
 
 
 def _offer_codex(server: Server, *, dry_run: bool, accepted: bool, may_ask: bool) -> None:

@@ -1,12 +1,15 @@
-"""The hooks of `setup --memory`, in Claude Code's settings."""
+"""Our hooks in Claude Code's settings: those of `setup --memory`, and the one after a compaction."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from history_mcp.core.errors import SettingsError
 from history_mcp.core.settings import ENV_PREFIX, Settings
 from history_mcp.install import launcher
 from history_mcp.install.settings_file import SettingsFile
+from history_mcp.server.compaction import HOOK_TOOL, hook_group
 
 _EVENTS = ("SessionStart", "PostToolUse")
 _TIMEOUT_SECONDS = 10
@@ -28,28 +31,49 @@ def add_hooks(file: SettingsFile, servers: Sequence[str], command: str) -> None:
     matcher = "|".join(f"mcp__{server}__remember" for server in servers)
     groups = ({"hooks": handlers}, {"matcher": matcher, "hooks": handlers})
     for event, group in zip(_EVENTS, groups, strict=True):
-        _remove_from(file, event, keep=group)
+        _remove_from(file, event, _is_for_memory, keep=group)
         file.add(("hooks", event), [group])
+
+
+def add_compaction_hook(file: SettingsFile, server: str) -> None:
+    group = hook_group(server)
+    _remove_from(file, "SessionStart", _is_for_compaction, keep=group)
+    file.add(("hooks", "SessionStart"), [group])
+
+
+def has_compaction_hook(path: Path) -> bool:
+    """False too if the file cannot be read."""
+    try:
+        file = SettingsFile(path)
+    except SettingsError:
+        return False
+    _remove_from(file, "SessionStart", _is_for_compaction)
+    return file.changed
 
 
 def remove_hooks(file: SettingsFile) -> None:
     for event in _EVENTS:
-        _remove_from(file, event)
+        _remove_from(file, event, _is_for_memory)
+    _remove_from(file, "SessionStart", _is_for_compaction)
 
 
-def _remove_from(file: SettingsFile, event: str, keep: object = None) -> None:
+def _remove_from(file: SettingsFile, event: str, is_ours: Callable[[Any], bool], keep: object = None) -> None:
     def loses_all(group: Any) -> bool:
         """Takes ours out of a group to which the user has added handlers."""
         handlers = group.get("hooks") if isinstance(group, dict) and group != keep else None
         if not isinstance(handlers, list) or not handlers:
             return False
-        if others := [handler for handler in handlers if not _is_ours(handler)]:
+        if others := [handler for handler in handlers if not is_ours(handler)]:
             handlers[:] = others
         return not others
 
     file.remove(("hooks", event), loses_all)
 
 
-def _is_ours(handler: Any) -> bool:
+def _is_for_compaction(handler: Any) -> bool:
+    return isinstance(handler, dict) and (handler.get("type"), handler.get("tool")) == ("mcp_tool", HOOK_TOOL)
+
+
+def _is_for_memory(handler: Any) -> bool:
     command = handler.get("command") if isinstance(handler, dict) else None
     return isinstance(command, str) and _MARK in command and command.endswith(_ENDING)

@@ -125,9 +125,9 @@ def has_memory(name: str) -> bool:
     return any(server.name == name and "--memory" in server.command for server in servers)
 
 
-def edited_settings(name: str, *, allow_tools: bool, hook: str = "") -> SettingsFile | None:
+def edited_settings(name: str, *, allow_tools: bool, hook: str = "", compaction: bool = False) -> SettingsFile | None:
     """Claude Code's settings with what was asked for, not yet saved. None if nothing was."""
-    if not (allow_tools or hook):
+    if not (allow_tools or hook or compaction):
         return None
     settings = SettingsFile(claude.settings_path())
     names = [name]
@@ -137,6 +137,8 @@ def edited_settings(name: str, *, allow_tools: bool, hook: str = "") -> Settings
         settings.add(claude.ALLOW_LIST, claude.allow_rules(each, memory=bool(hook)))
     if hook:
         hooks.add_hooks(settings, names, hook)
+    if compaction:
+        hooks.add_compaction_hook(settings, name)
     return settings
 
 

@@ -34,10 +34,11 @@ class Lazy(Generic[W]):
         self._opened: W | None = None
         self._wait_until = 0.0
 
-    def __call__(self) -> W:
+    def __call__(self, longest_wait: float = FIRST_ANSWER_SECONDS) -> W:
         opened = self._opened or self._open()
         # A small history is indexed in a moment, and is better waited for than answered from nothing.
-        if (patience := self._wait_until - time.monotonic()) > 0 and opened.catch_up(timeout=patience):
+        patience = min(self._wait_until - time.monotonic(), longest_wait)
+        if patience > 0 and opened.catch_up(timeout=patience):
             self._wait_until = 0.0
         return opened
 

@@ -8,6 +8,7 @@ import signal
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -18,6 +19,7 @@ from history_mcp.core.settings import Settings
 from history_mcp.features.base import Offer
 from history_mcp.library.lazy import Lazy
 from history_mcp.server.caller import CallerFinder
+from history_mcp.server.compaction import CATCH_UP_SECONDS, HOOK_TOOL, after_compaction
 
 if TYPE_CHECKING:
     from mcp.server import Server
@@ -48,7 +50,8 @@ def serve_stdio(settings: Callable[[], Settings], turned_on: Collection[str]) ->
         # A client neither restarts a server that has died nor says why. A live one tells each caller what to mend.
         logging.getLogger(__name__).error("Starting with the four history tools only. %s", error)
         offer = Offer(HISTORY_TOOLS, history)
-    server = build_server(offer.tools, offer.reader, find_caller=CallerFinder(settings))
+    hooks = {HOOK_TOOL: partial(after_compaction, partial(history, CATCH_UP_SECONDS))}
+    server = build_server(offer.tools, offer.reader, find_caller=CallerFinder(settings), hooks=hooks)
     history.start()
     try:
         anyio.run(_serve, server, history)

@@ -1,7 +1,8 @@
 """Runs a command beside a stand-in for Anthropic's Messages API, and prints what both did as JSON.
 
 The stand-in is a model of few ideas. Asked when something was discussed, it searches, reads the first hit, and says
-what the two tools said. To anything else it replies with MODEL_REPLY.
+what the two tools said. Asked where it is, it reads the current conversation. To anything else it replies with
+MODEL_REPLY. With MODEL_TURNS, a JSON list of prompts, the command gets each when it has answered the one before.
 """
 
 import json
@@ -15,6 +16,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 QUESTION = re.compile(r"(?:when we discussed|__search</command-name>\s*<command-args>) ?([^<\n]+)")
+WHERE = "Where are we?"
 MOST_STEPS = 40  # on a busy machine the server is still connecting or indexing during the first few
 
 
@@ -31,8 +33,9 @@ def next_block(request):
     messages = request["messages"]
     ends = [n for n, each in enumerate(messages) if each["role"] == "assistant" and text_of(each)]
     turn = messages[ends[-1] + 1 :] if ends else messages
-    typed = [block["text"] for block in blocks_of(turn[0]) if len(block.get("text", "")) in range(1, 300)]
-    if not (request.get("tools") and (question := QUESTION.search("\n".join(typed)))):
+    typed = "\n".join(block["text"] for block in blocks_of(turn[0]) if len(block.get("text", "")) in range(1, 300))
+    question = QUESTION.search(typed)
+    if not (request.get("tools") and (question or WHERE in typed)):
         return {"type": "text", "text": os.environ["MODEL_REPLY"]}
 
     blocks = [block for message in turn for block in blocks_of(message)]
@@ -40,7 +43,11 @@ def next_block(request):
     said = {called[block["tool_use_id"]]: text_of(block) for block in blocks if block["type"] == "tool_result"}
     if is_early := "still being built" in said.get("search_conversations", ""):
         time.sleep(1)
-    if is_early or "search_conversations" not in said:
+    if not question:
+        if "get_conversation" in said:
+            return {"type": "text", "text": json.dumps(said)}
+        wanted, arguments = "get_conversation", {"sessionId": "current", "outline": True, "maxChars": 500}
+    elif is_early or "search_conversations" not in said:
         wanted, arguments = "search_conversations", {"query": question[1]}
     elif "get_conversation" not in said and (hit := re.search(r"(?m)^1\. (\w+)", said["search_conversations"])):
         wanted, arguments = "get_conversation", {"sessionId": hit[1], "around": 1}
@@ -89,10 +96,27 @@ class Api(BaseHTTPRequestHandler):
         pass
 
 
+def converse(command, env, prompts):
+    """One process that takes several prompts, as a window does. Its output is a JSON list of each turn's result."""
+    command += ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
+    results = []
+    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        for prompt in prompts:
+            line = json.dumps({"type": "user", "message": {"role": "user", "content": prompt}})
+            print(line, file=process.stdin, flush=True)
+            results.append(next(event for event in map(json.loads, process.stdout) if event["type"] == "result"))
+        process.communicate(timeout=60)
+    return subprocess.CompletedProcess(command, process.returncode, json.dumps(results), "")
+
+
 if __name__ == "__main__":
     api = ThreadingHTTPServer(("127.0.0.1", 0), Api)
     api.requests = []
     threading.Thread(target=api.serve_forever, daemon=True).start()
     env = os.environ | {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{api.server_port}", "ANTHROPIC_API_KEY": "unused"}
-    done = subprocess.run(sys.argv[1:], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=150)
+    if turns := json.loads(os.environ.get("MODEL_TURNS", "[]")):
+        done = converse(sys.argv[1:], env, turns)
+    else:
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 150}
+        done = subprocess.run(sys.argv[1:], env=env, **options)
     print(json.dumps({"status": done.returncode, "said": done.stdout, "log": done.stderr, "requests": api.requests}))

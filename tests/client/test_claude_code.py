@@ -11,11 +11,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.client.model import WHERE
 from tests.offline import npm_program, offline
 from tests.support import REPOSITORY
 
 ENVIRONMENTS = Path(sys.prefix).parent  # there is no network to install another from
 PLUGIN = "plugin_history-mcp_search"
+RULE = "Never touch the walrus table."
 QUESTION = "find when we discussed the pelican queue"
 
 
@@ -39,8 +41,8 @@ class Person:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
 
-    def run(self, *command, reply="Noted.", server="memory"):
-        env = self.env | {"MODEL_REPLY": reply, "MODEL_SERVER": server}
+    def run(self, *command, reply="Noted.", server="memory", turns=()):
+        env = self.env | {"MODEL_REPLY": reply, "MODEL_SERVER": server, "MODEL_TURNS": json.dumps(turns)}
         beside_model = offline(sys.executable, Path(__file__).with_name("model.py"), *command)
         done = subprocess.run(beside_model, env=env, cwd=self.project, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
@@ -70,6 +72,33 @@ def person(box, claude):
 def assert_found(said, session):
     assert f"1. {session[:8]}" in said["search_conversations"]
     assert "never acknowledges" in said["get_conversation"]
+
+
+def assert_a_rule_outlives_a_compaction(person, server):
+    """The stand-in's summary is only "Noted.", so the rule can come from nowhere but the hook."""
+    turns = ["Move the ledger.", RULE, WHERE, "Copy the rows.", "/compact", "What is next?"]
+    outcome = person.run("claude", "-p", server=server, turns=turns)
+    sent = json.dumps(outcome.requests[-1])
+    assert "has just been compacted" in sent and sent.count(RULE) == 1
+    session = json.loads(outcome.said)[-1]["session_id"]
+    stored = [message.text for message in person.box.history().messages(session)]
+    assert not any("has just been compacted" in text for text in stored)
+
+
+def test_current_is_right_after_continue_clear_and_compact(person):
+    session = person.discuss()
+    person.run(REPOSITORY / "run.sh", "setup", "--allow-tools", "--name", "memory")
+    turns = [WHERE, "/clear", WHERE, "Good morning.", "/compact", WHERE]
+    results = json.loads(person.run("claude", "-p", "--continue", turns=turns).said)
+    continued, cleared, compacted = (results[at] for at in (0, 2, 5))
+    assert continued["session_id"] == session != cleared["session_id"]
+    for result in (continued, cleared, compacted):
+        assert f"Id: {result['session_id']}" in json.loads(result["result"])["get_conversation"]
+
+
+def test_the_hook_that_setup_adds_brings_an_instruction_back_after_a_compaction(person):
+    person.run(REPOSITORY / "run.sh", "setup", "--allow-tools", "--compaction-hook", "--name", "memory")
+    assert_a_rule_outlives_a_compaction(person, "memory")
 
 
 def test_added_by_hand_it_finds_and_reads_an_exchange_and_setup_does_not_double_it(person):
@@ -121,6 +150,7 @@ def test_as_a_plugin_it_is_allowed_by_setup_and_leaves_the_clones_own_files_behi
     said, requests = person.ask(QUESTION, server=PLUGIN)
     assert_found(said, session)
     assert "history-mcp:search-history" in json.dumps(requests[0])
+    assert_a_rule_outlives_a_compaction(person, PLUGIN)
 
 
 def test_a_deleted_conversation_is_resumed_from_the_archive_and_goes_on(person, box):

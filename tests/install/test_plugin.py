@@ -11,6 +11,7 @@ from mcp import Client, StdioServerParameters
 from history_mcp import __version__
 from history_mcp.core.settings import APP_NAME
 from history_mcp.install.claude import READING_TOOLS
+from history_mcp.server.compaction import hook_group
 from tests.support import REPOSITORY
 
 PLUGIN = REPOSITORY / "plugin"
@@ -26,6 +27,11 @@ def test_the_marketplace_offers_this_repository():
     assert manifest["version"] == __version__  # Claude Code updates a plugin only when this changes
     assert entry["name"] == manifest["name"] == APP_NAME
     assert (REPOSITORY / entry["source"]).samefile(PLUGIN)
+
+
+def test_its_hook_is_the_one_that_setup_adds():
+    (server,) = read("plugin/.mcp.json")["mcpServers"]
+    assert read("plugin/hooks/hooks.json") == {"hooks": {"SessionStart": [hook_group(f"plugin:{APP_NAME}:{server}")]}}
 
 
 def test_the_entry_serves_from_its_data_folder_the_tools_that_the_skill_names(box):

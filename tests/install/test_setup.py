@@ -40,9 +40,9 @@ def setup(box, *arguments, status=0, **options):
 
 
 def answered(box, text, **options):
-    """At a terminal."""
+    """At a terminal. Any further offer is declined."""
     ours, theirs = pty.openpty()
-    os.write(ours, text)
+    os.write(ours, text + b"n\n" * 3)
     try:
         return setup(box, stdin=theirs, **options)
     finally:
@@ -249,3 +249,19 @@ def test_without_claude_the_last_line_is_the_command_that_is_left(box, stand_ins
     said = setup(box, "--allow-tools")
     assert "does not have the server yet. Run: claude mcp add" in said.splitlines()[-1]
     assert "settings.json, to add the permissions for our tools." in said
+
+
+def test_the_hook_after_a_compaction_is_offered_kept_and_undone(box, talk):
+    path = box.claude / "settings.json"
+    own = json.dumps({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "date"}]}]}})
+    path.write_text(own)
+    assert "--compaction-hook" in setup(box) and path.read_text() == own
+
+    def servers_called():
+        groups = json.loads(path.read_text())["hooks"]["SessionStart"]
+        return [group["hooks"][0]["server"] for group in groups if group.get("matcher") == "compact"]
+
+    assert "the hook after a compaction" in answered(box, b"y\n") and servers_called() == ["history"]
+    assert "--compaction-hook" not in setup(box, "--name", "past") and servers_called() == ["past"]
+    setup(box, "--undo")
+    assert path.read_text() == own

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 
 import anyio
@@ -99,8 +100,9 @@ def test_the_call_tells_which_conversation_asks_whatever_the_environment_says(bo
     box.history()
 
     def asked_by(talk, process):
-        """The hits that are offered as answers. Only the start of the call is on disk yet."""
-        talk.append({"type": "call-started", "sessionId": talk.id, "toolUseId": (call := f"toolu_{talk.id}")})
+        """The hits that are offered as answers. As in Claude Code, the call reaches the disk after it reaches us."""
+        call = f"toolu_{talk.id}"
+        threading.Timer(0.135, talk.claude, [[{"type": "tool_use", "id": call, "name": "search", "input": {}}]]).start()
         search = {"name": "search_conversations", "arguments": {"query": "pelican"}}
         text = request(process, "tools/call", search | {"_meta": {"claudecode/toolUseId": call}})["content"][0]["text"]
         return set(re.findall(r"(?m)^\d+\. (\w+)(?!.*only asks)", text))

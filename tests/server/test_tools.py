@@ -54,8 +54,8 @@ def test_four_small_read_only_tools():
     assert [" ".join(tool["inputSchema"]["properties"]) for tool in tools] == [
         "query also kind project includeAssistant includeTools limit offset since until branch file exclude sort "
         "source",
-        "sessionId around query outline includeTools agent cursor maxChars",
-        "limit offset project since until source detail automated",
+        "sessionId around query outline handoff includeTools agent cursor maxChars",
+        "project branch since until source detail automated limit offset",
         "",
     ]
 

@@ -7,8 +7,11 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+import psutil
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -144,3 +147,10 @@ def put(store, name, entries=(), *, project="", title=""):
 
     with store.database.writing() as sql:
         put_conversation(sql, name, entries, project=project, title=title)
+
+
+def launcher_of(pid):
+    """The process that a test started. On Windows that is the environment's launcher, whose child is Python."""
+    with suppress(psutil.Error):
+        return psutil.Process(pid).ppid() if pid and sys.platform == "win32" else pid
+    return None

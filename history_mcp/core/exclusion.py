@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from history_mcp.core.paths import encoded, folded
+from history_mcp.core.system import expand_typed_path
 
 _PATH_HASH = re.compile("[0-9a-f]{64}")
 
@@ -65,7 +66,7 @@ def _this_second() -> int:
 @lru_cache(maxsize=1024)
 def _is_covered(project: str, patterns: tuple[str, ...], second: int) -> bool:
     paths = {project}
-    if project.startswith("/"):
+    if os.path.isabs(project):  # noqa: PTH117 - a Path for each project is felt
         with suppress(OSError, ValueError):  # no path on this machine
             paths.add(os.path.realpath(project))
     return any(matches(path, patterns) for path in paths)
@@ -103,7 +104,7 @@ def _children(folder: Path, pattern: str) -> list[Path]:
 
 
 def _expanded(pattern: str) -> str:
-    return os.path.expanduser(pattern.strip())  # noqa: PTH111 - Path's raises on an unknown user
+    return expand_typed_path(pattern.strip())
 
 
 def _without_last_star(pattern: str) -> str:

@@ -1,6 +1,7 @@
 """What Linux, macOS and Windows do differently with files, behind functions that mean the same on each."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from pathlib import Path
 
 _IN_USE_SECONDS = 3.0
 _IN_USE_ERRORS = (5, 32, 33)  # Windows's "access denied", "sharing violation" and "lock violation"
+_VARIABLE_AT_START = re.compile(r"\$\w+|\$\{\w+\}|%\w+%")
+_GIT_BASH_DRIVE = re.compile(r"^/([A-Za-z])/")
 
 if sys.platform == "win32":
     from history_mcp.core import windows
@@ -34,6 +37,14 @@ else:
         """Call this on a new file or folder. Here the mode that it was made with has already made it private."""
 
 
+def expand_typed_path(path: str) -> str:
+    """A typed path, which may begin with ~ or $NAME, and on Windows %NAME% or Git Bash's /c/."""
+    if start := _VARIABLE_AT_START.match(path):
+        path = os.path.expandvars(start[0]) + path[start.end() :]
+    path = os.path.expanduser(path)  # noqa: PTH111 - Path's raises on an unknown user
+    return _GIT_BASH_DRIVE.sub(r"\1:/", path) if sys.platform == "win32" else path
+
+
 def retry_while_in_use(change: Callable[[], object]) -> None:
     """Replace or delete a file. Windows refuses while a reader or a virus scanner has it open, which soon passes."""
     deadline = time.monotonic() + _IN_USE_SECONDS
@@ -45,3 +56,13 @@ def retry_while_in_use(change: Callable[[], object]) -> None:
             if getattr(error, "winerror", None) not in _IN_USE_ERRORS or time.monotonic() > deadline:
                 raise
             time.sleep(0.02)
+
+
+def delete_or_empty(path: Path) -> None:
+    """Get rid of a file's bytes now. Windows cannot delete a file that another process has open, but can empty it."""
+    try:
+        path.unlink(missing_ok=True)
+    except PermissionError as error:
+        if getattr(error, "winerror", None) not in _IN_USE_ERRORS:
+            raise
+        os.truncate(path, 0)

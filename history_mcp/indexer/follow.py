@@ -142,6 +142,7 @@ class Follower:
         """Leave no byte of a removed message's terms in the folder."""
         self._apply_removals()
         self._rewrite([[batch] for batch in self._manifest.batches if batch.deleted], workers)
+        self._sweep(at_once=True)
 
     def verify(self) -> None:
         """Read every byte of the index. Raises DamagedIndexError."""
@@ -275,9 +276,9 @@ class Follower:
             self._contents = commit(self._folder, manifest)
         self._manifest, self._has_written = manifest, True
 
-    def _sweep(self) -> None:
+    def _sweep(self, *, at_once: bool = False) -> None:
         self._sweeps += 1
-        sweep(self._folder, Manifest(batches=self._manifest.batches + (self._retiring or ())))
+        sweep(self._folder, Manifest(batches=self._manifest.batches + (self._retiring or ())), at_once=at_once)
 
 
 def _write_in_worker(job: _Job) -> IndexedBatch | None:

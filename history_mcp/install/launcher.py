@@ -8,6 +8,7 @@ from typing import Any
 
 from history_mcp.core.settings import ENV_PREFIX, SETTING_NAMES
 from history_mcp.core.shell import our_program
+from history_mcp.core.system import expand_typed_path
 from history_mcp.sources import VARIABLES
 
 _PLACES = (
@@ -44,4 +45,4 @@ def variables(flags: Mapping[str, Any]) -> dict[str, str]:
 
 
 def absolute(path: str | Path) -> str:
-    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111 - never raises, and drops ".."
+    return os.path.abspath(expand_typed_path(str(path)))  # noqa: PTH100 - never raises, and drops ".."

@@ -20,6 +20,7 @@ from history_mcp.core.errors import DamagedIndexError, SettingsError
 from history_mcp.core.files import drafting
 from history_mcp.core.model import OWN_WORDS, Role
 from history_mcp.core.shell import our_command
+from history_mcp.core.system import delete_or_empty
 
 INDEX_NAME = "MAIN"  # Whoosh's default
 BATCH_PREFIX = f"{INDEX_NAME}_"
@@ -128,12 +129,15 @@ def write_contents(folder: Path, generation: int, for_whoosh: bytes, manifest: M
     return contents
 
 
-def sweep(folder: Path, manifest: Manifest, prefix: str = BATCH_PREFIX) -> None:
-    """Remove the batch files that a manifest does not use. Readers that have them open are not disturbed."""
+def sweep(folder: Path, manifest: Manifest, prefix: str = BATCH_PREFIX, *, at_once: bool = False) -> None:
+    """Remove the batch files that a manifest does not use. Readers that have them open are not disturbed.
+
+    On Windows such files stay for a later sweep, unless their bytes must go `at_once`.
+    """
     used = {name for batch in manifest.batches for name in batch.files}
     for path in list(folder.glob(f"{prefix}*")):
         if path.name not in used:
-            _remove(path)
+            delete_or_empty(path) if at_once else _remove(path)
 
 
 def check_files(folder: Path, batch: IndexedBatch, *, thorough: bool) -> None:

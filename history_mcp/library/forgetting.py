@@ -13,6 +13,7 @@ from history_mcp.core.errors import HistoryError, InputError, NotFoundError
 from history_mcp.core.exclusion import is_excluded
 from history_mcp.core.files import draft_of
 from history_mcp.core.model import Conversation
+from history_mcp.core.system import delete_or_empty
 from history_mcp.indexer import rebuilt, waiting
 from history_mcp.indexer.lock import IndexLock
 from history_mcp.library.pipeline import Pipeline
@@ -195,7 +196,7 @@ def _purge_other_index(store: Store, folder: Path) -> None:
         if lock.acquire():
             with closing(lock):
                 for path in set(folder.iterdir()) - {lock.path}:
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+                    shutil.rmtree(path) if path.is_dir() else delete_or_empty(path)
             return
         # A store restored from a backup also knows the indexes of the store that it was copied from.
         if not folder.name.startswith(store.id) or store.requests.due(folder) is None:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 import sqlite3
 import subprocess
 import sys
@@ -33,7 +32,7 @@ STEPS = [
 ]
 
 DIE_AT = """
-import functools, importlib, os, signal, sys
+import functools, importlib, os, sys
 from history_mcp import History
 
 module, _, name = sys.argv[1].partition(":")
@@ -43,7 +42,7 @@ real = getattr(owner, name)
 
 def dying(*arguments, **options):
     real(*arguments, **options)
-    os.kill(os.getpid(), signal.SIGKILL)
+    os.kill(os.getpid(), 9)  # SIGKILL; on Windows, an end at once with that status
 
 setattr(owner, name, dying)
 History().refresh()
@@ -71,7 +70,7 @@ def test_a_kill_after_each_step(box, step):
     rewritten.path.write_bytes(rewritten.path.read_bytes().replace(b"crane", b"plover"))
     deleted.path.unlink()
 
-    assert subprocess.run([sys.executable, "-c", DIE_AT, step]).returncode == -9
+    assert abs(subprocess.run([sys.executable, "-c", DIE_AT, step]).returncode) == 9
     history = box.history()
     expected = {grown: ["heron", "avocet", "curlew"], rewritten: ["stork", "plover"], deleted: ["egret"]}
     for talk, words in expected.items():
@@ -145,6 +144,8 @@ def test_a_disk_with_no_byte_left_is_still_searched_and_then_written(box):
     talk = box.talk().user("heron")
     box.run("index")
     talk.user("stork")
+
+    import resource  # Windows has none, and runs only the test of kills
 
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))

@@ -15,7 +15,7 @@ from history_mcp import History, HistoryError
 from history_mcp.indexer import indexer, ingest
 from history_mcp.indexer.follow import Follower
 from history_mcp.indexer.workers import Workers
-from tests.support import found, texts, wait_until
+from tests.support import found, launcher_of, texts, wait_until
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_the_lock_passes_from_each_killed_watcher_to_the_next(box, start):
     watchers = {process.pid: process for process in (start(*box.command, "watch") for _ in range(3))}
     reader = box.history(refresh=False)
     for n in range(1, 4):
-        holder = wait_until(lambda: watchers.get(reader.status().indexer_pid))
+        holder = wait_until(lambda: watchers.get(launcher_of(reader.status().indexer_pid)))
         talk.user(f"word{n}")
         wait_until(lambda n=n: found(reader, f"word{n}"))
         holder.kill()
@@ -49,12 +49,12 @@ def test_index_and_rebuild_are_done_by_the_holder(box, start):
     talk = box.talk().user("heron")
     watcher = start(*box.command, "watch")
     history = box.history(refresh=False)
-    wait_until(lambda: history.status().indexer_pid == watcher.pid)
+    wait_until(lambda: launcher_of(history.status().indexer_pid) == watcher.pid)
     for word, rebuild in (("stork", False), ("crane", True)):
         talk.user(word)
         assert history.refresh(rebuild=rebuild)
         assert found(history, word) == found(history, "heron") == [talk.id]
-    assert history.status().indexer_pid == watcher.pid
+    assert launcher_of(history.status().indexer_pid) == watcher.pid
 
 
 def test_many_first_starts_make_one_store(box, start):
@@ -70,7 +70,7 @@ def test_a_suspended_holder_is_named(box, start, monkeypatch, processes):
     box.talk().user("heron")
     history = box.history()
     watcher = start(*box.command, "watch")
-    wait_until(lambda: history.status().indexer_pid == watcher.pid and history.refresh())
+    wait_until(lambda: launcher_of(history.status().indexer_pid) == watcher.pid and history.refresh())
     watcher.send_signal(signal.SIGSTOP)
     assert str(watcher.pid) in wait_until(lambda: history.status().error)
     with pytest.raises(HistoryError, match="suspended"):
@@ -106,8 +106,9 @@ def test_workers_give_way_only_when_nobody_waits_for_them(box, monkeypatch, is_w
 def test_busy_workers_do_not_outlive_a_killed_parent(start):
     script = "import time; from history_mcp.indexer.workers import Workers; list(Workers(2).map(time.sleep, [600] * 2))"
     parent = start(sys.executable, "-c", script)
-    wait_until(lambda: len(psutil.Process(parent.pid).children()) == 2)
-    children = psutil.Process(parent.pid).children()
+    launchers = 3 if sys.platform == "win32" else 0
+    wait_until(lambda: len(psutil.Process(parent.pid).children(recursive=True)) >= 2 + launchers)
+    children = psutil.Process(parent.pid).children(recursive=True)
     parent.kill()
     assert wait_until(lambda: not any(map(is_at_work, children)))
 

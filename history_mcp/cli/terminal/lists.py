@@ -9,11 +9,13 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from history_mcp.cli.terminal import FAINT, ID, PLACE, open_console, print_line, print_wrapped
+from history_mcp.cli.terminal import FAINT, ID, MATCH, PLACE, open_console, print_line, print_wrapped
 from history_mcp.core.model import Conversation
 from history_mcp.core.results import Project, Recent, Stats
 from history_mcp.core.text import ago, counted, day, minute, one_line
+from history_mcp.search.results import SearchResult
 from history_mcp.views.lists import details, project_name, recent_heading, remarks
+from history_mcp.views.messages import entry_text, message_entries, messages_heading
 from history_mcp.views.stats import aligned, stats_cells
 
 INDENT = 4
@@ -54,6 +56,22 @@ def print_recent(recent: Recent) -> None:
     reached = recent.offset + len(recent.conversations)
     more = f"; more with --offset {reached}" if reached < recent.total else ""
     print_wrapped(console, Text(f"{counted(recent.total, 'conversation')}{more}. Read one: show ID", FAINT))
+
+
+def print_message_list(result: SearchResult, width: int) -> None:
+    """`width` is the most that is shown of one message."""
+    console = open_console()
+    print_wrapped(console, Text(messages_heading(result), "bold"))
+    for entry in message_entries(result):
+        excerpt = entry.excerpt
+        text = Text(entry_text(excerpt, width))
+        if excerpt.highlights:
+            text.highlight_words({excerpt.text[start:end] for start, end in excerpt.highlights}, MATCH)
+        console.print()
+        print_line(console, (entry.heading, ID))
+        print_wrapped(console, text, INDENT)
+        if entry.reason:
+            print_wrapped(console, Text(entry.reason.strip(), FAINT), INDENT)
 
 
 def print_stats(stats: Stats) -> None:

@@ -5,23 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from history_mcp.core.model import Message
+from history_mcp.search.files.reasons import is_assent
 
-# A prompt made of these words alone means nothing without the reply that it answers.
-_GO_AHEAD_WORDS = frozenset(
-    """a again ahead all also and b both c can carry commit continue cool could d did do done fine fix for go going good
-    great hello hey hi implement it its just keep let lets lgtm looks next nice now ok okay on option perfect please pls
-    proceed push ready resume right s so sorry sounds sure thank thanks that the them then these this those thx too try
-    we y yea yeah yep yes you yup
-    ja weiter danke bitte mach oui merci vas continuez si sí sigue continúa gracias vale dale sim obrigado да продолжай
-    спасибо はい 続けて 続けてください お願いします ありがとう 好 好的 继续 谢谢 네 계속""".split()  # noqa: SIM905
-)
 # Words of a rule that is meant to hold from now on.
 _RULE = re.compile(
     r"\b(?:never|always|must(?:n't)?|from now on|going forward|remember|avoid|make sure|no more|under no|hands off"
     r"|(?<!\bi )(?<!we )(?<!you )(?<!they )(?:don'?t|do not)(?! (?:know|think|see|understand|have))"
     r"|(?:leave|keep) \S+(?: \S+){0,3} (?:alone|as is|as it is|unchanged)"
     r"|nie|niemals|immer|auf keinen fall|jamais|toujours|nunca|siempre|sempre|никогда|всегда)\b"
-    r"|絶対|必ず|ないで|禁止|不要|必须|永远|절대|항상|지 마"
+    r"|絶対|必ず|ないで|禁止|不要|别|不许|必须|永远|절대|항상|지 마"
 )
 # Words of a correction or a preference.
 _CORRECTION = re.compile(
@@ -33,7 +25,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 _BARE_COMMAND = re.compile(r"/[\w:.-]+")
 _LONG_PROMPT_CHARS = 1500  # most of a longer one was pasted, so its words are less likely to be the person's
 _SCANNED_CHARS = 20_000
-_SHORT_PROMPT_CHARS = 80
+_PATTERN_CHARS = 80
 
 
 def is_go_ahead(prompt: Message) -> bool:
@@ -43,7 +35,7 @@ def is_go_ahead(prompt: Message) -> bool:
         return False
     if text.startswith("!") or _BARE_COMMAND.fullmatch(text):
         return True
-    return len(text) < _SHORT_PROMPT_CHARS and _GO_AHEAD_WORDS.issuperset(_WORD.findall(text.lower()))
+    return is_assent(text) and not _RULE.search(text.lower())
 
 
 def rule_places(text: str) -> tuple[int, ...]:
@@ -56,7 +48,7 @@ def most_binding_first(prompts: Sequence[Message]) -> list[Message]:
     distinct = list({each.text.strip(): each for each in prompts if not is_go_ahead(each)}.values())
     distinct.sort(key=lambda each: (each.time, each.id))
     # "Now do step 7" and "Now do step 8" have one pattern. The more prompts share a pattern, the less each one says.
-    patterns = [tuple(_WORD.findall(each.text[:_SHORT_PROMPT_CHARS].lower())[:5]) for each in distinct]
+    patterns = [tuple(_WORD.findall(each.text[:_PATTERN_CHARS].lower())[:5]) for each in distinct]
     alike = Counter(patterns)
     weights = {
         each.id: _weight(each) + place / len(distinct) - min(alike[pattern] - 1, 4) / 2

@@ -12,7 +12,10 @@ _ASSENT_WORDS = (
     "y yes yeah yea yep yup ok okay k sure fine good great nice cool perfect right correct agreed agree approved lgtm "
     "please pls plz thanks thank you go on ahead for with proceed continue carry keep going do make apply implement "
     "fix add try use let lets s us i we can it that this those these them both all of the a and then so now just too "
-    "sounds looks sense makes like want option change changes plan one first second third last b c d"
+    "sounds looks sense makes like want option change changes plan one first second third last b c d "
+    "again also could did done hello hey hi its next push ready resume sorry thx "
+    "commit ja weiter danke bitte mach oui merci vas continuez si sí sigue continúa gracias vale dale sim obrigado "
+    "да продолжай спасибо はい 続けて 続けてください お願いします ありがとう 继续 谢谢 계속"
 )
 _ASSENT = frozenset(_ASSENT_WORDS.split())
 _WORD = re.compile(r"[^\W\d_]+")

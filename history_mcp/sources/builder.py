@@ -1,19 +1,27 @@
 """The one way in which a format's text becomes messages. Nothing passes through it unmasked."""
 
+import codecs
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from history_mcp.core.batch import Batch
 from history_mcp.core.evidence import MAX_FILE_CHARS
 from history_mcp.core.model import Action, Entry, FileUse, Outcome, Role, Title, TitleKind, Tokens, Usage
 from history_mcp.core.parts import NO_PARTS, Edit, Parts
 from history_mcp.sources.evidence import FileRecorder
+from history_mcp.sources.files import open_regular
 from history_mcp.sources.jsontext import LongText, identifier
 from history_mcp.sources.text import Redact, file_text, label, long_prose, prose, streamed_tool_text, tool_text
 
 Tidy = Callable[[str], str]
 
+MAX_SAVED_OUTPUT_BYTES = 256 << 20
+_BLOCK_BYTES = 1 << 20
 _KIND_NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
 _MAX_TOKENS = 1 << 40  # a larger count is damage, and sums of such counts would overflow
 
@@ -59,9 +67,13 @@ class Builder:
         """A tool's input or output, given as lines or blocks. A very long one keeps its ends and its errors."""
         return Masked(tool_text(texts, self._redact, tidy))
 
-    def mask_stream(self, parts: Iterable[str], tidy: Tidy = str) -> Masked:
-        """The same for consecutive parts of an output that need not fit in memory."""
-        return Masked(streamed_tool_text(parts, self._redact, tidy))
+    def mask_saved_output(self, path: Path, tidy: Tidy = str) -> Masked:
+        """The same for an output that was saved to a file. Empty if that is gone, too large or a link."""
+        with suppress(OSError, ValueError), open_regular(path, follow_links=False) as file:
+            if os.fstat(file.fileno()).st_size <= MAX_SAVED_OUTPUT_BYTES:
+                blocks = codecs.iterdecode(iter(partial(file.read, _BLOCK_BYTES), b""), "utf-8", "replace")
+                return Masked(streamed_tool_text(blocks, self._redact, tidy))
+        return Masked()
 
     def label(self, text: str) -> str:
         """One short line."""

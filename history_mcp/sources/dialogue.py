@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import orjson
@@ -169,6 +170,10 @@ class Dialogue(Builder):
             self.state.calls.pop(call, None)
         if tool:
             self.result(call, tool, action, texts, outcome, Parts(agent=self.name(subagent)) if subagent else NO_PARTS)
+
+    def whole_output(self, saved: Path, preview: list[str]) -> list[str]:
+        """A long output from the file that it was saved to, while that is still there."""
+        return [whole] if (whole := self.mask_saved_output(saved)) else preview
 
     def answer(self, call: str, *texts: str, outcome: Outcome = "ok") -> None:
         """The person ended a call: answered its question, or judged it, perhaps with a reason."""

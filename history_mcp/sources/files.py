@@ -5,11 +5,12 @@ import os
 import sqlite3
 import stat
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from history_mcp.sources.jsontext import load
+from history_mcp.sources.jsontext import Record, load, mapping
 
 _MAX_SIDECAR_BYTES = 16 << 20
+_MAX_OBJECT_BYTES = 256 << 20
 _BUSY_SECONDS = 1.0
 
 
@@ -40,11 +41,19 @@ def open_database(path: Path) -> sqlite3.Connection:
     return sql
 
 
-def read_sidecar(path: Path) -> dict[str, Any]:
+def read_object(path: str | Path, max_bytes: int = _MAX_OBJECT_BYTES) -> Record:
+    """A file that is one JSON object. Raises OSError, also while the file is being written."""
+    with open_regular(path) as file:
+        data = file.read(min(os.fstat(file.fileno()).st_size, max_bytes))
+    try:
+        return mapping(load(data))
+    except (ValueError, RecursionError) as error:
+        raise OSError(f"it is cut short, damaged, not UTF-8 or larger than {max_bytes >> 20} MiB") from error
+
+
+def read_sidecar(path: Path) -> Record:
     """The object in a small JSON file beside a transcript; empty if there is none to be had."""
     try:
-        with open_regular(path) as file:
-            value = load(file.read(min(os.fstat(file.fileno()).st_size, _MAX_SIDECAR_BYTES)))
-    except (OSError, ValueError, RecursionError):
+        return read_object(path, _MAX_SIDECAR_BYTES)
+    except (OSError, ValueError):
         return {}
-    return value if isinstance(value, dict) else {}

@@ -18,21 +18,21 @@ from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
 from history_mcp.sources.calls import flatten
 from history_mcp.sources.dialogue import Dialogue, DialogueState, id_of, parsed
-from history_mcp.sources.files import open_regular, read_sidecar
+from history_mcp.sources.files import open_regular, read_object, read_sidecar
 from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
 from history_mcp.sources.jsontext import (
     LongText,
     Record,
     identifier,
     integer,
-    load,
     mapping,
     objects_in,
     string,
     texts_in,
 )
-from history_mcp.sources.lines import MAX_LINE_BYTES, Chunk, read_chunks
+from history_mcp.sources.lines import Chunk, read_chunks
 from history_mcp.sources.text import Redact
+from history_mcp.sources.typed import placeholder, without_wrappers
 
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([^"]{1,200})"')
 _ABSOLUTE_PATH = re.compile(r"""(?:["'`\s=(@]|\\n)(?=((?:/|[A-Za-z]:\\\\)(?:[^"\\\n]|\\\\){1,300}))""")
@@ -50,6 +50,7 @@ _NUDGE = "Please continue."
 _REFERENCED = "--- Content from referenced files ---"
 _HOOK_CONTEXT = re.compile(r"<hook_context>.*?(?:</hook_context>|\Z)", re.DOTALL)
 _SHELL_ESCAPE = re.compile(r"I ran the following shell command:\s*```\w*\n(.*?)\n```", re.DOTALL)
+_SHELL_RESULT = re.compile(r"This produced the following result:\s*```\n(.*)\n```", re.DOTALL)
 _STEERING = re.compile(r"User (?:steering update|hints):\s*<user_input>(.*?)</user_input>", re.DOTALL)
 # A model writes it, and may put words or a fence before it.
 _SUMMARY = re.compile(r"\A\s*(?:<scratchpad>.*)?<state_snapshot>|<state_snapshot>\s*<overall_goal>", re.DOTALL)
@@ -73,7 +74,8 @@ class Gemini(Format):
         return ["gemini", "--resume", conversation]
 
     def roots(self, settings: Settings) -> list[Path]:
-        return [home_of("GEMINI_CLI_HOME", "~") / ".gemini" / "tmp"]
+        home = home_of("GEMINI_CLI_HOME", "~")
+        return [home / ".gemini/tmp", home / ".cache/.gemini/tmp"]  # the second is used inside macOS's sandbox
 
     def scan(self, root: Path) -> Iterable[Transcript | Problem]:
         found = (item for chats in sorted(root.glob("*/chats")) for item in files_below(chats, 2))
@@ -127,12 +129,7 @@ class Gemini(Format):
 def _chunks(path: str) -> Iterable[Chunk]:
     if path.endswith(".jsonl"):
         return read_chunks(path, Position())
-    with open_regular(path) as file:
-        data = file.read(MAX_LINE_BYTES)
-    try:
-        whole = mapping(load(data))
-    except (ValueError, RecursionError) as error:  # as while it is being written: what we hold of it must stay
-        raise OSError(f"it is cut short, damaged, not UTF-8 or larger than {MAX_LINE_BYTES >> 20} MiB") from error
+    whole = read_object(path)
     return [Chunk(path, Position(), [{"$set": whole | {"messages": None}}, *objects_in(whole.get("messages"))])]
 
 
@@ -184,6 +181,7 @@ class _Messages(Dialogue):
         "run_shell_command": "command",
         "ask_user": "question",
     }
+    _last_prompt = ""
 
     def read(self, record: Record) -> None:
         self.at(id_of(record, "id"), record.get("timestamp"))
@@ -210,18 +208,28 @@ class _Messages(Dialogue):
         if LongText in map(type, texts[:1]):
             self.prompt(texts[0])
             return
-        text = _own_words(texts)
+        text, sent = _own_words(texts), _own_words(_texts(record))
+        if shown and not sent.startswith(text) and self._is_nudge(text, sent):
+            return
         if steering := _STEERING.match(text):
             self.prompt(steering[1])
         elif not shown and any("functionResponse" in part for part in objects_in(record.get("content"))):
             return
         elif escape := _SHELL_ESCAPE.match(text):
-            self.prompt(f"!{escape[1]}")
+            output = _SHELL_RESULT.findall(text, escape.end())
+            self.shell_escape(escape[1], output, "failed" if "Command exited with code" in text else "ok")
         elif _summary_only(record):
             self.note_compaction()
             self.say(Role.RECAP, text.rpartition("<state_snapshot>")[2].partition("</state_snapshot>")[0])
-        elif text != _NUDGE and not text.startswith(_INJECTED):
-            self.prompt(text)
+        elif shown or (text != _NUDGE and not text.startswith(_INJECTED)):
+            self._last_prompt = text
+            self.prompt(without_wrappers(text), attachments=_attachments(record))
+
+    def _is_nudge(self, shown: str, sent: str) -> bool:
+        """When Gemini or a hook tells the model to go on, the record still displays the prompt that began the turn."""
+        if sent == _NUDGE or sent.startswith(_INJECTED):
+            return True
+        return shown == self._last_prompt and not shown.startswith("/") and "@" not in shown and shown not in sent
 
     def _tool(self, call: str, record: Record) -> None:
         tool, arguments, status = identifier(record.get("name")), mapping(record.get("args")), record.get("status")
@@ -256,6 +264,14 @@ def _texts(message: Record) -> list[str]:
     return texts_in([part for part in parts if not mapping(part).get("thought")])
 
 
+def _attachments(message: Record) -> list[str]:
+    """Placeholders for what was pasted. A file that was named with `@` is in the text already."""
+    if _REFERENCED in "".join(_texts(message)):
+        return []
+    given = (mapping(part.get("inlineData") or part.get("fileData")) for part in objects_in(message.get("content")))
+    return [placeholder(string(each.get("mimeType")), each.get("fileUri")) for each in given if each]
+
+
 def _own_words(texts: list[str]) -> str:
     return _HOOK_CONTEXT.sub("", "".join(texts).partition(_REFERENCED)[0]).strip()
 
@@ -282,8 +298,9 @@ def _project(transcript: Transcript, project_hash: str) -> str:
         if marked := file.read(16_384).decode("utf-8-sig", "replace").strip():
             return marked
     wanted = project_hash or folder.name
-    listed = mapping(read_sidecar(folder.parents[1] / "projects.json").get("projects"))
-    trusted = read_sidecar(folder.parents[1] / "trustedFolders.json")
+    homes = folder.parents[1], home_of("GEMINI_CLI_HOME", "~") / ".gemini"
+    registries = (mapping(read_sidecar(home / "projects.json").get("projects")) for home in homes)
+    listed, trusted = next(filter(None, registries), {}), read_sidecar(homes[1] / "trustedFolders.json")
     for path in (*listed, *trusted):
         if listed.get(path) == folder.name or sha256(path.encode()).hexdigest() == wanted:
             return path

@@ -130,7 +130,7 @@ def test_claude_ais_kinds_of_block():
     add_message(chat, "assistant", {"type": "thinking", "thinking": "Hm."}, *tools)
     add_message(chat, "assistant", text="from an older export")
     assert read(chat) == [
-        *[("user", "look\n\npasted\n\ntwice"), ("call", "a.pdf"), ("output", "page")],
+        *[("user", "look\n\npasted\n\ntwice\n\n[File: a.pdf]"), ("call", "a.pdf"), ("output", "page")],
         *[("thinking", "Hm."), ("call", "ls"), ("error", "denied"), ("assistant", "from an older export")],
     ]
 

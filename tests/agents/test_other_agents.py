@@ -8,7 +8,7 @@ from hashlib import sha256
 
 import pytest
 
-from history_mcp.sources import opencode
+from history_mcp.sources.opencode import database
 from tests.agents.writers import CWD, Copilot, Gemini, OpenCode, OpenCode2, WholeGemini, said, turn_on
 from tests.support import found, wait_until
 
@@ -222,8 +222,8 @@ def test_opencode_is_followed_while_it_writes_and_never_has_to_wait(box):
 
 
 def test_in_a_large_database_an_idle_session_is_noticed_when_it_goes_on(box, monkeypatch):
-    monkeypatch.setattr(opencode, "_MANY_ROWS", 0)
-    monkeypatch.setattr(opencode, "_SESSIONS_IN_USE", 1)
+    monkeypatch.setattr(database, "_MANY_ROWS", 0)
+    monkeypatch.setattr(database, "_SESSIONS_IN_USE", 1)
     idle, busy = OpenCode(box.root).user("one"), OpenCode(box.root).user("a heron")
     box.history()
     idle.user("two").sql("UPDATE part SET data = replace(data, 'a heron', 'herons'), time_updated = time_updated + 1")

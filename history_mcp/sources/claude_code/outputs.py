@@ -1,6 +1,6 @@
 """Tool results: their text without wrappers, and what a person said through them."""
 
-import codecs
+import os
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,14 +11,11 @@ import orjson
 from history_mcp.sources.builder import Builder
 from history_mcp.sources.calls import flatten
 from history_mcp.sources.claude_code.markup import bare_report, without_markup, without_reminders
-from history_mcp.sources.files import open_regular
 from history_mcp.sources.jsontext import LongText, Record, mapping, string
 from history_mcp.sources.text import MAX_TOOL_CHARS
 
 DECLINED = "(declined)"
 INTERRUPTED = "[Request interrupted by user"
-MAX_SPILLED_BYTES = 256 << 20
-_SPILL_BLOCK_BYTES = 1 << 20
 
 _NUMBERING_TOOLS = frozenset({"Read", "Edit", "MultiEdit", "Write", "NotebookRead", "NotebookEdit", ""})
 _VERBATIM_TOOLS = frozenset({"Bash", "Read", "Grep"})  # JSON from these is somebody's file or program speaking
@@ -113,17 +110,9 @@ def spilled_output(stub: str, own_folder: Callable[[], Path], builder: Builder) 
     if not (is_stub(stub) and (named := _SPILL_PATH.search(stub, 0, 2_000))):
         return ""
     folder = own_folder()
-    try:
-        if folder.is_symlink() or folder.parent.is_symlink():
-            return ""
-        with open_regular(folder / named[1].rstrip("."), follow_links=False) as file:
-            if file.seek(0, 2) > MAX_SPILLED_BYTES:
-                return ""
-            file.seek(0)
-            blocks = codecs.iterdecode(iter(partial(file.read, _SPILL_BLOCK_BYTES), b""), "utf-8", "replace")
-            return builder.mask_stream(blocks, without_reminders)
-    except OSError:
+    if os.path.islink(folder) or os.path.islink(folder.parent):  # noqa: PTH114 - never raises
         return ""
+    return builder.mask_saved_output(folder / named[1].rstrip("."), without_reminders)
 
 
 def refusal_reason(text: str, record: Record, *, failed: bool) -> str | None:

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 
 from history_mcp.core.batch import Batch, Transcript
 from history_mcp.core.model import Role
-from history_mcp.sources.dialogue import Dialogue, DialogueState, id_of
+from history_mcp.sources.dialogue import Dialogue, DialogueState, id_of, parsed
 from history_mcp.sources.format import Format, session_id
 from history_mcp.sources.jsontext import Record, identifier, mapping, objects_in, string, texts_in
 from history_mcp.sources.text import Redact
 from history_mcp.sources.times import milliseconds
+from history_mcp.sources.typed import IMAGE, placeholder
 
 _NO_PARENT = "00000000-0000-4000-8000-000000000000"
 _CONNECTOR = "api_tool.call_tool"
 _PASTE = re.compile(r"(?:paste(?:-\d+)?(?:\.txt)?)?")
-_PLACEHOLDER = re.compile(r"```\s*This block is not supported on your current device yet\.\s*```")
+_UNSUPPORTED = re.compile(r"```\s*This block is not supported on your current device yet\.\s*```")
 # ChatGPT's citations and cards, between private characters. An entity's card stands for its name.
 _ENTITY = re.compile('\ue200entity\ue202\\["[^"]{0,80}", ?"([^"]{0,300})"[^\ue200\ue201]*\ue201')
 _CITATION = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]|【[\\d:]{1,20}†[^【】]{0,300}】")
@@ -113,9 +114,9 @@ class _ClaudeChat(Dialogue):
     def read(self, record: Record) -> None:
         origin, blocks = self.origin, objects_in(record.get("content"))
         if not any(block.get("text") or block.get("type") != "text" for block in blocks):
-            blocks = [{"type": "text", "text": _PLACEHOLDER.sub("", string(record.get("text")))}]
+            blocks = [{"type": "text", "text": _UNSUPPORTED.sub("", string(record.get("text")))}]
         if record.get("sender") == "human":
-            self._human(blocks, objects_in(record.get("attachments")))
+            self._human(record, blocks)
             return
         unanswered: list[str] = []
         for number, block in enumerate(blocks):
@@ -133,11 +134,15 @@ class _ClaudeChat(Dialogue):
                     call = unanswered.pop(unanswered.index(named) if named in unanswered else 0)
                     self.finish(call, texts_in(block.get("content")), "failed" if block.get("is_error") else "ok")
 
-    def _human(self, blocks: list[Record], attachments: list[Record]) -> None:
+    def _human(self, record: Record, blocks: list[Record]) -> None:
         """A long paste is kept as an attachment, and is the person's as any other paste is."""
+        attachments = objects_in(record.get("attachments"))
         pastes = [each for each in attachments if _PASTE.fullmatch(string(each.get("file_name")))]
         typed = texts_in([block for block in blocks if block.get("type") in ("text", "voice_note")])
-        self.prompt(*typed, *(string(paste.get("extracted_content")) for paste in pastes))
+        uploads = [*attachments, *objects_in(record.get("files_v2") or record.get("files"))]
+        names = {string(each.get("file_name")): string(each.get("file_kind")) for each in uploads if each not in pastes}
+        marks = [placeholder(kind, name) for name, kind in names.items() if not _PASTE.fullmatch(name) or kind]
+        self.prompt(*typed, *(string(paste.get("extracted_content")) for paste in pastes), attachments=marks)
         for number, each in enumerate(attachments):
             if each not in pastes:
                 call = f"{self.origin} {number}"
@@ -148,16 +153,20 @@ class _ClaudeChat(Dialogue):
 class _GPTChat(Dialogue):
     actions = dict.fromkeys(("python", "container.exec"), "command")
     _call = ""  # its results are the messages below it
+    _report = ""
 
     def read(self, record: Record) -> None:
         author, content, details = (mapping(record.get(key)) for key in ("author", "content", "metadata"))
         kind, role = content.get("content_type"), author.get("role")
         texts = texts_in(content.get("parts") or content.get("text") or content.get("result"))
+        if (report := _research_report(details)) and report != self._report:
+            self._report = report  # each later state of the widget repeats it
+            self.say(Role.ASSISTANT, _without_citations(report))
         if details.get("is_visually_hidden_from_conversation") or details.get("is_user_system_message"):
             return
         if role == "user" and kind in ("text", "multimodal_text"):
             self._call = ""
-            self.prompt(*texts)
+            self.prompt(*texts, attachments=_uploads(details, content))
         elif role == "assistant" and kind == "thoughts":
             thoughts = objects_in(content.get("thoughts"))
             self.say(Role.THINKING, *(string(each.get("content") or each.get("summary")) for each in thoughts))
@@ -167,10 +176,31 @@ class _GPTChat(Dialogue):
             connector = re.match(r'\{\s*"path":\s*"([^"]{1,180})"', text) if record["recipient"] == _CONNECTOR else None
             self.use(self._call, connector[1] if connector else record["recipient"], text)
         elif role == "assistant" and kind in ("text", "multimodal_text", "code"):
-            self.say(Role.ASSISTANT, *(_CITATION.sub("", _ENTITY.sub(r"\1", text)) for text in texts))
+            self.say(Role.ASSISTANT, *map(_without_citations, texts))
         elif role == "tool":
             tool, action = self.state.calls.get(self._call, (identifier(author.get("name")) or "tool", "other"))
             status = string(mapping(details.get("aggregate_result")).get("status"))
             failed = kind == "system_error" or status.startswith("failed")
             if tool:
-                self.result(self._call, tool, action, texts, "failed" if failed else "ok")
+                self.result(self._call, tool, action, [*texts, *_uploads({}, content)], "failed" if failed else "ok")
+
+
+def _without_citations(text: str) -> str:
+    return _CITATION.sub("", _ENTITY.sub(r"\1", text))
+
+
+def _research_report(details: Record) -> str:
+    """A deep research ends in a widget, whose state holds the report."""
+    widget = mapping(details.get("chatgpt_sdk"))
+    states = widget.get("widget_state"), mapping(widget.get("tool_response_metadata")).get("venus_widget_state")
+    reports = (mapping(mapping(parsed(state)).get("report_message")) for state in states)
+    texts = ("\n\n".join(texts_in(mapping(report.get("content")).get("parts"))) for report in reports)
+    return next(filter(None, texts), "")
+
+
+def _uploads(details: Record, content: Record) -> list[str]:
+    """Placeholders for a message's files. An image is among its parts, and may also be named among the files."""
+    files = objects_in(details.get("attachments"))
+    named = [placeholder(string(file.get("mime_type") or file.get("mimeType")), file.get("name")) for file in files]
+    images = sum(part.get("content_type") == "image_asset_pointer" for part in objects_in(content.get("parts")))
+    return named + [IMAGE] * (images - sum(name.startswith("[Image") for name in named))

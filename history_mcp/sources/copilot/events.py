@@ -1,26 +1,20 @@
-"""GitHub Copilot CLI: a log of events for each session, which grows, and is cut back by a rewind."""
+"""The events of a Copilot session."""
 
 import re
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import orjson
-
-from history_mcp.core.batch import Batch, Position, Transcript
-from history_mcp.core.model import Role, stable_hash
-from history_mcp.core.results import Problem
-from history_mcp.core.settings import Settings
+from history_mcp.core.model import Outcome, Role, stable_hash
+from history_mcp.core.parts import SHELL_ESCAPE
 from history_mcp.sources.dialogue import Dialogue, DialogueState, arguments_of, id_of, parsed, remember
 from history_mcp.sources.files import open_regular
-from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
-from history_mcp.sources.jsontext import Record, identifier, integer, mapping, string, texts_in
-from history_mcp.sources.lines import read_chunks
-from history_mcp.sources.text import Redact
+from history_mcp.sources.jsontext import Record, identifier, integer, mapping, objects_in, string, texts_in
+from history_mcp.sources.typed import placeholder, without_wrappers
 
-_EVENTS, _WORKSPACE = "events.jsonl", "workspace.yaml"
-# That file is one flat mapping of texts, which is not worth a YAML library in the default install.
+WORKSPACE = "workspace.yaml"
+
+# workspace.yaml is one flat mapping of texts, which is not worth a YAML library in the default install.
 _FIELD = re.compile(r"^(\w+):[ \t]*(?:[|>][+-]?\d?$)?(.*(?:\n[ \t].*)*)", re.MULTILINE)
 _TRUSTED_FOLDER = re.compile(r"Folder (.+) has been added to trusted folders")
 _EXIT_CODE = re.compile(r"\n?<(?:exited|shellId: \S{1,80} completed) with exit code (-?\d{1,10})>\s*\Z")
@@ -29,50 +23,24 @@ _ANSWER = re.compile(r"User (?:selected|responded): ")
 _FEEDBACK = re.compile(r"feedback:\s*(.*?)(?:\n\nPlease (?:update|revise) .*)?\Z", re.IGNORECASE | re.DOTALL)
 _REFUSAL = "The user rejected this tool call"
 _INJECTED = ("<system_notification>", "<system_reminder>", "<skill-context", "<reminder>")
-
-
-class Copilot(Format):
-    name = "copilot"
-    label = "Copilot"
-    version = 3
-
-    def resume(self, conversation: str) -> list[str]:
-        return ["copilot", f"--resume={conversation}"]
-
-    def roots(self, settings: Settings) -> list[Path]:
-        return [home_of("COPILOT_HOME", "~/.copilot") / "session-state"]
-
-    def scan(self, root: Path) -> Iterable[Transcript | Problem]:
-        logs = (item for item in files_below(root, 2) if isinstance(item, Problem) or item.endswith(".jsonl"))
-        return filter(None, (self.identify(root, item) if isinstance(item, str) else item for item in logs))
-
-    def identify(self, root: Path, path: str) -> Transcript | Problem | None:
-        match Path(path).relative_to(root).parts:
-            case [name] if name.endswith(".jsonl") and (session := session_id(name.removesuffix(".jsonl"))):
-                return describe_file(path, self.name, session)
-            case [folder, name] if name in (_EVENTS, _WORKSPACE) and session_id(folder):
-                about = str(stable_hash(stamp_at(root / folder / _WORKSPACE)))
-                return describe_file(str(root / folder / _EVENTS), self.name, folder, extra=about)
-        return None
-
-    def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
-        reader = _Events(transcript, redact, _State(**orjson.loads(position.state or b"{}")))
-        return reader.batches(read_chunks(transcript.path, position), position)
-
-    def is_summary(self, recap: str) -> bool:
-        return "<overview>" in recap
+_FORKED = re.compile(r"Forked from .{0,200}?([0-9a-f]{8}-[0-9a-f-]{27})")
+# Only a file with Copilot's own kind of name is read, and never one on another machine.
+_SAVED_OUTPUT = re.compile(
+    r"Output too large to read at once \([^)]{1,20}\)\. Saved to: "
+    r"((?:/(?!/)|[A-Za-z]:\\).{0,1000}?copilot-tool-output-[\w-]{1,100}\.txt)"
+)
 
 
 @dataclass
-class _State(DialogueState):
-    # A role -> the digest of its latest text in this turn, which another kind of event may repeat.
+class EventState(DialogueState):
+    # A role -> the hash of its latest text in this turn, which another kind of event may repeat.
     latest: dict[str, int] = field(default_factory=dict)
     # A shell, or a call that reads it -> the call that started it.
     running: dict[str, str] = field(default_factory=dict)
 
 
-class _Events(Dialogue):
-    state: _State
+class Events(Dialogue):
+    state: EventState
     actions = {  # noqa: RUF012
         **dict.fromkeys(("bash", "powershell", "shell", "local_shell"), "command"),
         **dict.fromkeys(("edit", "create", "apply_patch", "str_replace", "insert", "str_replace_editor"), "edit"),
@@ -84,7 +52,7 @@ class _Events(Dialogue):
     def close(self) -> None:
         self.batch.deletes_undone = True
         path, fields = Path(self.transcript.path), {}
-        with suppress(OSError), open_regular(path.with_name(_WORKSPACE)) as file:
+        with suppress(OSError), open_regular(path.with_name(WORKSPACE)) as file:
             text = file.read(100_000).decode("utf-8-sig", "replace")
             fields = {key: _scalar(value) for key, value in _FIELD.findall(text)}
         self.locate(fields.get("cwd"))
@@ -104,6 +72,8 @@ class _Events(Dialogue):
                 self.state.model = self.name(data.get("selectedModel")) or self.state.model
             case "session.info" if trusted := _TRUSTED_FOLDER.match(string(data.get("message"))):
                 self.locate(trusted[1])  # the first releases name it nowhere else
+            case "session.info" if forked := _FORKED.match(string(data.get("message"))):
+                self.batch.continues = forked[1]
             case "user.message":
                 self._user(data)
             case "assistant.reasoning":
@@ -122,10 +92,11 @@ class _Events(Dialogue):
             case "subagent.started":
                 self.describe(self.agent or self.name(call), string(data.get("agentDisplayName")))
             case "tool.user_requested":
-                self.prompt(*(f"!{line}" for line in texts_in(arguments_of(data.get("arguments")).get("command"))))
-                self.pass_over(call)
+                self.shell_escape(string(arguments_of(data.get("arguments")).get("command")), [], "")
+                remember(self.state.calls, call, (SHELL_ESCAPE, "command"))
             case "tool.execution_start":
-                self._call(call, identifier(data.get("toolName")), data.get("arguments"))
+                if self.awaited(call)[0] != SHELL_ESCAPE:
+                    self._call(call, identifier(data.get("toolName")), data.get("arguments"))
             case "tool.execution_complete":
                 self._result(call, data)
 
@@ -143,7 +114,9 @@ class _Events(Dialogue):
             return
         if by_person or (self.agent and source.startswith("agent-")):
             self.state.latest.clear()
-            self.prompt(text.removeprefix("[[PLAN]] ") if text.startswith("[[") else text)
+            text = without_wrappers(text.removeprefix("[[PLAN]] ") if text.startswith("[[") else text)
+            self.prompt(text, attachments=_attachments(data, text))
+            self.batch.records.append(self.origin)  # a fork copies these ids, which links it to its original
         elif source.startswith("agent-"):
             self.say(Role.RECAP, text)
 
@@ -171,6 +144,7 @@ class _Events(Dialogue):
         error, action = mapping(data.get("error")), self.awaited(call)[1]
         text = string(mapping(data.get("result")).get("content") or error.get("message") or data.get("error"))
         failed = data.get("success") is False
+        outcome: Outcome = "failed" if failed else "ok"
         if action == "plan" and "approved" in text[:40].lower() and "not approved" not in text[:40].lower():
             self.answer(call, outcome="approved")
         elif (failed and (text.startswith(_REFUSAL) or error.get("code") == "rejected")) or action == "plan":
@@ -180,12 +154,26 @@ class _Events(Dialogue):
             self.answer(call, text[lead.end() :])
         elif action == "command" and (ended := _EXIT_CODE.search(text, max(0, len(text) - 200))):
             self.state.running = {key: started for key, started in self.state.running.items() if started != call}
-            self.finish(call, [text[: ended.start()]], "failed" if int(ended[1]) else "ok")
+            self.finish(call, self._output(text[: ended.start()]), "failed" if int(ended[1]) else "ok")
         elif action == "command" and (shell := _STILL_RUNNING.search(text[-500:])):
             remember(self.state.running, shell[1], call)
             self.finish(call, [text], "")
         else:
-            self.finish(call, [text], "failed" if failed else "ok", call if self.awaited(call)[0] == "task" else "")
+            self.finish(call, self._output(text), outcome, call if self.awaited(call)[0] == "task" else "")
+
+    def _output(self, text: str) -> list[str]:
+        return self.whole_output(Path(saved[1]), [text]) if (saved := _SAVED_OUTPUT.match(text)) else [text]
+
+
+def _attachments(message: Record, text: str) -> list[str]:
+    """Placeholders for the files and images that the text does not name. An editor's selection is only context."""
+    given = [each for each in objects_in(message.get("attachments")) if each.get("type") in ("file", "blob")]
+    names = [string(each.get("displayName") or each.get("path")) for each in given]
+    return [
+        placeholder(string(each.get("mimeType")), name)
+        for each, name in zip(given, names, strict=True)
+        if not name or name not in text
+    ]
 
 
 def _shell_named(arguments: object) -> str:

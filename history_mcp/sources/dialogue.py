@@ -72,6 +72,7 @@ class Dialogue(Builder):
         self.agent, self.branch, self.time = transcript.agent, state.branch, state.time
         self.compacted = state.compacted
         self._draft = ""
+        self._is_preview = False  # of the next result
 
     def read(self, record: Record) -> None:
         """Add what one line holds."""
@@ -168,12 +169,17 @@ class Dialogue(Builder):
         tool, action = self.awaited(call)
         if outcome:
             self.state.calls.pop(call, None)
+        count, is_preview, self._is_preview = len(self.batch.entries), self._is_preview, False
         if tool:
             self.result(call, tool, action, texts, outcome, Parts(agent=self.name(subagent)) if subagent else NO_PARTS)
+        for entry in self.batch.entries[count:]:
+            entry.preview = is_preview
 
     def whole_output(self, saved: Path, preview: list[str]) -> list[str]:
         """A long output from the file that it was saved to, while that is still there."""
-        return [whole] if (whole := self.mask_saved_output(saved)) else preview
+        whole = self.mask_saved_output(saved)
+        self._is_preview = not whole
+        return [whole] if whole else preview
 
     def answer(self, call: str, *texts: str, outcome: Outcome = "ok") -> None:
         """The person ended a call: answered its question, or judged it, perhaps with a reason."""

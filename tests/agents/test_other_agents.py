@@ -132,7 +132,7 @@ def test_copilot_follows_a_rewind_that_cuts_its_file(box):
     talk.path.write_bytes(kept)
     talk.user("three").path.rename(talk.path.parent.with_suffix(".jsonl"))  # as the first releases kept it
     talk.path.write_bytes(talk.path.parent.with_suffix(".jsonl").read_bytes())
-    assert texts(box.history(), talk) == ["one", "1", "three"]
+    assert texts(box.history(), talk) == ["one", "1", "two (undone)", "three"]
 
 
 def test_copilot_drops_a_repeat_only_within_one_thread(box):

@@ -144,6 +144,8 @@ def test_long_outputs_are_read_from_their_files(box):
         "Output to",
     ]
     assert entries(read("opencode"))[-1].text == "12345"
+    saved.unlink()
+    assert [entry.preview for entry in entries(read("copilot")) if entry.role == "output"] == [True, False]
 
 
 def test_chatgpts_research_report_and_uploads():

@@ -106,7 +106,7 @@ def test_a_slip_forgets_nothing(box, arguments):
 def test_resumed_copies_are_named(box):
     first = box.talk(days_ago=5).user("heron")
     copy = box.talk().append(first.path.read_bytes()).user("stork")
-    assert copy.id in box.run("forget", first.id, "--yes").stdout.partition("resumed copies")[2]
+    assert copy.id in box.run("forget", first.id, "--yes").stdout.partition("hold copies")[2]
     assert found(box.history(), "heron") == [copy.id]
 
 

@@ -79,7 +79,7 @@ def test_damage_met_by_a_reader_is_mended_in_the_same_call(box, store_path):
 
 def test_damage_met_by_status_is_reported_not_raised(box, store_path):
     archived_talks(box)
-    [(page,)] = run_sql(store_path, "SELECT rootpage FROM sqlite_master WHERE name = 'sources'")
+    [(page,)] = run_sql(store_path, "SELECT rootpage FROM sqlite_master WHERE name = 'readings'")
     with store_path.open("r+b") as file:
         file.seek((page - 1) * 4096)
         file.write(bytes(4096))

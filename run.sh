@@ -56,6 +56,12 @@ has_client() {
     [ "$1" = serve ] && [ ! -t 0 ]
 }
 
+# This is Git Bash, MSYS2 or Cygwin. What follows builds environments for Linux and macOS only.
+case ${MSYSTEM:+msys}${OSTYPE-} in msys* | cygwin*)
+    echo "history-mcp: run.sh does not run on Windows; in this folder, run \`py -m pip install .\` and then \`py -m history_mcp setup\`." >&2
+    exit 2
+esac
+
 script=$0
 case $script in /*) ;; *) script=./$script ;; esac
 while [ -L "$script" ]; do

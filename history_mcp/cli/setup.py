@@ -205,7 +205,8 @@ def _sample_search(history: ManagedHistory) -> None:
             break
     else:
         emit('\nOnce there is some history, ask Claude Code to "find when we discussed" a topic.')
-    emit(f"To keep up when no window is open: {our_command('service', 'install')}")
+    how = our_command("service", "install") if service.IS_AVAILABLE else service.alternative()
+    emit(f"To keep up when no window is open: {how}")
 
 
 def _undo(settings: Settings, name: str | None, *, dry_run: bool) -> None:
@@ -224,7 +225,7 @@ def _undo(settings: Settings, name: str | None, *, dry_run: bool) -> None:
     _heading("What stays")
     _say([f"{settings.home} has the store and any model. It may hold the only copy of old conversations."])
     _say([f"{settings.index} has the index, which is safe to delete."])
-    if service.find_manager().path.exists():
+    if service.IS_AVAILABLE and service.find_manager().path.exists():
         _say([f"The service goes on until `{our_command('service', 'uninstall')}`."])
 
 

@@ -176,6 +176,13 @@ def make_private_folder(path: Path) -> None:
             make_private(folder)
 
 
+def make_folder_for_store(path: Path) -> None:
+    """On Windows, new files get their folder's permissions. So a folder made just for us becomes private too."""
+    make_private_folder(path)
+    if all(entry.name == "config.toml" for entry in path.iterdir()):
+        make_private(path)
+
+
 def _read_config(path: Path) -> dict[str, Any]:
     try:
         if path.exists() and (not path.is_file() or path.stat().st_size > MAX_CONFIG_BYTES):

@@ -48,11 +48,15 @@ def quote(word: str, shell: Shell | None = None) -> str:
     if _PLAIN_ON_WINDOWS.fullmatch(word):
         return word
     if shell == "powershell":
-        return "'" + _POWERSHELL_QUOTE.sub(r"\g<0>\g<0>", word) + "'"
+        return powershell_string(word)
     # cmd expands %NAME% even inside quotes, so each percent sign stands outside them, escaped.
     # Backslashes are doubled before a quote, which they would otherwise escape.
     pieces = (re.sub(r'(\\+)(?="|$)', r"\1\1", piece).replace('"', '""') for piece in word.split("%"))
     return "^%".join(f'"{piece}"' for piece in pieces)
+
+
+def powershell_string(text: str) -> str:
+    return "'" + _POWERSHELL_QUOTE.sub(r"\g<0>\g<0>", text) + "'"
 
 
 def startable(program: str, arguments: Sequence[str]) -> str | list[str]:

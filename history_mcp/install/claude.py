@@ -1,6 +1,7 @@
 """Our server's entry in Claude Code. The list of servers is only ever read here: the `claude` program changes it."""
 
 import os
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -43,7 +44,7 @@ class Server:
     def is_ours(self) -> bool:
         """Whether it is any installation of history-mcp, one that has since been moved included."""
         program = Path(self.command[0])
-        if APP_NAME in self.command or "history_mcp" in self.command or program.name == APP_NAME:
+        if APP_NAME in self.command or "history_mcp" in self.command or program.stem == APP_NAME:
             return True
         if os.path.exists(program):  # noqa: PTH110 - never raises
             return program.resolve().name == "run.sh" and (program.resolve().parent / "history_mcp").is_dir()
@@ -79,6 +80,11 @@ def ours_in_projects() -> list[Server]:
 
 
 def plugin_is_enabled() -> bool:
+    """Whether the plugin brings the server. It cannot on Windows, since it starts run.sh."""
+    return sys.platform != "win32" and plugin_is_turned_on()
+
+
+def plugin_is_turned_on() -> bool:
     plugins = _table(settings_path(), "enabledPlugins")
     return any(enabled for name, enabled in plugins.items() if name.partition("@")[0] == APP_NAME)
 

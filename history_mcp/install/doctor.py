@@ -9,7 +9,7 @@ from history_mcp import sources
 from history_mcp.app import Application
 from history_mcp.core.errors import DamagedStoreError, HistoryError
 from history_mcp.core.results import Status
-from history_mcp.core.settings import Settings
+from history_mcp.core.settings import APP_NAME, Settings
 from history_mcp.core.shell import our_command
 from history_mcp.core.text import counted, size
 from history_mcp.install import claude, service
@@ -180,6 +180,9 @@ def _registration() -> Iterator[Finding]:
     names = [server.name for server in servers]
     ways = [*map(repr, names), *["the plugin"] * plugin]
     local = [f"{each.name!r} in {each.project}" for each in claude.ours_in_projects() if each.name not in names]
+    if claude.plugin_is_turned_on() and not plugin:
+        fix = f"Run `claude plugin uninstall {APP_NAME}@{APP_NAME}`; `{our_command('setup')}` takes its place."
+        yield Finding("claude code", "note", "The plugin does not run on Windows.", fix)
     if plugin and (seconds := claude.plugin_off_for()):
         message = f"Claude Code gave up on starting the plugin, and leaves it off for {seconds / 60:.0f} more minutes."
         fix = f"To have it back at once, delete {claude.failures_path()} and start Claude Code again."
@@ -206,7 +209,9 @@ def _registration() -> Iterator[Finding]:
 
 
 def _service(settings: Settings) -> Iterator[Finding]:
-    if os.name != "posix":
+    if not service.IS_AVAILABLE:
+        message = "Windows has no service: history is archived only while a server or command runs."
+        yield Finding("service", "note", message, f"To keep up at other times, {service.alternative()}.")
         return
     state, install = service.status(manager := service.find_manager()), our_command("service", "install")
     if state.running:

@@ -1,12 +1,15 @@
 """Our hooks in Claude Code's settings: those of `setup --memory`, and the one after a compaction."""
 
-import shlex
+import os
+import shutil
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from history_mcp.core.errors import SettingsError
 from history_mcp.core.settings import ENV_PREFIX, Settings
+from history_mcp.core.shell import command_line, powershell_string, quote
 from history_mcp.install import launcher
 from history_mcp.install.settings_file import SettingsFile
 from history_mcp.server.compaction import HOOK_TOOL, hook_group
@@ -15,19 +18,24 @@ _EVENTS = ("SessionStart", "PostToolUse")
 _TIMEOUT_SECONDS = 10
 _MARK = f"{ENV_PREFIX}HOME="
 # Even an installation that has been deleted must not put an error into each conversation.
-_ENDING = " hook 2>/dev/null || true"
+_ENDING, _POWERSHELL_ENDING = " hook 2>/dev/null || true", " hook 2>$null } catch {}; exit 0"
 
 
 def hook_command(settings: Settings, flags: Mapping[str, Any]) -> str:
-    """It names the home folder, which spares the hook from loading the settings to find it."""
+    """The line for the shell in which Claude Code runs hooks. Naming the home folder marks it as ours."""
     variables = launcher.variables(flags) | {f"{ENV_PREFIX}HOME": str(settings.home)}
     variables.pop("CLAUDE_CONFIG_DIR", None)  # Claude Code passes on its own
-    assignments = [f"{name}={shlex.quote(value)}" for name, value in sorted(variables.items())]
-    return " ".join([*assignments, shlex.join(launcher.command())]) + _ENDING
+    if sys.platform == "win32" and not _has_git_bash():
+        assignments = [f"$env:{name}={powershell_string(value)};" for name, value in sorted(variables.items())]
+        start = command_line(launcher.command(), shell="powershell")
+        return " ".join([*assignments, "try {", start]) + _POWERSHELL_ENDING
+    assignments = [f"{name}={quote(value, 'posix')}" for name, value in sorted(variables.items())]
+    return " ".join([*assignments, command_line(launcher.command(), shell="posix")]) + _ENDING
 
 
 def add_hooks(file: SettingsFile, servers: Sequence[str], command: str) -> None:
-    handlers = [{"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}]
+    shell = {"shell": "powershell"} if command.endswith(_POWERSHELL_ENDING) else {}
+    handlers = [{"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS, **shell}]
     matcher = "|".join(f"mcp__{server}__remember" for server in servers)
     groups = ({"hooks": handlers}, {"matcher": matcher, "hooks": handlers})
     for event, group in zip(_EVENTS, groups, strict=True):
@@ -57,6 +65,14 @@ def remove_hooks(file: SettingsFile) -> None:
     _remove_from(file, "SessionStart", _is_for_compaction)
 
 
+def _has_git_bash() -> bool:
+    """On Windows, Claude Code runs hooks in Git Bash where that is installed, and otherwise in PowerShell."""
+    git = shutil.which("git")
+    folders = [*(Path(git).parents[:3] if git else ()), Path(os.environ.get("PROGRAMFILES", ""), "Git")]
+    is_named = bool(os.environ.get("CLAUDE_CODE_GIT_BASH_PATH") or os.environ.get("MSYSTEM"))
+    return is_named or any((folder / "bin/bash.exe").is_file() for folder in folders)
+
+
 def _remove_from(file: SettingsFile, event: str, is_ours: Callable[[Any], bool], keep: object = None) -> None:
     def loses_all(group: Any) -> bool:
         """Takes ours out of a group to which the user has added handlers."""
@@ -76,4 +92,4 @@ def _is_for_compaction(handler: Any) -> bool:
 
 def _is_for_memory(handler: Any) -> bool:
     command = handler.get("command") if isinstance(handler, dict) else None
-    return isinstance(command, str) and _MARK in command and command.endswith(_ENDING)
+    return isinstance(command, str) and _MARK in command and command.endswith((_ENDING, _POWERSHELL_ENDING))

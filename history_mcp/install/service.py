@@ -22,6 +22,7 @@ from history_mcp.install.backups import back_up
 from history_mcp.install.programs import ProgramError, run
 
 MARK = f"Written by {APP_NAME} service install"
+IS_AVAILABLE = sys.platform != "win32"
 RESTART_SECONDS = 30
 NICENESS = 10
 _UNLOAD_SECONDS = 25  # launchd kills a job 20 s after asking it to stop
@@ -163,9 +164,14 @@ class Launchd:
             return None
 
 
+def alternative() -> str:
+    """What to do on Windows instead, as the end of a sentence."""
+    return f"have Task Scheduler run `{our_command('watch')}` when you log on"
+
+
 def find_manager() -> Manager:
-    if os.name != "posix":
-        raise HistoryError(f"The service needs systemd or launchd; have your system run `{our_command('watch')}`.")
+    if not IS_AVAILABLE:
+        raise HistoryError(f"The service does not run on Windows; {alternative()}.")
     launchd = sys.platform == "darwin" or (shutil.which("launchctl") and not shutil.which("systemctl"))
     return Launchd() if launchd else Systemd()
 

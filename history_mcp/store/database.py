@@ -8,7 +8,7 @@ from pathlib import Path
 
 from history_mcp.core.errors import DamagedStoreError, StoreError
 from history_mcp.core.locking import locked
-from history_mcp.core.settings import make_private_folder
+from history_mcp.core.settings import make_folder_for_store
 from history_mcp.store import migration, rescue
 from history_mcp.store.connection import (
     checked_version,
@@ -132,7 +132,7 @@ class Database:
 
     def _open(self) -> None:
         if self._rescue_marker.exists() or self._version() != FORMAT_VERSION:
-            make_private_folder(self.path.parent)
+            make_folder_for_store(self.path.parent)
             with locked(self.path.with_suffix(".lock")):
                 self._prepare()
         inode = self._inode_now()

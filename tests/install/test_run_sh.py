@@ -285,3 +285,10 @@ def test_run_dir_keeps_the_environment_and_index_out_of_the_clone(clone, box):
 
     (box.root / "file").touch()
     assert "HISTORY_MCP_RUN_DIR" in failure(clone.start(env={"HISTORY_MCP_RUN_DIR": str(box.root / "file")}))
+
+
+def test_under_git_bash_it_names_the_command_that_installs_on_windows():
+    done = subprocess.run(
+        [REPOSITORY / "run.sh"], env=os.environ | {"MSYSTEM": "MINGW64"}, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (2, "") and "py -m pip install ." in done.stderr

@@ -1,14 +1,17 @@
 """What a command prints: plain text or JSON on stdout, and remarks and progress on stderr."""
 
+import shutil
 import sys
+import textwrap
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from history_mcp.core.results import Progress
 from history_mcp.core.text import clean, one_line
+from history_mcp.views.records import json_pieces
 
-SILENT_SECONDS = 2.0  # a wait that needs no explaining
+SILENT_SECONDS = 2.0  # a shorter wait gets no progress bar
 
 
 def in_terminal() -> bool:
@@ -23,31 +26,25 @@ def wrapped(text: str, indent: int) -> list[str]:
     """In a terminal, the lines of a paragraph that fit after an indent. Paths are never broken."""
     if not in_terminal():
         return [text]
-
-    import shutil
-    import textwrap
-
     width = max(shutil.get_terminal_size().columns - indent, 30)
     return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
 
 
 def emit_json(value: object) -> None:
-    from history_mcp.views.records import json_pieces
-
     # Escapes are exact in any encoding, and leave a terminal nothing to act on.
     sys.stdout.writelines(json_pieces(value, ascii_only=in_terminal() or sys.stdout.encoding.lower() != "utf-8"))
     sys.stdout.write("\n")
 
 
 def remark(lines: Iterable[str]) -> None:
-    """Say something about the answer, where it stays out of a pipe."""
+    """Say something about the answer on stderr, so that it stays out of a pipe."""
     for line in lines:
         sys.stdout.flush()
         print(one_line(line, 1000), file=sys.stderr)
 
 
 def wait_for_index(await_index: Callable[[float | None, Callable[[Progress], None]], None]) -> None:
-    """A person at a terminal waits for whichever process is indexing; a program, only a moment for another."""
+    """At a terminal, wait until indexing is done. In a pipe, wait only a moment if another process is indexing."""
     with progress_bar(after=SILENT_SECONDS) as show:
         await_index(None if in_terminal() and sys.stderr.isatty() else SILENT_SECONDS, show)
 

@@ -1,4 +1,4 @@
-"""Fitting a message's text into so many characters.
+"""Fitting a message's text into a given number of characters.
 
 All lines of a message but its first are indented, so that history never starts a line. Sizes count that indent.
 """
@@ -43,10 +43,10 @@ def splits_word(text: str, place: int) -> bool:
     return 0 < place < len(text) and not (text[place - 1].isspace() or text[place].isspace())
 
 
-def abridge(text: str, room: int, spots: Sequence[int] = ()) -> Stretch:
-    """The whole text if it fits; else the stretches around the first spots, or failing those its head and tail.
+def abridge(text: str, room: int, places: Sequence[int] = ()) -> Stretch:
+    """The whole text if it fits; else the stretches around the first `places`, or with none its start and end.
 
-    The result's `end` is that of what it shows without a gap from the text's start.
+    The result's `end` is where its first gap begins.
     """
     whole = fit(text, 0, room)
     if whole.end == len(text):
@@ -55,7 +55,7 @@ def abridge(text: str, room: int, spots: Sequence[int] = ()) -> Stretch:
         head = fit(text, 0, room - 1)
         return Stretch(head.text + "…", head.end)
     shown, reached, unbroken = "", 0, 0
-    for start, width in _windows(text, room, spots):
+    for start, width in _windows(text, room, places):
         start = max(reached, _word_start(text, start))
         stretch = fit(text, start, width)
         shown += (_gap(start - reached) if start > reached else " " * bool(reached)) + stretch.text
@@ -66,25 +66,26 @@ def abridge(text: str, room: int, spots: Sequence[int] = ()) -> Stretch:
     return Stretch(shown.strip(" "), unbroken)
 
 
-def _windows(text: str, room: int, spots: Sequence[int]) -> list[tuple[int, int]]:
+def _windows(text: str, room: int, places: Sequence[int]) -> list[tuple[int, int]]:
     """(start, room) of each stretch to show."""
-    if not spots:
+    if not places:
         tail = (room - 2 * _GAP_CHARS) // 3
         return [(0, 2 * tail), (len(text) - max(tail - 2 * text.count("\n", -tail), tail // 3), tail)]
     chosen: list[int] = []
     for count in range(max(1, min(3, room // _SMALLEST_WINDOW)), 0, -1):
         width = (room - (count + 1) * _GAP_CHARS) // count
         chosen = []
-        for spot in spots:
-            if len(chosen) < count and all(abs(spot - other) > width * 2 // 3 for other in chosen):
-                chosen.append(spot)
+        for place in places:
+            if len(chosen) < count and all(abs(place - other) > width * 2 // 3 for other in chosen):
+                chosen.append(place)
         if len(chosen) == count:
             break
-    # A quarter of the width before the spot leaves it inside even when every line there is indented.
-    return [(max(0, spot - width // 4), width) for spot in sorted(chosen)]
+    # A quarter of the width before the place leaves it inside even when every line there is indented.
+    return [(max(0, place - width // 4), width) for place in sorted(chosen)]
 
 
 def _break_before(piece: str, following: str) -> int:
+    """How much of a piece to keep, so that it ends with a line or a word."""
     if following[:1].isspace():
         return len(piece)
     if (line := piece.rfind("\n", len(piece) * 4 // 5)) > 0:

@@ -1,17 +1,18 @@
 """The text of list_recent and list_projects."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from history_mcp.core.model import DEFAULT_SOURCE, Conversation
+from history_mcp.core.paths import last_part, normalized
 from history_mcp.core.results import Digest, Listed, Project, Recent
 from history_mcp.core.text import counted, day, flattened, minute, one_line, quoted
+from history_mcp.views.fitting import abridge
 from history_mcp.views.stats import totals_phrase
 from history_mcp.views.transcript import name_commits, name_pull_requests, period, some
 
 MAX_LIST_CHARS = 20_000
 MAX_WORKTREES = 10
-_ROOMY_DIGESTS = 12  # with more conversations than this, each gets less
+_ROOMY_DIGESTS = 12  # in a longer list, each digest gets half the room
 NO_HISTORY = "No history yet: no conversations have been read. The `doctor` command says where they were looked for."
 
 
@@ -64,7 +65,7 @@ def remarks(conversation: Conversation) -> list[str]:
 
 
 def details(listed: Listed, among: int) -> list[tuple[str, str]]:
-    """The named lines under a conversation in a list of so many."""
+    """The lines under a conversation, each with its name. `among` is the length of the list."""
     conversation, digest = listed.conversation, listed.digest
     if digest is None:
         return [("last prompt", prompt)] if (prompt := last_prompt(conversation)) else []
@@ -74,7 +75,8 @@ def details(listed: Listed, among: int) -> list[tuple[str, str]]:
         "commits": name_commits(digest.commits, 5 * scale),
         "pull requests": name_pull_requests(digest.pull_requests, 2 * scale),
         "edited": some([_within(path, conversation.project) for path in digest.files_edited], 3 * scale, ", "),
-        "last words": _both_ends(digest.last_words, 220 * scale),
+        # A reply opens with what was done and closes with what is left, and `abridge` keeps both ends.
+        "last words": abridge(flattened(digest.last_words), 260 * scale).text,
         "left unanswered": digest.asked[-1] if digest.unanswered else "",
         "continued in": some([one_line(each, 255) for each in conversation.continued_in], 2, ", "),
     }
@@ -82,29 +84,20 @@ def details(listed: Listed, among: int) -> list[tuple[str, str]]:
 
 
 def _asked(digest: Digest, most: int, width: int) -> str:
-    """The first prompts of some length, in their order: "yes" and "go on" tell nothing."""
+    """The first few prompts, in their order. Longer ones are preferred, since "yes" and "go on" tell nothing."""
     prompts = digest.asked[:-1] if digest.unanswered else digest.asked
     fullest = sorted(range(len(prompts)), key=lambda at: -min(len(prompts[at]), width // 2))[:most]
     shown = " | ".join(one_line(prompts[at], width) for at in sorted(fullest))
     return shown + (f" (and {len(prompts) - most:,} more)" if len(prompts) > most else "")
 
 
-def _both_ends(text: str, limit: int) -> str:
-    """A reply opens with what was done, and closes with what is left."""
-    whole = flattened(text if len(text) < 20 * limit else f"{text[: 10 * limit]} {text[-10 * limit :]}")
-    if len(whole) <= limit:
-        return whole
-    ending = whole[-limit // 2 :]
-    return f"{one_line(whole, limit // 2)} {ending.partition(' ')[2] or ending}"
-
-
 def _within(path: str, project: str) -> str:
-    inside = project and path.startswith((f"{project}/", f"{project}\\"))
-    return one_line(path[len(project) + 1 :] if inside else path, 120)
+    """A path from the project's folder on, if it lies there."""
+    return one_line(normalized(path).removeprefix(f"{normalized(project)}/") if project else path, 120)
 
 
 def last_prompt(conversation: Conversation) -> str:
-    """Empty where it would only repeat the title."""
+    """The start of the last prompt, or nothing if that would only repeat the title."""
     prompt = one_line(conversation.last_prompt, 160)
     title = one_line(conversation.title, 100)
     return "" if prompt == title or (title.endswith("…") and prompt.startswith(title[:-1])) else prompt
@@ -123,7 +116,7 @@ def states(conversation: Conversation) -> list[str]:
 
 def project_name(conversation: Conversation) -> str:
     path = conversation.repository or conversation.project or conversation.folder
-    return one_line(re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path, 60) or "(no project)"
+    return one_line(last_part(path) or path, 60) or "(no project)"
 
 
 def render_projects(projects: Sequence[Project], notices: Sequence[str]) -> str:

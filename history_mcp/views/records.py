@@ -1,5 +1,6 @@
 """Results as JSON values. These shapes are a promise: keys may be added, but none is renamed or removed."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from datetime import datetime
@@ -18,8 +19,6 @@ FilesEdited = Callable[[str], Iterable[str]]  # by a conversation's id
 
 def json_pieces(value: object, *, ascii_only: bool = False) -> Iterator[str]:
     """Compact JSON. An iterator, as a dictionary's value or within another, is written as a list, item by item."""
-    import json
-
     if isinstance(value, Mapping) and any(isinstance(each, Iterator) for each in value.values()):
         for index, (key, each) in enumerate(value.items()):
             yield f"{',' if index else '{'}{json.dumps(key)}:"

@@ -30,7 +30,7 @@ def speaker(message: Message | Excerpt, source: str = DEFAULT_SOURCE) -> str:
 
 
 def marks(message: Message | Excerpt) -> list[str]:
-    """What became of a message. Most calls go well, so that is not said."""
+    """What became of a message, such as "failed" or "undone". A call that went well gets no mark."""
     if message.role is Role.USER:
         outcome = {"declined": "declining", "rejected": "rejecting the plan"}.get(message.outcome, "")
     else:
@@ -45,7 +45,7 @@ def label(message: Message, stamp: str = "", *, name_agent: bool = False, source
 
 
 def brief(message: Message) -> str:
-    """A call on one line. Of an error it says only that there was one."""
+    """A call on one line. For an error, only its label."""
     if message.role is Role.ERROR:
         return label(message).removesuffix(": ")
     return label(message) + gist(message)
@@ -154,7 +154,7 @@ def facts(conversation: Conversation, threads: Sequence[Thread]) -> list[str]:
 
 
 def work(conversation: Conversation, most: int | None = None) -> list[str]:
-    """What a conversation produced, and those that it is linked to."""
+    """What a conversation produced, and the conversations that it continues or was continued in."""
     lines = {
         "Commits": name_commits(conversation.commits, most),
         "Pull requests": name_pull_requests(conversation.pull_requests, most),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from history_mcp.core.parts import Edit
@@ -33,6 +34,17 @@ def apply_edits(text: str | None, edits: Iterable[Edit]) -> str | None:
         else:
             text = _change(text, edit)
     return text
+
+
+def with_line_ends(text: str, edits: Iterable[Edit]) -> tuple[Edit, ...]:
+    """Where Claude Code is told to delete text that ends a line, it deletes the line end too."""
+    plain = text.replace("\r\n", "\n")
+    return tuple(
+        replace(edit, old=f"{edit.old}\n")
+        if edit.old and not edit.new and not edit.old.endswith("\n") and f"{edit.old}\n" in plain
+        else edit
+        for edit in edits
+    )
 
 
 def hunks_of(patch: str) -> Iterator[Hunk]:

@@ -1,9 +1,9 @@
 """One file's versions, from its steps. A replayed text stands only while every record that can check it agrees."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from history_mcp.core.edits import apply_edits
+from history_mcp.core.edits import apply_edits, with_line_ends
 from history_mcp.core.evidence import MAX_FILE_CHARS, Evidence, content_hash, lines_checksum
 from history_mcp.core.parts import Edit
 from history_mcp.masking import MARK
@@ -202,6 +202,8 @@ class Replay:
         """The file is not as we had it. If that rested on this conversation's replay, the replay may be the fault."""
         last = self._last()
         if last and last.basis == "replayed" and last.step.message.conversation == step.message.conversation:
+            if any(each.kind in ("before", "copy") for each in last.step.evidence):
+                return  # its record has the text that it started from
             last.basis = "unknown"
             last.origin = f"a replay of the edits disagrees with message {step.message.number}, so {_UNRECORDED}"
 
@@ -243,14 +245,9 @@ def _obstacle(step: Step) -> str:
 
 
 def _readings(step: Step, text: str | None) -> Iterator[Sequence[Edit]]:
-    """What the tool may have done, the likeliest first. Where Claude Code deletes a line's text, the line goes."""
+    """What the tool may have done, the likeliest first."""
     if text and step.message.tool in _TOOLS_THAT_DELETE_LINE_ENDS and not all(edit.new for edit in step.edits):
-        yield [
-            replace(edit, old=f"{edit.old}\n")
-            if not edit.new and not edit.old.endswith("\n") and f"{edit.old}\n" in _plain(text)
-            else edit
-            for edit in step.edits
-        ]
+        yield with_line_ends(text, step.edits)
     yield step.edits
 
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from history_mcp.core.edits import apply_edits
+from history_mcp.core.edits import apply_edits, with_line_ends
 from history_mcp.core.evidence import Evidence, lines_checksum
 from history_mcp.core.parts import Edit
 from history_mcp.sources.claude_code.markup import without_reminders
@@ -81,8 +81,8 @@ def _note_edit(parser: Parser, path: str, details: Record, called: str) -> None:
     elif not before and edits and edits[0].old:  # an empty text then means that it was left out
         before = None
     after = apply_edits(before, edits) if edits else None
-    if after is not None and not is_write and not _agrees(after, hunks):
-        after = None  # as when deleting a line's text took its line end too
+    if after is not None and not is_write and (with_line_ends(before or "", edits) != edits or not _agrees(after, hunks)):
+        after = None  # the record does not settle it, so it is left to a replay
     parser.files.edited(parser.agent, path, before, after, edits if _key_of_edits(edits) == called else ())
     if after is None:
         parser.files.patched(path, hunks)

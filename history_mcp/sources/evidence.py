@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from history_mcp.core.edits import apply_edits
 from history_mcp.core.evidence import (
@@ -17,6 +18,7 @@ from history_mcp.core.evidence import (
 from history_mcp.core.parts import Edit
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.jsontext import LongText
+from history_mcp.sources.listings import ReadCall
 from history_mcp.sources.text import Redact, file_text
 
 _MAX_REMEMBERED = 128
@@ -30,6 +32,7 @@ class FileMemory:
 
     # Hash of a thread and a path -> the hash of the file's last known text, and whether that is free of secrets.
     known: dict[str, tuple[int, bool]] = field(default_factory=dict)
+    calls: dict[str, tuple[str, int, int, bool]] = field(default_factory=dict)  # awaited call -> its `ReadCall`
     # Masked path, backup file and time of the copies that wait for a message to carry them.
     copies: list[tuple[str, str, int]] = field(default_factory=list)
 
@@ -41,13 +44,27 @@ class FileRecorder:
         self._redact = redact
         self.memory = FileMemory()  # a reader that goes on from a position puts its own here
         self._gathered: list[Evidence] = []
+        self._reads: list[tuple[str, Evidence]] = []
 
-    def take(self) -> tuple[Evidence, ...]:
+    def take(self, shown: str) -> tuple[Evidence, ...]:
+        """`shown` is the message's masked text. It mostly holds what was read, which then needs no masking."""
+        if not (self._gathered or self._reads or self.memory.copies):
+            return ()
+        for thread, read in self._reads:
+            self._add_read(thread, read, shown)
+        self._reads.clear()
         copies = [found for copy in self.memory.copies if (found := self._read_copy(*copy))]
         taken = (*copies, *self._gathered)
         self.memory.copies.clear()
         self._gathered.clear()
         return taken
+
+    def drop(self) -> None:
+        """The message turned out to be empty. No later evidence may build on what it would have carried."""
+        if self._gathered:
+            self.memory.known.clear()
+        self._gathered.clear()
+        self._reads.clear()
 
     def edited(self, thread: str, path: str, before: str | None, after: str | None, edits: Sequence[Edit]) -> None:
         """A call changed a file. `edits` are the call's own, as they were stored; None stands for an unknown text."""
@@ -66,7 +83,7 @@ class FileRecorder:
         masked = after if is_clean else file_text(after, self._redact)
         masked_hash = content_hash(masked)
         self._add(Evidence(path, "after", None if replayed == masked else masked, masked_hash))
-        self._remember(key, masked_hash if masked == after else content_hash(after), is_clean=masked == after)
+        _remember(self.memory.known, key, (masked_hash if masked == after else content_hash(after), masked == after))
 
     def created(self, path: str) -> None:
         """The file did not exist before the call."""
@@ -77,8 +94,23 @@ class FileRecorder:
         for first, lines in hunks[:_MAX_HUNKS]:
             self._add(Evidence(path, "hunk", hash=lines_checksum(lines), first_line=first, line_count=len(lines)))
 
-    def read(self, thread: str, read: Evidence, shown: str) -> None:
-        """A tool read the unmasked `read.text`. `shown` is its message's masked text, which mostly holds all of it."""
+    def expect(self, call: str, read: ReadCall) -> None:
+        """Remember which file a call is about, for when its result comes."""
+        _remember(self.memory.calls, call, tuple(read._replace(path=self._redact(read.path))))
+
+    def expected(self, call: str) -> ReadCall | None:
+        return ReadCall(*found) if (found := self.memory.calls.pop(call, None)) else None
+
+    def read(self, thread: str, read: Evidence) -> None:
+        """A tool read `read.text`, which is not yet masked."""
+        self._reads.append((thread, read))
+
+    def copied(self, path: str, backup: Path, time: int) -> None:
+        """The coding agent made a copy of a file. With no time, it did so just before the next message."""
+        if len(self.memory.copies) < _MAX_REMEMBERED:
+            self.memory.copies.append((self._redact(path), str(backup), time))
+
+    def _add_read(self, thread: str, read: Evidence, shown: str) -> None:
         text = read.text or ""
         if _gap(text):
             return
@@ -87,15 +119,10 @@ class FileRecorder:
             read = replace(read, hash=content_hash(masked))
             if read.kind == "read":
                 raw_hash = read.hash if masked == text else content_hash(text)
-                self._remember(_key(thread, read.path), raw_hash, is_clean=masked == text)
+                _remember(self.memory.known, _key(thread, read.path), (raw_hash, masked == text))
         elif masked.strip() not in shown:
             return  # a part is not worth a copy of its own
         self._add(replace(read, text=masked))
-
-    def copied(self, path: str, backup: Path, time: int) -> None:
-        """The coding agent made a copy of a file. With no time, it did so just before the next message."""
-        if len(self.memory.copies) < _MAX_REMEMBERED:
-            self.memory.copies.append((self._redact(path), str(backup), time))
 
     def _read_copy(self, path: str, backup: str, time: int) -> Evidence | None:
         try:
@@ -129,11 +156,11 @@ class FileRecorder:
     def _add(self, evidence: Evidence) -> None:
         self._gathered.append(replace(evidence, path=self._redact(evidence.path)))
 
-    def _remember(self, key: str, text_hash: int, *, is_clean: bool) -> None:
-        known = self.memory.known
-        known[key] = (text_hash, is_clean)
-        if len(known) > _MAX_REMEMBERED:
-            del known[next(iter(known))]
+
+def _remember(recent: dict[str, Any], key: str, value: object) -> None:
+    recent[key] = value
+    if len(recent) > _MAX_REMEMBERED:
+        del recent[next(iter(recent))]
 
 
 def _key(thread: str, path: str) -> str:

@@ -3,7 +3,6 @@
 import ntpath
 import posixpath
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from history_mcp.core.edits import apply_edits, with_line_ends
@@ -13,14 +12,12 @@ from history_mcp.sources.claude_code.markup import without_reminders
 from history_mcp.sources.claude_code.parser import Parser
 from history_mcp.sources.claude_code.state import key_of, remember
 from history_mcp.sources.jsontext import Record, mapping, string
+from history_mcp.sources.listings import CUT_LINE_CHARS, listing, tool_read
 from history_mcp.sources.times import milliseconds
 
 BACKUP_RECORDS = frozenset({"file-history-snapshot", "file-history-delta"})
 
 _BACKUP_NAME = re.compile(r"\w{1,64}@v\d{1,9}", re.ASCII)
-_NUMBERED_LINE = re.compile(r" *(\d{1,9})[→\t](.*)")
-_READ_LINE_CHARS = 2_000  # Read cuts a longer line
-_READ_LINES = 2_000  # and stops after so many, unless it is told otherwise
 
 
 def note_call(parser: Parser, call: str, tool: str, arguments: Record) -> None:
@@ -28,19 +25,21 @@ def note_call(parser: Parser, call: str, tool: str, arguments: Record) -> None:
     entry = parser.batch.entries[-1]
     if entry.parts.edits:
         remember(parser.state.file_calls, call, _key_of_edits(entry.parts.edits))
-    elif tool == "Read" and entry.files and not arguments.get("limit"):
-        remember(parser.state.file_calls, call, entry.files[0].path)
+    elif tool == "Read" and entry.files:
+        parser.files.expect(call, tool_read(entry.files[0].path, arguments))
 
 
-def note_result(parser: Parser, call: str, tool: str, output: str, shown: str) -> None:
-    """Gather what a successful call's record shows. `shown` is the masked text of the message that will carry it."""
+def note_result(parser: Parser, call: str, tool: str, output: str) -> None:
+    """Gather what a successful call's record shows."""
     details, noted = mapping(parser.record.get("toolUseResult")), parser.state.file_calls.pop(call, "")
     if tool in ("Edit", "MultiEdit", "Write") and (path := string(details.get("filePath"))):
         _note_edit(parser, path, details, noted)
     elif tool == "Read":
-        read = _read(details) if details else _listing(noted, output)
-        if read and max(map(len, (read.text or "").split("\n"))) < _READ_LINE_CHARS:
-            parser.files.read(parser.agent, read, shown)
+        # A subagent's records have only the numbered lines that Claude saw.
+        expected = parser.files.expected(call)
+        read = _read(details) if details else expected and listing(expected, without_reminders(output))
+        if read and max(map(len, (read.text or "").split("\n"))) < CUT_LINE_CHARS:
+            parser.files.read(parser.agent, read)
 
 
 def note_backups(parser: Parser, record: Record) -> None:
@@ -81,7 +80,11 @@ def _note_edit(parser: Parser, path: str, details: Record, called: str) -> None:
     elif not before and edits and edits[0].old:  # an empty text then means that it was left out
         before = None
     after = apply_edits(before, edits) if edits else None
-    if after is not None and not is_write and (with_line_ends(before or "", edits) != edits or not _agrees(after, hunks)):
+    if (
+        after is not None
+        and not is_write
+        and (with_line_ends(before or "", edits) != edits or not _agrees(after, hunks))
+    ):
         after = None  # the record does not settle it, so it is left to a replay
     parser.files.edited(parser.agent, path, before, after, edits if _key_of_edits(edits) == called else ())
     if after is None:
@@ -136,14 +139,3 @@ def _read(details: Record) -> Evidence | None:
         return Evidence(path, "read", text)
     is_sound = text and 0 <= first <= total < 1 << 31 and not file.get("truncatedByTokenCap")
     return Evidence(path, "read", text, first_line=max(first, 1), line_count=total) if is_sound else None
-
-
-def _listing(path: str, output: str) -> Evidence | None:
-    """A subagent's records have only the numbered lines that Claude saw."""
-    if not path or not (numbered := without_reminders(output).strip("\n")):
-        return None
-    lines = [found for line in numbered.split("\n") if (found := _NUMBERED_LINE.fullmatch(line))]
-    if len(lines) != numbered.count("\n") + 1 or int(lines[-1][1]) - int(lines[0][1]) + 1 != len(lines):
-        return None
-    read, first = Evidence(path, "listing", "\n".join(line[2] for line in lines)), int(lines[0][1])
-    return read if first <= 1 and len(lines) < _READ_LINES else replace(read, first_line=max(first, 1))

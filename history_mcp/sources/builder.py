@@ -103,6 +103,7 @@ class Builder:
         """Add one message, unless it is empty."""
         text = str(text) if type(text) is Masked else prose(text, self._redact)
         if not text:
+            self.files.drop()
             return
         if files and not all(use.path in text for use in files):
             # A path held a secret or a control code, or is a password that only its place in the command gives away.
@@ -114,7 +115,7 @@ class Builder:
         entry = Entry(role, text, self.time, origin, self.agent, branch, tool, tuple(files), action, call, outcome)
         entry.undone, entry.compacted = self.undone, compacted
         entry.parts = parts if parts is NO_PARTS else self._mask_parts(parts, text)
-        if evidence := self.files.take():
+        if evidence := self.files.take(text):
             entry.parts = replace(entry.parts, evidence=evidence)
         self.batch.entries.append(entry)
 

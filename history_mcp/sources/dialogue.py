@@ -14,11 +14,13 @@ from history_mcp.core.model import Action, FileUse, Outcome, Role, stable_hash
 from history_mcp.core.parts import NO_PARTS, SHELL_ESCAPE, Parts
 from history_mcp.sources.builder import Builder
 from history_mcp.sources.calls import OWN_TOOL_NAMES, files_in_command, flatten, is_file_name, is_own_tool
+from history_mcp.sources.evidence import FileMemory
 from history_mcp.sources.jsontext import Record, identifier, mapping, string, texts_in
 from history_mcp.sources.lines import Chunk
 from history_mcp.sources.parts import parts_of_call
 from history_mcp.sources.text import MAX_TOOL_CHARS, Redact, folder_path
 from history_mcp.sources.times import milliseconds
+from history_mcp.sources.tool_files import note_call, note_result
 from history_mcp.sources.typed import placeholder_line
 
 _Value = TypeVar("_Value")
@@ -59,6 +61,11 @@ class DialogueState:
     compacted: list[str] = field(default_factory=list)  # threads that were compacted since their last message
     piped: list[str] = field(default_factory=list)  # awaited commands whose exit status may hide a failure
     model: str = ""
+    files: FileMemory = field(default_factory=FileMemory)
+
+    def __post_init__(self) -> None:
+        stored: Any = self.files  # JSON gives a plain object
+        self.files = FileMemory(**stored) if isinstance(stored, dict) else stored
 
 
 class Dialogue(Builder):
@@ -70,7 +77,7 @@ class Dialogue(Builder):
         super().__init__(Batch(Position(), transcript.conversation, source=transcript.source), redact)
         self.transcript, self.state = transcript, state
         self.agent, self.branch, self.time = transcript.agent, state.branch, state.time
-        self.compacted = state.compacted
+        self.compacted, self.files.memory = state.compacted, state.files
         self._draft = ""
         self._is_preview = False  # of the next result
 
@@ -151,6 +158,7 @@ class Dialogue(Builder):
             self._draft = string(given["content"])
         remember(self.state.calls, call, (name, action))
         self.call(call, name, action, lines, files, parts_of_call(name, action, mapping(parsed(arguments)) | given))
+        note_call(self, call, mapping(parsed(arguments)))
 
     def pass_over(self, call: str) -> None:
         """Have a call's result left out."""
@@ -164,12 +172,19 @@ class Dialogue(Builder):
     def awaited(self, call: str) -> tuple[str, Action]:
         return self.state.calls.get(call, ("tool", "other"))
 
-    def finish(self, call: str, texts: list[str], outcome: Outcome, subagent: object = "") -> None:
-        """What a call gave, and the subagent that it started. With no outcome, more may follow."""
+    def finish(
+        self, call: str, texts: list[str], outcome: Outcome, subagent: object = "", details: object = None
+    ) -> None:
+        """What a call gave, and the subagent that it started. With no outcome, more may follow.
+
+        `details` is the part of its record that may show a file.
+        """
         tool, action = self.awaited(call)
         if outcome:
             self.state.calls.pop(call, None)
         count, is_preview, self._is_preview = len(self.batch.entries), self._is_preview, False
+        if tool and outcome == "ok":
+            note_result(self, call, texts[0] if len(texts) == 1 else "", mapping(details), is_edit=action == "edit")
         if tool:
             self.result(call, tool, action, texts, outcome, Parts(agent=self.name(subagent)) if subagent else NO_PARTS)
         for entry in self.batch.entries[count:]:

@@ -255,7 +255,7 @@ class _Messages(Dialogue):
         elif status in ("success", "error", "cancelled"):
             failed = status != "success" or (action == "command" and _SHELL_FAILURE.search(text[-300:]))
             text = _SHELL_NOISE.sub("", text) if action == "command" else text
-            self.finish(call, [text], "failed" if failed else "ok", record.get("agentId"))
+            self.finish(call, [text], "failed" if failed else "ok", record.get("agentId"), record.get("resultDisplay"))
 
 
 def _texts(message: Record) -> list[str]:

@@ -6,7 +6,9 @@ from history_mcp.search.files.code import is_code
 from tests.files.editing import PATH, SECRET, START, Disk, module
 
 JITTER = "JITTER = backoff_ceiling(attempts) / 4"
-HELPER = "def backoff_ceiling(attempts):\n    limit = settings.longest_delay_seconds\n    return min(2**attempts, limit)\n"
+HELPER = (
+    "def backoff_ceiling(attempts):\n    limit = settings.longest_delay_seconds\n    return min(2**attempts, limit)\n"
+)
 
 
 def authors(history, text, path=PATH, **options):

@@ -118,8 +118,8 @@ def read_result(parser: Parser, block: Record) -> None:
         spilled = spilled_output(first, parser.spill_folder, parser)
         text = spilled or output_text(tool, texts, parser, failed=failed)
         parser.release()
-        if text and outcome == "ok":
-            note_result(parser, call, tool, first, text)
+        if outcome == "ok":
+            note_result(parser, call, tool, first)
         role, parts = Role.ERROR if failed else Role.OUTPUT, parts_of_result(tool, action, details)
         parser.add(role, text, tool=tool, action=action, call=call, outcome=outcome, parts=parts)
         if text and not spilled and is_stub(first):

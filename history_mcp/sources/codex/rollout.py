@@ -18,6 +18,7 @@ from history_mcp.sources.dialogue import arguments_of
 from history_mcp.sources.format import stamp_at
 from history_mcp.sources.jsontext import LongText, Record, identifier, integer, mapping, string, texts_in
 from history_mcp.sources.text import Redact
+from history_mcp.sources.tool_files import note_patch
 
 _MAX_TURNS_UNDONE = 100
 _TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}")  # version 7: they sort by their time
@@ -156,6 +157,8 @@ class Rollout(Calls):
                 self._completed(item)
             case "exec_command_end" if (call := identifier(event.get("call_id"))) in self.state.running.values():
                 self.settle(call, "ok" if event.get("exit_code") == 0 else "failed")
+            case "patch_apply_end" if event.get("success") is True:
+                note_patch(self, mapping(event.get("changes")))
             case "token_count":
                 self._count(mapping(event.get("info")))
             case "thread_name_updated" if not self.agent:

@@ -159,7 +159,8 @@ class Events(Dialogue):
             remember(self.state.running, shell[1], call)
             self.finish(call, [text], "")
         else:
-            self.finish(call, self._output(text), outcome, call if self.awaited(call)[0] == "task" else "")
+            subagent = call if self.awaited(call)[0] == "task" else ""
+            self.finish(call, self._output(text), outcome, subagent, data.get("result"))
 
     def _output(self, text: str) -> list[str]:
         return self.whole_output(Path(saved[1]), [text]) if (saved := _SAVED_OUTPUT.match(text)) else [text]

@@ -173,9 +173,10 @@ class SessionReader(Dialogue):
         elif tool in ("todowrite", "skill"):  # they give back their own input, or instructions
             self.finish(call, [], "ok")
         else:
+            details |= {"printed": texts[0] if texts else ""}  # with its line numbers
             texts = [_WRAPPER.sub("", text) for text in texts] if action in ("read", "agent") else texts
             texts = [_GUTTER.sub("", text) for text in texts] if tool == "read" else texts
-            self.finish(call, texts, "ok", details.get("sessionId") if action == "agent" else "")
+            self.finish(call, texts, "ok", details.get("sessionId") if action == "agent" else "", details)
 
 
 def _line_comment(part: Record) -> str:

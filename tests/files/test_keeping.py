@@ -56,7 +56,7 @@ def test_an_excluded_project_shows_no_file(box):
 
 def test_a_new_pattern_masks_an_archived_file(box):
     disk = archived(box, f"{START}HOST = 'heron-7.internal'\n")
-    box.configure("redact_patterns = ['heron-\\d']")
+    box.configure("secret_patterns = ['heron-\\d']")
     found = box.history().recover(PATH)
     assert (found.text, found.version.masked_lines) == (disk.text.replace("heron-7", "[redacted]"), (6,))
     assert not any("heron" in text for text in kept(box))

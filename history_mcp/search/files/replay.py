@@ -39,6 +39,7 @@ class Revision:
     masked_lines: tuple[int, ...] = ()
     start_basis: Basis = "unknown"  # of a change: how sure it is that the revision before is what it started from
     shown_in: set[int] = field(default_factory=set)  # the conversations that made it or met it
+    whole_in: set[int] = field(default_factory=set)  # those that have a record of its whole text
 
     @property
     def is_known(self) -> bool:
@@ -98,8 +99,8 @@ class Replay:
             self._seen_by[step.thread] = text
         if last is None or self._text is None or _plain(self._text) != _plain(text):
             self._contradict(step)
-            self._add(Revision(step, "found", "recorded", _SOURCES[evidence.kind], text), text)
-            return
+            self._add(last := Revision(step, "found", "recorded", _SOURCES[evidence.kind], text), text)
+        last.whole_in.add(step.message.conversation)
         if last.basis == "replayed":
             last.basis, last.origin = "recorded", f"a replay of the edits, confirmed by {_SOURCES[evidence.kind]}"
         if evidence.kind == "copy" and text != self._text:  # only a backup has the true line ends
@@ -134,7 +135,8 @@ class Replay:
         revision, text = (after and self._recorded(step, after)) or self._replayed(step)
         is_shown = any(each.kind in ("before", "copy") for each in step.evidence)
         # The tools refuse to change a file that differs from what their thread has read.
-        is_as_read = before is not None and before == self._seen_by.get(step.thread) and step.edits and text is not None
+        last = self._last()
+        is_as_read = last and step.message.conversation in last.whole_in and revision.start_basis != "unknown"
         if step.moved_from:
             revision.whole, revision.start_basis = text, "unknown"
         elif is_shown or is_as_read or (revision.parent and revision.basis == "recorded"):

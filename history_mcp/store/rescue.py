@@ -21,7 +21,8 @@ from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import migrate, write_meta
 
 # The other tables are derived from these.
-_NUMBERED_TABLES = ("conversations", "readings", "messages", "chains", "titles", "file_contents")
+# A file's content has the types with which a reading begins, so it is tried first.
+_NUMBERED_TABLES = ("file_contents", "conversations", "readings", "messages", "chains", "titles")
 _KEYED_TABLES = ("file_uses", "threads", "pull_requests", "indexes", "backups", "usage", "file_evidence")
 _CLOSING_SECONDS = 15
 _TYPES = {"INTEGER": int, "TEXT": str, "BLOB": bytes, "": str | bytes}

@@ -77,7 +77,7 @@ class Application:
 
     def pipelines(self) -> list[Pipeline]:
         """The history's pipeline, then those of the features that are in use."""
-        return [self.history_pipeline, *(pipeline for feature in self.features for pipeline in feature.sources())]
+        return [self.history_pipeline, *(pipeline for feature in self.features for pipeline in feature.pipelines())]
 
     def refresh(self, *, rebuild: bool, on_progress: OnProgress) -> None:
         """Index everything in every store."""

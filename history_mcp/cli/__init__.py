@@ -4,16 +4,11 @@ import gc
 import os
 import sys
 from contextlib import suppress
+from typing import NoReturn
 
 from history_mcp.cli.streams import discard_output, is_closed_pipe, prepare_streams
 from history_mcp.core.errors import FAILED, INTERRUPTED, HistoryError
 from history_mcp.core.text import one_line
-
-TYPE_CHECKING = False  # the hook starts through this module, and does without typing
-if TYPE_CHECKING:
-    from typing import NoReturn
-
-    from history_mcp.core.settings import Settings
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 # Our arrays are small, and starting OpenBLAS's threads costs more time and memory than they save.
@@ -21,13 +16,8 @@ _DEFAULT_VARIABLES = {"OPENBLAS_NUM_THREADS": "1"}
 OWN_VARIABLES = {name: value for name, value in _DEFAULT_VARIABLES.items() if name not in os.environ}
 
 
-def main() -> "NoReturn":
+def main() -> NoReturn:
     """Run a command and exit as grep does: 0 if it found something, 1 if not, 2 on an error."""
-    if sys.argv[1:2] == ["hook"]:  # Claude Code waits for it, so it must not pay for click
-        with suppress(ModuleNotFoundError):  # without its feature, it is an unknown command
-            from history_mcp.features.memory import hook
-
-            hook.main(_read_settings)
     os.environ.update(OWN_VARIABLES)
     # Importing makes many objects and no garbage. Searching for some, then and at exit, is a tenth of a short command.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -43,12 +33,6 @@ def main() -> "NoReturn":
         status = _explain_or_leave(error)
     gc.freeze()
     sys.exit(status)
-
-
-def _read_settings() -> "Settings":
-    from history_mcp.app import read_settings
-
-    return read_settings()
 
 
 def _run(arguments: list[str]) -> int:

@@ -1,18 +1,20 @@
 """What a feature may declare, and what it may ask of the application.
 
-Every start imports each `feature.py`, whether the feature is on or off. So those import their work late.
+Every start imports each `feature.py`, even if its feature is off, so that file imports the rest only when needed.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+from history_mcp.core.files import OwnFiles
 from history_mcp.core.results import Progress, Status
 from history_mcp.core.settings import KnownTables, Settings
 
 if TYPE_CHECKING:
     import click
 
-    from history_mcp.core.files import OwnFiles
     from history_mcp.indexer.syncer import Syncer
     from history_mcp.library.history import ManagedHistory
     from history_mcp.library.pipeline import Pipeline
@@ -26,7 +28,7 @@ F = TypeVar("F", bound="Feature")
 
 
 class Host(Protocol):
-    """The application, which documents these."""
+    """What a feature may use of the Application in app.py."""
 
     settings: Settings
 
@@ -82,16 +84,18 @@ class Feature:
         """The pydantic model of each of its tables."""
         return {}
 
-    @staticmethod
-    def commands() -> "Sequence[click.Command]":
-        return ()
+    @classmethod
+    def commands(cls) -> "Sequence[click.Command]":
+        """The `COMMANDS` of the commands.py beside its feature.py, if there is one."""
+        module = f"{cls.__module__.rpartition('.')[0]}.commands"
+        return import_module(module).COMMANDS if find_spec(module) else ()
 
     def serve(self, offer: Offer) -> Offer:
-        """Its tools."""
+        """Add its tools to a server, or wrap those that are there."""
         return offer
 
-    def sources(self) -> "Sequence[Pipeline]":
-        """Its own stores, if they are in use, for the commands that keep every index current."""
+    def pipelines(self) -> "Sequence[Pipeline]":
+        """The pipelines of its own stores, if those are in use, for the commands that keep every index current."""
         return ()
 
     def followers(self, pipeline: "Pipeline") -> Sequence[Callable[[], Iterator[Progress]]]:
@@ -102,32 +106,36 @@ class Feature:
         return None
 
     def tenants(self) -> tuple[str, tuple[str, ...]] | None:
-        """What it calls this machine's tenant, if anything, and the tenants that it gives some projects to."""
+        """This machine's tenant, and the other tenants that some projects belong to. None if it knows of none."""
         return None
 
     def status_line(self) -> StatusLine | None:
-        """Under its name in `status`."""
+        """The line that `status` prints under the feature's name."""
         return None
 
     def amend_status(self, status: Status) -> Status:
-        """For what the public Status says of it."""
+        """Fill in the feature's fields of the library's Status."""
         return status
 
     def findings(self) -> "Iterable[Finding]":
-        """For `doctor`."""
+        """The lines that it adds to `doctor`."""
         return ()
 
     def set_up(self, *, dry_run: bool) -> Iterable[str]:
-        """For `setup`, when a flag names it. Gives what to tell the user."""
+        """Called by `setup` when a flag names the feature. Gives the lines to print."""
         return ()
 
-    def own_files(self) -> "Mapping[str, OwnFiles]":
-        """For `backup` and `restore`, under names that stay the same wherever the settings put them."""
+    def own_files(self) -> Mapping[str, OwnFiles]:
+        """The files that a backup must hold, under names that do not depend on where the settings put them."""
         return {}
 
     def after_forgetting(self) -> str:
-        """Have its own copies forget what the store just forgot, and say so. Raises HistoryError if they could not."""
+        """Delete what was just forgotten from the feature's copies, and say so. Raises HistoryError if that fails."""
+        return ""
+
+    def after_undoing(self) -> str:
+        """A sentence on what the feature's copies still need after `forget --undo`, if anything."""
         return ""
 
     def close(self) -> None:
-        """Let go of what it has opened."""
+        """Close whatever the feature has opened."""

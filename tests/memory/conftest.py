@@ -3,8 +3,8 @@ import json
 import pytest
 
 from history_mcp.app import Application, read_settings
+from history_mcp.features.memory.drafts import Draft
 from history_mcp.features.memory.memory import Memory
-from history_mcp.features.memory.writing import Draft
 
 
 class Desk:

@@ -160,7 +160,7 @@ def test_the_tool_reaches_only_allowed_folders(desk):
     desk.memory.ingest(str(root / "docs"), confined=True)
     (root / "docs").rename(root / "moved")
     (root / "docs").symlink_to(private)
-    desk.memory.refresh()
+    desk.memory.pipeline.refresh(rebuild=False, timeout=None, on_progress=None)
     assert not desk.recall("confidential")
 
 
@@ -176,7 +176,7 @@ def test_our_own_files_transcripts_and_key_folders_are_never_documents(desk):
 def test_a_faulty_list_of_collections_is_reported_and_costs_nothing(desk):
     desk.memory.ingest(str(tree(desk, {"a.md": "aardvark"})))
     (listed := desk.box.home / "collections.json").write_text("{\n  oops")
-    desk.memory.refresh()
+    desk.memory.pipeline.refresh(rebuild=False, timeout=None, on_progress=None)
     assert desk.recall("aardvark") and "line 2" in desk.notices()[0]
     assert desk.box.run("ingest", desk.box.root / "handbook").returncode == 2
     assert listed.read_text() == "{\n  oops"

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from history_mcp.core.errors import InputError, NotFoundError
+from history_mcp.features.memory.drafts import Draft
 from history_mcp.features.memory.facts import Fact, FactsFile
 from history_mcp.features.memory.items import FileFault
-from history_mcp.features.memory.writing import Draft
 
 TODAY = date.today().isoformat()
 BY_HAND = """\
@@ -153,7 +153,6 @@ ENTRY = "facts:\n  - subject: a\n    predicate: b\n    object: c\n"
         ("version: 1\nfact: []\n", 1, "facts:"),
         pytest.param("facts: " + "[" * 100_000, 1, "nest", id="deep"),
         ("facts: " + "[" * 30 + "]" * 30, 1, "nested more than 20"),
-        (ENTRY.encode() + "  # crème é ".encode() + b"\xff\n", 5, ""),
     ],
 )
 def test_a_faulty_file_is_reported_with_its_line_and_never_overwritten(desk, text, line, cause):
@@ -161,7 +160,7 @@ def test_a_faulty_file_is_reported_with_its_line_and_never_overwritten(desk, tex
     with pytest.raises(InputError, match=f"facts.yaml, line {line}: .*{cause}"):
         desk.fact("x y z")
     assert desk.facts.read_bytes() == before
-    assert not cause or f"facts.yaml, line {line}: " in desk.notices()[0]
+    assert f"facts.yaml, line {line}: " in desk.notices()[0]
     assert desk.remember("Notes go on working").action == "saved"
 
 

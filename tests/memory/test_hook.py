@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from history_mcp.features.memory.writing import Draft
+from history_mcp.features.memory.drafts import Draft
 from tests.support import REPOSITORY, texts
 
 
@@ -88,20 +88,22 @@ def test_it_does_not_wait_for_input_that_never_comes(desk):
         assert b"8080" in hook.stdout.read()
 
 
-def test_it_imports_nothing_heavy(desk):
-    def imported():
-        done = desk.box.run("hook", input="{}", env={"PYTHONPROFILEIMPORTTIME": "1"})
-        return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+def test_its_help_describes_its_input_and_runs_nothing(desk):
+    desk.write("a.md", "capybara")
+    said = desk.box.run("hook", "--help").stdout
+    assert "hook_event_name" in said and "session_id" in said and "capybara" not in said
 
-    desk.write("a.md", "words")
-    assert "yaml" in (after_an_edit := imported()) and after_an_edit.isdisjoint({"mcp", "numpy", "pydantic", "click"})
-    assert imported().isdisjoint({"mcp", "numpy", "pydantic", "click", "yaml", "orjson", "dataclasses"})
+
+def test_files_that_cannot_be_read_in_time_are_named_as_stale(desk):
+    notes = {str(desk.write(f"{number}.md", "words")) for number in range(130)}
+    stale = desk.memory.mirror.sync_own_within(0)
+    assert len(stale) == 30 and stale < notes
 
 
 def test_after_remember_it_refreshes_the_cache_and_says_nothing(desk):
     desk.write("a.md", "capybara")
     assert desk.hook(hook_event_name="PostToolUse", tool_name="mcp__history__remember") == ""
-    assert b"capybara" in (desk.box.home / "memory.sqlite3-wal").read_bytes()
+    assert b"capybara" in b"".join(path.read_bytes() for path in desk.box.home.glob("memory.sqlite3*"))
 
 
 def test_what_it_injected_does_not_come_back_as_history(desk):

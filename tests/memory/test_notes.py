@@ -6,7 +6,6 @@ import pytest
 
 from history_mcp.core.errors import InputError
 from history_mcp.core.settings import load_settings
-from history_mcp.features.memory import scan
 from history_mcp.features.memory.mirror import Mirror
 from tests.support import wait_until
 
@@ -132,14 +131,15 @@ def test_claude_codes_notes_are_followed_to_where_its_settings_move_them(desk):
     assert desk.texts("walrus") == []
 
 
-def test_two_histories_can_share_a_home(desk):
+def test_two_accounts_that_share_a_home_do_not_see_each_others_notes(desk):
     other = desk.box.root / "second"
     for root in (desk.box.claude, other):
         desk.write(root / "projects/-work-shop/memory/a.md", f"Walrus of {root.name}")
-    assert "Walrus of second" in desk.box.run("dump", env={"CLAUDE_CONFIG_DIR": str(other)}).stdout
-    assert sorted(desk.texts("walrus")) == ["Walrus of claude", "Walrus of second"]
-    (other / "projects/-work-shop/memory/a.md").unlink()
     assert desk.texts("walrus") == ["Walrus of claude"]
+    dumped = desk.box.run("dump", env={"CLAUDE_CONFIG_DIR": str(other)}).stdout
+    assert "Walrus of second" in dumped and "Walrus of claude" not in dumped
+    assert desk.texts("walrus") == ["Walrus of claude"] and "second" not in desk.hook()
+    assert desk.remember("Walrus of second").action == "saved"
 
 
 def test_a_deleted_note_leaves_no_bytes(desk):
@@ -147,7 +147,7 @@ def test_a_deleted_note_leaves_no_bytes(desk):
     path = desk.write("quokkazebra.md", "A quokkazebra plan")
     assert desk.recall("quokkazebra")
     path.unlink()
-    desk.memory.refresh()
+    desk.memory.pipeline.refresh(rebuild=False, timeout=None, on_progress=None)
     assert not desk.recall("quokkazebra")
     assert b"quokkazebra" not in desk.box.stored_bytes()
 
@@ -185,7 +185,8 @@ WRITER = """
 import sys
 from history_mcp.core.settings import load_settings
 from history_mcp.features.memory.mirror import Mirror
-from history_mcp.features.memory.writing import Draft, remember_all
+from history_mcp.features.memory.drafts import Draft
+from history_mcp.features.memory.writing import remember_all
 
 mirror = Mirror(load_settings())
 sys.stdin.read()
@@ -236,15 +237,9 @@ def test_a_note_leaves_the_folder_of_the_facts_alone(desk):
 
 
 def test_a_note_remembered_during_a_scan_stays(desk, monkeypatch):
-    mirror, scan_all = Mirror(load_settings()), scan.scan_all
+    mirror = Mirror(load_settings())
     desk.box.opened.append(mirror.store)
-
-    def overtaken(*places):
-        found = scan_all(*places)
-        monkeypatch.setattr(scan, "scan_all", scan_all)
-        desk.remember("Carts live in Redis")
-        return found
-
-    monkeypatch.setattr(scan, "scan_all", overtaken)
+    found = mirror.parser.scan_own()
+    monkeypatch.setattr(mirror.parser, "scan_own", lambda: desk.remember("Carts live in Redis") and found)
     list(mirror.sync_own())
     assert len(mirror.store.storage.conversations()) == 1

@@ -9,7 +9,7 @@ import mcp
 import pytest
 
 from history_mcp.features.memory import present
-from history_mcp.features.memory.writing import Draft
+from history_mcp.features.memory.drafts import Draft
 from tests import needs
 
 
@@ -122,7 +122,7 @@ def test_recall_finds_by_meaning(desk, monkeypatch):
     monkeypatch.setenv("HISTORY_MCP_MODEL", str(needs.model()))
     for text in ("Invoices are sent on the first of the month", "The office dog is afraid of thunder"):
         desk.remember(text)
-    desk.memory.refresh()
+    desk.memory.pipeline.refresh(rebuild=False, timeout=None, on_progress=None)
     assert "dog" in desk.texts("scared puppy during storms")[0]
 
 

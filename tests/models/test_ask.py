@@ -5,7 +5,7 @@ import pytest
 from history_mcp.core.errors import InputError
 from history_mcp.features.models.ask.loop import ask
 from history_mcp.features.models.ask.research import MAX_COMMANDS
-from history_mcp.features.models.chat.messages import size
+from history_mcp.features.models.messages import size
 from history_mcp.features.models.present import render_asked
 from tests.models.service import KEY, SECRET, Status, answers, calls, claim, says
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from history_mcp.core.errors import InputError, SettingsError
 from history_mcp.core.settings import load_settings
-from history_mcp.features.models.ask.gcloud import RULES
-from history_mcp.features.models.ask.rules import allow, parse_rule
-from history_mcp.features.models.ask.running import MAX_OUTPUT_BYTES, run
 from history_mcp.features.models.settings import AskOptions
+from history_mcp.features.models.shell.gcloud import RULES
+from history_mcp.features.models.shell.rules import allow, parse_rule
+from history_mcp.features.models.shell.running import MAX_OUTPUT_BYTES, run
 from history_mcp.masking import Redactor
 from tests.models.service import SECRET
 from tests.support import wait_until
@@ -193,7 +193,7 @@ def test_all_that_a_command_started_is_ended(gcloud, rest, seconds, outcome):
 def test_a_command_does_not_outlive_a_killed_server(box, gcloud):
     gcloud.does(LEAVES_A_CHILD + "time.sleep(300)")
     script = (
-        "from history_mcp.features.models.ask import gcloud, rules, running\n"
+        "from history_mcp.features.models.shell import gcloud, rules, running\n"
         f"running.run(rules.allow(gcloud.RULES, {LIST!r}), 300, (), str)"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as server:

@@ -1,16 +1,18 @@
 """`remember` and `recall` with a model, over real files."""
 
+from contextlib import closing
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from history_mcp.app import Application, read_settings
 from history_mcp.core.errors import InputError
+from history_mcp.features.memory.drafts import Draft
 from history_mcp.features.memory.memory import Memory
-from history_mcp.features.memory.writing import Draft
 from history_mcp.features.models.chat.answering import answer_from_memory
 from history_mcp.features.models.chat.filing import Sentences, file_text
-from history_mcp.features.models.chat.messages import size
+from history_mcp.features.models.messages import size
 from history_mcp.features.models.present import render_attempt, render_filed
 from tests.models.service import KEY, SECRET, Status, claim, says
 
@@ -22,7 +24,7 @@ POSTGRES = {"subject": "staging", "predicate": "runs_on", "object": "Postgres 16
 
 @pytest.fixture
 def memory():
-    with Memory(Application(read_settings())) as memory:
+    with closing(Memory(Application(read_settings()))) as memory:
         yield memory
 
 
@@ -38,7 +40,7 @@ def file(service, connect, memory):
 
         service.script += [reply] if entries else []
         filed = file_text(connect(**keys), memory, Draft(text, category), project)
-        return render_filed(filed, supersede_flag="--supersede", keep_flag="--plain")
+        return render_filed(filed, in_shell=True)
 
     return file
 
@@ -48,7 +50,7 @@ def recall(connect, memory):
     def recall(query, category="", **keys):
         recaller = memory.recaller()
         recalled = recaller.recall(query, category=category)
-        attempt = answer_from_memory(connect(**keys), recaller, recalled, category=category, collection="")
+        attempt = answer_from_memory(connect(**keys), recaller, recalled)
         return render_attempt(attempt, ()) if attempt.answer else attempt.notice
 
     return recall
@@ -213,7 +215,7 @@ def test_many_documents_do_not_push_the_notes_out(box, service, memory, recall):
     for number in range(30):
         (folder / f"{number}.md").write_text(f"Shelf {number} holds " + f"crate{number} " * 60)
     memory.ingest(str(folder))
-    memory.refresh()
+    memory.pipeline.refresh(rebuild=False, timeout=None, on_progress=None)
     service.script = [lambda sent: says(claim("Both.", sent.label("crate7 "), sent.label("Postgres")))]
     assert f"all notes and facts, and the best documents)\n[1] {folder}/7.md" in recall("crate7")
 

@@ -9,18 +9,18 @@ from hypothesis import strategies as st
 from history_mcp.core.errors import HistoryError, SettingsError
 from history_mcp.core.extras import MODULES
 from history_mcp.core.settings import load_settings
-from history_mcp.features.models.chat.messages import ChatError, cut, parsed, request, size
-from history_mcp.features.models.chat.model import Model
-from history_mcp.features.models.chat.sources import Claim, claim_schema
+from history_mcp.features.models.chat.model import ChatModel
+from history_mcp.features.models.chat.references import UncheckedAnswer, answer_schema
+from history_mcp.features.models.messages import ChatError, cut, parsed, request, size
 from history_mcp.features.models.settings import ChatTarget
 from tests.models.service import KEY, SECRET, Status, calls, claim, says
 
 HELLO = request("Be brief.", ["Hello"])
-SCHEMA = claim_schema({"type": "string"})
+SCHEMA = answer_schema({"type": "string"})
 
 
 def complete(settings, messages=HELLO, **options):
-    with Model(settings) as model:
+    with ChatModel(settings) as model:
         return model.complete(messages, **options)
 
 
@@ -78,7 +78,7 @@ def test_each_service_has_its_own_address_and_key(box, table, url, variable, roo
 def test_a_bad_table_is_refused_without_showing_a_key(box, table, words):
     box.configure(f"[chat]\n{table}")
     with pytest.raises(SettingsError, match=words) as raised:
-        Model(load_settings())
+        ChatModel(load_settings())
     assert "hush" not in str(raised.value)
 
 
@@ -136,7 +136,7 @@ def test_a_model_that_takes_tools_only_without_reasoning_is_told_so(service, con
 
     service.otherwise = reasoner
     tools = [{"type": "function", "function": {"name": "look"}}]
-    with Model(connect()) as model:
+    with ChatModel(connect()) as model:
         assert [model.complete(HELLO, tools=offered).text for offered in (tools, tools, ())] == ["fine"] * 3
     assert [request.body.get("reasoning_effort") for request in service.requests] == [None, "none", "none", None]
 
@@ -148,9 +148,9 @@ def test_a_field_that_the_server_names_in_its_refusal_is_left_out(service, conne
         return Status(400, f"Unsupported parameter: '{unknown[0]}'") if unknown else says(fenced)
 
     service.otherwise = picky
-    with Model(connect()) as model:
-        assert model.fill(HELLO, SCHEMA, Claim) == Claim(**claim("Yes", "1"))
-        model.fill(HELLO, SCHEMA, Claim)
+    with ChatModel(connect()) as model:
+        assert model.fill(HELLO, SCHEMA, UncheckedAnswer) == UncheckedAnswer(**claim("Yes", "1"))
+        model.fill(HELLO, SCHEMA, UncheckedAnswer)
     assert len(service.requests) == 5 and service.requests[-1].body["max_completion_tokens"] == 1024
 
 
@@ -168,10 +168,10 @@ def test_the_looser_shapes_of_other_servers_are_read(service, connect):
 def test_a_missing_extra_is_one_line(connect, monkeypatch):
     monkeypatch.setitem(MODULES, "openai", ("no_such_module",))
     with pytest.raises(HistoryError, match="extra 'openai' is not installed"):
-        Model(connect())
+        ChatModel(connect())
 
 
 @given(st.text('{}[]":, \\anewrs1'), st.text(), st.integers(10, 60))
 def test_any_reply_can_be_parsed_and_any_text_cut(reply, text, room):
-    assert parsed(reply, Claim) is None or "answer" in reply
+    assert parsed(reply, UncheckedAnswer) is None or "answer" in reply
     assert size(cut(text, room)) <= room and text.startswith(cut(text, room).removesuffix("… (cut)"))

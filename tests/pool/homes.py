@@ -8,9 +8,9 @@ import psycopg
 
 from history_mcp.app import Application
 from history_mcp.core.settings import load_settings
+from history_mcp.features.pool.access import open_pool
 from history_mcp.features.pool.database import PoolDatabase
 from history_mcp.features.pool.pusher import Pusher
-from history_mcp.features.pool.readers import Pool
 from history_mcp.features.pool.settings import PoolSettings, StoreKind
 from tests.support import Box
 
@@ -115,8 +115,8 @@ class Home(Box):
         return pusher.added_messages
 
     def reader(self, *tenants):
-        pool = Pool(settings := self.settings(), PoolSettings.load(settings))
-        self.site.opened.append(pool.database)
+        pool = open_pool(app := Application(self.settings()))
+        self.site.opened += [app, pool]
         (reader := pool.reader(tenants or ["default"])).refresh()
         return reader
 

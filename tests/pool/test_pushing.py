@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from history_mcp.features.pool import admin, outbox
+from history_mcp.features.pool import outbox
+from history_mcp.features.pool.admin import Admin
 from history_mcp.features.pool.schema import PoolError
 from history_mcp.library import forgetting
 from history_mcp.store.rescue import set_aside_and_rescue
@@ -248,7 +249,7 @@ def test_labels_leave_with_the_messages_that_they_quote(site, laptop, desktop, h
     twin = laptop.copy(talk).user("private xenopus").title("On xenopus")
     laptop.push()
     if how == "removed":
-        admin.remove_machine(laptop.database(), "laptop", "default")
+        Admin(laptop.database()).remove_machine("laptop", "default")
     elif how == "excluded":
         laptop.set(exclude_projects="shop"), laptop.push()
     else:
@@ -265,7 +266,7 @@ def test_two_homes_under_one_machines_name_lose_nothing(site):
     talk.user("in the first")  # with the same number and time
     first.push(), second.push()
     assert site.bodies() == ["in the first", "in the second", "shared"]
-    assert [(each.name, each.messages) for each in admin.machines(first.database())] == [("host", 3)]
+    assert [(each.name, each.messages) for each in Admin(first.database()).machines()] == [("host", 3)]
     second.set("archive = false"), twin.path.unlink(), second.push()
     assert site.bodies() == ["in the first", "shared"]
 
@@ -319,7 +320,7 @@ def test_removing_a_machine(site, laptop, desktop):
     assert "--yes" in laptop.run("pool", "remove", "desktop").stderr and len(site.bodies()) == 2
     assert laptop.run("pool", "remove", "desktop", "--yes").returncode == 0
     assert site.bodies() == ["shared"]
-    assert [(each.name, each.messages) for each in admin.machines(laptop.database())] == [("laptop", 1)]
+    assert [(each.name, each.messages) for each in Admin(laptop.database()).machines()] == [("laptop", 1)]
     assert [each.conversation.machine for each in laptop.reader().recent().conversations] == ["laptop"]
     assert desktop.push() == 1
 
@@ -349,3 +350,37 @@ def test_a_pool_that_was_emptied_is_filled_again(site, laptop):
     assert laptop.push() == 1
     reader.refresh()
     assert found(reader, "heron") == [talk.id]
+
+
+def test_two_accounts_on_one_machine_neither_push_nor_read_each_others(site, laptop, desktop):
+    private, work = laptop.talk().user("private heron"), laptop.talk().user("work heron")
+    folder = laptop.root / "work-account"
+    (folder / "projects/-work-shop").mkdir(parents=True)
+    work.path = work.path.rename(folder / "projects/-work-shop" / work.path.name)
+    at_work = {"CLAUDE_CONFIG_DIR": str(folder)}
+    assert laptop.run("index", env=at_work).returncode == 0
+    laptop.push()
+    assert site.bodies() == ["private heron"]
+    for turn in ("first", "second"):  # each account carries on where the other has passed over its messages
+        work.user(turn)
+        assert laptop.run("index", env=at_work).returncode == laptop.push() == 0
+        assert laptop.run("push", env=at_work).returncode == 0
+    assert site.bodies() == ["first", "private heron", "second", "work heron"]
+    assert found(laptop.reader(), "heron") == [private.id]
+    assert set(found(desktop.reader(), "heron")) == {private.id, work.id}
+
+
+def test_work_in_an_excluded_folder_keeps_a_conversation_out(site, laptop):
+    laptop.set(exclude_projects="diary")
+    talk = laptop.talk().user("heron")
+    laptop.push()
+    talk.user("xenopus", cwd="/work/diary")
+    laptop.push()
+    assert site.bodies() == []
+
+
+def test_doctor_reports_a_pool_that_is_down(site, laptop):
+    assert "answers" in laptop.run("doctor").stdout
+    site.cluster.kill()
+    report = json.loads(laptop.run("doctor", "--json").stdout)
+    assert not report["healthy"] and "cannot be reached" in json.dumps(report)

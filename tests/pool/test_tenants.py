@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from history_mcp.core.errors import InputError
-from history_mcp.features.pool import admin
+from history_mcp.features.pool.admin import Admin
 from history_mcp.features.pool.lexemes import tag
 from history_mcp.features.pool.schema import PoolError
 from tests.pool.homes import TENANT_TABLES, edit
@@ -20,7 +20,7 @@ def team(site, laptop, desktop):
         site.sql("INSERT INTO usage VALUES (%s, 1, 1, %s, 'model', 0, '', 0, 0, 0, 0)", len(tenant), tenant)
         site.sql("INSERT INTO vectors VALUES (1, 1, 0, 0, %s, 'model', NULL)", tenant)
     for login, writes in (("reader", False), ("writer", True)):
-        admin.grant(laptop.database(), login, ["shop"], writes=writes, password=lambda: "unused by this cluster")
+        Admin(laptop.database()).grant(login, ["shop"], writes=writes, password=lambda: "unused by this cluster")
     return site
 
 
@@ -73,7 +73,7 @@ def test_a_superusers_address_is_used_without_its_powers(team, laptop):
     finally:
         team.sql("ALTER ROLE history_mcp_user NOBYPASSRLS")
     with pytest.raises(InputError, match="cannot be kept to some tenants"):
-        admin.grant(database, "postgres", ["shop"], writes=False, password=str)
+        Admin(database).grant("postgres", ["shop"], writes=False, password=str)
 
 
 def test_limited_logins_through_the_product(team, laptop):
@@ -90,8 +90,8 @@ def test_limited_logins_through_the_product(team, laptop):
     with pytest.raises(PoolError, match="may not push to the tenant shop"):
         guest.push()
     with pytest.raises(PoolError, match="does not allow this login"):
-        admin.grant(guest.database(), "reader", ["billing"], writes=True, password=str)
-    assert [each.tenant for each in admin.machines(guest.database())] == ["shop"]
+        Admin(guest.database()).grant("reader", ["billing"], writes=True, password=str)
+    assert [each.tenant for each in Admin(guest.database()).machines()] == ["shop"]
     guest.set(url=team.url("writer"))
     assert guest.push() == 1
     assert laptop.run("pool", "revoke", "reader").stdout == "reader no longer has shop.\n"

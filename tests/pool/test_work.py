@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from history_mcp.features.pool import admin
+from history_mcp.features.pool.admin import Admin
 from history_mcp.store.storage import KINDS
 from tests.pool.homes import edit
 from tests.support import REPOSITORY, found
@@ -140,7 +140,7 @@ def test_branches_and_commits_leave_with_their_messages(site, laptop, desktop, h
     elif how == "excluded":
         laptop.set(exclude_projects="shop"), laptop.push()
     else:
-        admin.remove_machine(laptop.database(), "laptop", "default")
+        Admin(laptop.database()).remove_machine("laptop", "default")
     assert "xenopus" not in site.dump()
 
 

@@ -1,5 +1,5 @@
-"""Opt-in memory: notes, facts and documents, as further sources on the pipeline that history uses.
+"""Opt-in memory: notes, facts and documents, indexed and searched by the same code as history.
 
-Files are the truth. A second, disposable store mirrors them, with one "conversation" for each item.
-This module imports nothing, since the hook starts through it.
+The user's files are the original. A second, disposable store mirrors them, with one "conversation" for each item.
+Tools and commands go through access.py, which opens memory.py. That and the parsers need the extra `memory`.
 """

@@ -1,15 +1,18 @@
-"""What a conversation starts with. It reads the stores with plain SQL, since their classes are slow to import."""
+"""The text that the hook gives a new conversation: feedback, facts, notes and recent conversations, within a budget."""
 
-import json
 import os
-import sqlite3
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date
 
-from history_mcp.core.text import counted, one_line
-from history_mcp.features.memory import scan
+from history_mcp.core.model import Conversation
+from history_mcp.core.paths import folder_name, last_part
+from history_mcp.core.results import Problem
+from history_mcp.core.text import counted, day, one_line
+from history_mcp.features.memory.items import Item, place
+from history_mcp.store.storage import Storage
 
-MAX_CHARS = 10_000
+MAX_CHARS = 10_000  # Claude Code passes on only the start of a longer text
 RECENT_CONVERSATIONS = 5
 _OPENING = (
     "The user's saved memory (history-mcp) holds the following. It is a record of what was noted earlier, and the "
@@ -17,149 +20,121 @@ _OPENING = (
 )
 _CLOSING_CHARS = 300
 _ENTRY_CHARS = 600
-_MOST_ENTRIES = 400  # of one kind; no more could fit
-
-# `place` is 0 for this project, 1 for none, 2 for another. The ranges of ids leave out documents.
-_ITEMS = """
-WITH items AS (
-    SELECT key, id, attributes, ended, iif(id < 'note:', substr(id, 1, 1), 'n') AS kind,
-        instr(attributes, '"category":"feedback"') > 0 AS is_feedback,
-        CASE WHEN project IN (SELECT value FROM json_each(:places)) THEN 0 WHEN project = '' THEN 1 ELSE 2 END AS place
-    FROM conversations
-    WHERE id BETWEEN 'fact:' AND 'fact;' OR id BETWEEN 'note:' AND 'note;'
-        OR (id BETWEEN 'claude:' AND 'claude;' AND id NOT GLOB '*/MEMORY')  -- Claude Code loads that index itself
-)
-SELECT iif(kind = 'f', 'fact', iif(is_feedback, 'feedback', 'note')), place, kind = 'c', -ended, -key, attributes
-FROM items
-WHERE CASE kind
-    WHEN 'f' THEN coalesce(json_extract(attributes, '$.valid_from'), '') <= :today
-        AND :today < coalesce(json_extract(attributes, '$.valid_to'), '~')
-    WHEN 'n' THEN is_feedback OR place < 2
-    ELSE place < 2
-END
-"""
+_PROBLEMS_SHOWN = 3
+_THIS_PROJECT, _NO_PROJECT, _OTHER_PROJECT = range(3)
 
 
-class _Part:
-    """One heading with its entries. `share` is the room that it is sure of."""
+@dataclass
+class _Group:
+    """One heading with its entries."""
 
-    def __init__(self, heading: str, noun: str, share: int, total: int, entries: Iterator[str]) -> None:
-        self.heading, self.noun, self.share, self.total, self._entries = heading, noun, share, total, entries
-        self.lines: list[str] = []
-        self._next = ""
+    heading: str
+    noun: str
+    share: int  # the characters that it gets before any group gets more
+    total: int
+    entries: Iterator[str]
+    lines: list[str] = field(default_factory=list)
+    waiting: str = ""  # the entry that did not fit last time
 
     def fill(self, room: int) -> int:
         """Take entries in order while they fit, and return the room used."""
         used = 0
-        while entry := self._next or next(self._entries, ""):
-            self._next = entry
+        while entry := self.waiting or next(self.entries, ""):
+            self.waiting = entry
             if used + (cost := _length(entry) + (0 if self.lines else len(self.heading) + 2)) > room:
                 break
             self.lines.append(entry)
-            used, self._next = used + cost, ""
+            used, self.waiting = used + cost, ""
         return used
 
 
-def compose(sql: sqlite3.Connection, places: set[str], changed: Collection[str], conversations: list[str]) -> str:
-    """Empty if there is nothing to say. Entries from `changed` files are left out, since they may be stale."""
-    names = places | {name for place in places for name in (os.path.basename(place), _encoded(place))}  # noqa: PTH119
-    names |= {place.replace(os.path.expanduser("~"), "~", 1) for place in places}  # noqa: PTH111
-    sql.execute("BEGIN")
-    rows = sorted(
-        sql.execute(_ITEMS, {"places": json.dumps([*filter(None, names)]), "today": time.strftime("%Y-%m-%d")})
-    )
+def compose(
+    storage: Storage,
+    projects: set[str],
+    recent: Iterable[Conversation],
+    stale: Collection[str],
+    problems: Sequence[Problem],
+) -> str:
+    """Empty if there is nothing to say. `projects` are this project's paths. Items of `stale` files are left out."""
+    home = os.path.expanduser("~")  # noqa: PTH111 - never raises
+    names = {
+        name for path in projects for name in (path, last_part(path), folder_name(path), path.replace(home, "~", 1))
+    }
 
-    def part(kind: str, heading: str, noun: str, share: int, line: Callable[[dict[str, str], list[str]], str]) -> _Part:
-        found = [row for row in rows if row[0] == kind]
+    def nearness(item: Item) -> int:
+        return _NO_PROJECT if not item.project else _THIS_PROJECT if item.project in names else _OTHER_PROJECT
 
-        def entries() -> Iterator[str]:
-            for _, place, _, _, key, packed in found[:_MOST_ENTRIES]:
-                if (item := json.loads(packed))["path"] not in changed:
-                    origin = f"from {os.path.basename(item['project'])}" if place == 2 else ""  # noqa: PTH119
-                    yield _entry(line(item, _texts(sql, -key)), [_since(item), origin, item["id"]])
+    newest_first = sorted(storage.conversations().values(), key=lambda each: (each.ended, each.key), reverse=True)
+    items = [(each.key, Item.of(each)) for each in newest_first if not each.id.startswith("doc:")]
+    items.sort(key=lambda pair: (nearness(pair[1]), pair[1].is_claudes))
+    found: dict[str, list[tuple[int, Item]]] = {"feedback": [], "fact": [], "note": []}
+    for key, item in items:
+        name = "feedback" if item.kind == "note" and item.category == "feedback" else item.kind
+        if _belongs(item, is_near=nearness(item) != _OTHER_PROJECT):
+            found[name].append((key, item))
 
-        return _Part(heading, noun, share, len(found), entries())
+    def group(name: str, heading: str, noun: str, share: int) -> _Group:
+        fresh = ((key, item) for key, item in found[name] if item.path not in stale)
+        entries = (_item_entry(storage, key, item, nearness(item) == _OTHER_PROJECT) for key, item in fresh)
+        return _Group(heading, noun, share, len(found[name]), entries)
 
-    parts = [
-        part("feedback", "Feedback that the user has given:", "feedback note", 3000, _note),
-        part("fact", "Current facts:", "fact", 2800, _fact),
-        part("note", "Notes on this project, then general ones:", "note", 2400, _note),
-        _Part("The last conversations in this project:", "conversation", 900, len(conversations), iter(conversations)),
+    latest = sorted(recent, key=lambda each: each.ended, reverse=True)[:RECENT_CONVERSATIONS]
+    titles = (_entry(f"{day(each.ended)}: {each.title}", [each.id[:8]]) for each in latest)
+    groups = [
+        group("feedback", "Feedback that the user has given:", "feedback note", 3000),
+        group("fact", "Current facts:", "fact", 2800),
+        group("note", "Notes on this project, then general ones:", "note", 2400),
+        _Group("The last conversations in this project:", "conversation", 900, len(latest), titles),
     ]
-    remarks = [*_faults(sql), *[f"{counted(len(changed), 'changed file')} could not be read in time."] * bool(changed)]
+    remarks = [
+        _inert(f"Not read in full: {place(p.path, p.line)}: {p.cause}.", 300) for p in problems[:_PROBLEMS_SHOWN]
+    ]
+    if stale:
+        remarks.append(f"{counted(len(stale), 'changed file')} could not be read in time.")
+    return _fitted(groups, remarks)
+
+
+def _belongs(item: Item, *, is_near: bool) -> bool:
+    if item.kind == "fact":
+        return item.is_current(date.today())
+    if item.is_claudes:
+        return is_near and not item.id.endswith("/MEMORY")  # Claude Code loads that index itself
+    return is_near or item.category == "feedback"
+
+
+def _fitted(groups: list[_Group], remarks: list[str]) -> str:
     room = MAX_CHARS - len(_OPENING) - _CLOSING_CHARS - sum(map(_length, remarks))
-    for each in parts:
+    for each in groups:
         room -= each.fill(min(each.share, room))
-    for each in parts:
+    for each in groups:
         room -= each.fill(room)
-    if left := [counted(each.total - len(each.lines), each.noun) for each in parts if each.total > len(each.lines)]:
+    if left := [counted(each.total - len(each.lines), each.noun) for each in groups if each.total > len(each.lines)]:
         remarks.append(f"Left out: {', '.join(left)}. The recall tool finds them.")
-    blocks = ["\n".join([each.heading, *each.lines]) for each in parts if each.lines]
+    blocks = ["\n".join([each.heading, *each.lines]) for each in groups if each.lines]
     blocks += ["\n".join(remarks)] if remarks else []
     return "\n\n".join([_OPENING, *blocks]) if blocks else ""
 
 
-def recent_conversations(sql: sqlite3.Connection, places: set[str], excluded: list[str], current: str) -> list[str]:
-    """Read afresh each time, so that a forgotten conversation is in no cache."""
-    rows = sql.execute(
-        "SELECT id, ended, title, project, repository FROM conversations WHERE started NOTNULL AND id != ?2 AND "
-        "(project IN (SELECT value FROM json_each(?1)) OR repository IN (SELECT value FROM json_each(?1))) "
-        "ORDER BY ended DESC LIMIT ?3",
-        (json.dumps(list(places)), current.encode(errors="replace").decode(), RECENT_CONVERSATIONS),
-    ).fetchall()
-    if excluded:
-        from history_mcp.core.exclusion import is_excluded
-
-        rows = [row for row in rows if not any(is_excluded(path, excluded) for path in row[3:])]
-    return [
-        _entry(f"{time.strftime('%Y-%m-%d', time.localtime(ended / 1000))}: {title}", [name[:8]])
-        for name, ended, title, _, _ in rows
-    ]
-
-
-def _texts(sql: sqlite3.Connection, key: int) -> list[str]:
-    query = "SELECT body FROM messages WHERE conversation = ? AND agent = '' AND number > 0 ORDER BY number LIMIT 6"
-    return [body for (body,) in sql.execute(query, (key,))]
-
-
-def _note(item: dict[str, str], texts: list[str]) -> str:
-    text = " — ".join(texts).lstrip("#> ")
-    return text if one_line(text, 200).startswith(item["title"][:-1]) else f"{item['title']}: {text}"
-
-
-def _fact(_: dict[str, str], texts: list[str]) -> str:
-    return "".join(texts).partition("\n")[0]
-
-
-def _since(item: dict[str, str]) -> str:
-    words = {"valid_from": "since", "valid_to": "until", "confidence": "confidence"}
-    return ", ".join(f"{word} {item[key]}" for key, word in words.items() if key in item)
-
-
-def _faults(sql: sqlite3.Connection) -> list[str]:
-    query = "SELECT path, faults FROM memory_files WHERE shelf IN (?, ?) AND faults != '[]' LIMIT 3"
-    remarks = []
-    for path, faults in sql.execute(query, (scan.FACTS, scan.NOTES)):
-        line, cause = json.loads(faults)[0]
-        remarks.append(
-            _inert(f"Not read in full: {os.fsdecode(path)}{f', line {line}' if line else ''}: {cause}.", 300)
-        )
-    return remarks
+def _item_entry(storage: Storage, key: int, item: Item, names_project: bool) -> str:
+    text = " — ".join(section.text for section in storage.walk(key)).lstrip("#> ")
+    if item.kind == "fact":
+        text = text.partition("\n")[0]
+    elif not one_line(text, 200).startswith(item.title[:-1]):
+        text = f"{item.title}: {text}"
+    origin = last_part(item.project) if names_project else ""
+    details = {"since": item.valid_from, "until": item.valid_to, "confidence": item.confidence, "from": origin}
+    return _entry(text, [*(f"{word} {value}" for word, value in details.items() if value), item.id])
 
 
 def _entry(text: str, details: Iterable[str]) -> str:
-    return f"- {_inert(text, _ENTRY_CHARS)} ({_inert(', '.join(filter(None, details)), 250)})"
+    return f"- {_inert(text, _ENTRY_CHARS)} ({_inert(', '.join(details), 250)})"
 
 
 def _inert(text: str, limit: int) -> str:
-    """Claude Code wraps this output in a tag, which is how the parser knows to drop it. Nothing may close that tag."""
+    """Claude Code wraps the briefing in a tag, by which our parser knows to skip it. No note may close that tag."""
     return one_line(text, limit).replace("-reminder>", "-reminder›").replace("-hook>", "-hook›")
 
 
-def _encoded(path: str) -> str:
-    return "".join(each if each.isascii() and each.isalnum() else "-" for each in path)
-
-
 def _length(line: str) -> int:
-    """With its line end, as JavaScript counts."""
+    """A line's length with its line end, in UTF-16 units, which is how Claude Code counts."""
     return len(line.encode("utf-16-le", "replace")) // 2 + 1

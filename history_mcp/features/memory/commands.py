@@ -1,21 +1,23 @@
 """Memory's commands: `remember`, `recall`, `ingest` and `dump`."""
 
 import sys
-from contextlib import closing
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from history_mcp.core import extras
 from history_mcp.core.errors import NOT_FOUND
+from history_mcp.core.shell import our_command
 from history_mcp.features.commands import current_host, json_option
 from history_mcp.features.memory import present
-from history_mcp.features.memory.feature import MemoryFeature, Reply
+from history_mcp.features.memory.access import MemoryAccess
+from history_mcp.features.memory.drafts import draft_of
+from history_mcp.features.memory.feature import MemoryFeature
+from history_mcp.features.memory.files import text_of
+from history_mcp.features.memory.hook import hook
+from history_mcp.features.memory.recall import Recaller, is_blank
+from history_mcp.features.memory.results import Rendered
 from history_mcp.views.console import emit, emit_json, progress_bar, remark, wait_for_index
-
-if TYPE_CHECKING:
-    from history_mcp.features.memory.recall import Recaller
 
 _MOST_INPUT_BYTES = 1_000_000
 
@@ -50,25 +52,9 @@ def remember(
       history-mcp remember -c feedback "Run the tests before each commit"
       history-mcp remember --fact staging runs_on "Postgres 16" --supersede
     """
-    memory = _feature()
-    extras.require("memory")
-
-    from history_mcp.features.memory.files import text_of
-    from history_mcp.features.memory.mirror import Mirror
-    from history_mcp.features.memory.writing import draft_of, remember_all
-
     text = text_of(sys.stdin.buffer.read(_MOST_INPUT_BYTES)) if words == ("-",) and sys.stdin else " ".join(words)
     draft = draft_of(context=text, **dict(zip(("subject", "predicate", "object"), fact or (), strict=False)), **given)
-    reply = memory.assistant.file(draft, in_shell=True) if memory.assistant and not plain else None
-    if reply is None:
-        mirror = Mirror(memory.settings)
-        with closing(mirror.store):
-            (outcome,) = remember_all(mirror, [draft], memory.settings.current_project)
-        reply = Reply(present.render_outcome(outcome, supersede_flag="--supersede"), present.outcome_record(outcome))
-    if as_json:
-        emit_json(reply.record)
-    else:
-        emit(reply.text)
+    _print(_memory().remember(draft, in_shell=True, plain=plain), as_json)
 
 
 @click.command()
@@ -85,23 +71,22 @@ def recall(
 
     With no QUERY it lists the notes and facts, as `dump` does.
     """
-    memory = _feature()
+    memory = _memory()
     query, recaller = " ".join(words), memory.current().recaller()
-    if not query.strip("* \t\r\n"):
+    if is_blank(query):
         _print_everything(recaller, category, collection, as_json=as_json)
         return
-    names, answer = ",".join(collection), Reply("", {})
-    recalled = recaller.recall(query, category=category, collection=names, limit=limit)
+    recalled = recaller.recall(query, category=category, collection=",".join(collection), limit=limit)
     if memory.assistant and not plain:
-        recalled, answer = memory.assistant.answer(recaller, recalled, category, names) or (recalled, answer)
+        recalled = memory.assistant.answer(recaller, recalled)
     if as_json:
-        emit_json(present.recalled_record(recalled) | answer.record)
+        emit_json(present.recalled_record(recalled))
     else:
-        history = memory.host.history
+        history = current_host().history
         wait_for_index(history.await_index)
-        conversations = present.pointer(history, query, "See `history-mcp search`.")
-        emit(present.render_recalled(recalled, conversations, answer.text))
-    if not (answer.text or recalled.memos):
+        conversations = present.matching_conversations(history, query, f"See `{our_command('search')}`.")
+        emit(present.render_recalled(recalled, conversations))
+    if not (recalled.answer.text or recalled.memos):
         click.get_current_context().exit(NOT_FOUND)
 
 
@@ -119,25 +104,19 @@ def ingest(path: str | None, category: str, collection: str, remove: bool, verbo
     """
     if path is None and (remove or collection):
         raise click.UsageError("PATH is missing")
-    memory = _feature().current() if path is None else _feature().open()
     if path is None:
-        recaller = memory.recaller()
-        if as_json:
-            emit_json(present.collection_records(recaller.collections(), memory.places()))
-        else:
-            emit(present.render_collections(recaller.collections(), memory.places(), recaller.notices()))
-        return
-    with progress_bar(after=0.3) as show:
-        if remove:
-            removed = memory.remove(path)
-            record, text = {"removed": removed}, f"Dropped the documents from {', '.join(removed)}. The files stay."
-        else:
-            ingested = memory.ingest(path, category=category, collection=collection, on_progress=show)
-            record, text = asdict(ingested), present.render_ingested(ingested, verbose=verbose)
-    if as_json:
-        emit_json(record)
+        memory = _memory().current()
+        recaller, places = memory.recaller(), memory.places()
+        text = present.render_collections(recaller.collections(), places, recaller.notices())
+        result = Rendered(text, present.collection_records(recaller.collections(), places))
+    elif remove:
+        removed = _memory().open().remove(path)
+        result = Rendered(f"Dropped the documents from {', '.join(removed)}. The files stay.", {"removed": removed})
     else:
-        emit(text)
+        with progress_bar(after=0.3) as show:
+            ingested = _memory().open().ingest(path, category=category, collection=collection, on_progress=show)
+        result = Rendered(present.render_ingested(ingested, verbose=verbose), asdict(ingested))
+    _print(result, as_json)
 
 
 @click.command()
@@ -146,18 +125,30 @@ def ingest(path: str | None, category: str, collection: str, remove: bool, verbo
 @json_option
 def dump(category: str, collection: tuple[str, ...], as_json: bool) -> None:
     """Print every note and fact, or a collection's documents."""
-    _print_everything(_feature().current().recaller(), category, collection, as_json=as_json)
+    _print_everything(_memory().current().recaller(), category, collection, as_json=as_json)
 
 
-def _print_everything(recaller: "Recaller", category: str, collection: tuple[str, ...], *, as_json: bool) -> None:
+def _print_everything(recaller: Recaller, category: str, collection: tuple[str, ...], *, as_json: bool) -> None:
     total, memos = recaller.everything(category=category, collection=",".join(collection))
     if as_json:
         emit_json({"items": map(present.memo_record, memos), "notices": recaller.notices()})
         return
     for block in present.whole_blocks(memos):
         emit(block)
-    remark([*recaller.notices(), *["Nothing is stored here yet; see `history-mcp remember --help`."] * (not total)])
+    remark(recaller.notices())
+    if not total:
+        remark([f"Nothing is stored here yet; see `{our_command('remember', '--help')}`."])
 
 
-def _feature() -> MemoryFeature:
-    return current_host().feature(MemoryFeature)
+def _print(result: Rendered, as_json: bool) -> None:
+    if as_json:
+        emit_json(result.record)
+    else:
+        emit(result.text)
+
+
+def _memory() -> MemoryAccess:
+    return current_host().feature(MemoryFeature).access
+
+
+COMMANDS = (remember, recall, ingest, dump, hook)

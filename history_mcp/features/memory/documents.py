@@ -13,7 +13,7 @@ from pathspec import GitIgnoreSpec
 from history_mcp.core.text import clean
 from history_mcp.features.memory import scan
 from history_mcp.features.memory.files import read_bytes, text_of
-from history_mcp.features.memory.items import FileFault, Item, Parsed, ParsedFile
+from history_mcp.features.memory.items import FileFault, Item, ParsedFile, ParsedItem
 from history_mcp.features.memory.sections import split_sections
 
 MAX_DOCUMENT_BYTES = 2_000_000
@@ -66,7 +66,7 @@ _GENERATED_MARK = re.compile(
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
 _KEY_FILE = re.compile(r'\A\s*+-----BEGIN [A-Z ]{0,30}PRIVATE KEY|\A\s*+\{\s*+"type": ?"service_account"')
 
-_Rules = tuple[tuple[int, GitIgnoreSpec], ...]  # each with the length of its folder's path, the innermost first
+_Rules = tuple[tuple[int, GitIgnoreSpec], ...]  # .gitignore files, innermost first, with their folders' lengths
 
 
 class Listing(NamedTuple):
@@ -114,10 +114,11 @@ def read_document(path: str, item: Item, redact: Callable[[str], str]) -> Parsed
         raise FileFault(0, GENERATED)
     if not (sections := split_sections(redact(clean(text.replace("\f", " "))), suffix)):
         raise FileFault(0, EMPTY)
-    return ParsedFile([Parsed(item, sections)])
+    return ParsedFile([ParsedItem(item, sections)])
 
 
 def _walk(root: str, private: set[str]) -> Iterator[tuple[str, str]]:
+    """Each file and each skipped folder, with the cause for skipping it. The cause is empty for a file to read."""
     waiting: list[tuple[str, _Rules]] = [(root, ())]
     while waiting:
         folder, rules = waiting.pop()
@@ -142,13 +143,13 @@ def _walk(root: str, private: set[str]) -> Iterator[tuple[str, str]]:
             if entry.is_symlink():
                 yield entry.path, LINK
             elif not entry.is_dir():
-                yield entry.path, _by_name(entry.name.lower()) or IGNORED * _is_ignored(entry.path, rules)
-            elif cause := (
-                SKIPPED_FOLDERS.get(entry.name.lower())
-                or HOUSEKEEPING * (entry.path in private)
-                or IGNORED * _is_ignored(entry.path + os.sep, rules)
-            ):
+                yield entry.path, _by_name(entry.name.lower()) or (IGNORED if _is_ignored(entry.path, rules) else "")
+            elif cause := SKIPPED_FOLDERS.get(entry.name.lower()):
                 yield entry.path + os.sep, cause
+            elif entry.path in private:
+                yield entry.path + os.sep, HOUSEKEEPING
+            elif _is_ignored(entry.path + os.sep, rules):
+                yield entry.path + os.sep, IGNORED
             else:
                 waiting.append((entry.path, rules))
 
@@ -171,7 +172,7 @@ def _is_ignored(path: str, rules: _Rules) -> bool:
 
 
 def _inherited_rules(root: Path) -> _Rules:
-    """Those of the repository around a folder; none if they ignore it whole, since it was asked for by name."""
+    """The ignore rules of the repository around a folder. None if they ignore the folder, which the user named."""
     rules: _Rules = ()
     for folder in (root, *root.parents):
         if folder != root:

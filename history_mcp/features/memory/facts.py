@@ -9,23 +9,14 @@ from history_mcp.core.errors import InputError
 from history_mcp.core.model import stable_hash
 from history_mcp.core.text import clean, one_line
 from history_mcp.features.memory import yaml_text
-from history_mcp.features.memory.items import (
-    FileFault,
-    Item,
-    Parsed,
-    ParsedFile,
-    Section,
-    folded,
-    parse_day,
-    slug,
-    start_of,
-)
+from history_mcp.features.memory.drafts import MAX_CONTEXT_CHARS
+from history_mcp.features.memory.items import FileFault, Item, ParsedFile, ParsedItem, Section
+from history_mcp.features.memory.values import folded, parse_day, slug, start_of
 from history_mcp.features.memory.yaml_text import Node, Value
 
 MAX_FACTS_BYTES = 5_000_000
 MAX_FACTS = 50_000
 MAX_PART_CHARS = 2000
-MAX_CONTEXT_CHARS = 20_000
 DEFAULT_CATEGORY = "fact"
 _MOST_TEXT = 4 * MAX_FACTS_BYTES  # once aliases are counted each time they are used
 _SHORTEST_SECRET = 7
@@ -49,11 +40,12 @@ class Fact:
 
     @property
     def id(self) -> str:
-        """Closing a fact leaves its id as it was."""
+        """The id does not depend on `valid_to`, so it stays the same when the fact is closed."""
         return f"fact:{stable_hash(f'{self.topic} {folded(self.object)} {self.valid_from}') % 16**10:010x}"
 
     @property
     def topic(self) -> str:
+        """Equal for facts with the same subject and predicate."""
         return str(stable_hash("\n".join(folded(re.sub("[_-]", " ", part)) for part in (self.subject, self.predicate))))
 
     @property
@@ -61,7 +53,7 @@ class Fact:
         return f"{self.subject} {self.predicate} {self.object}"
 
     def holds_from(self, day: date) -> bool:
-        """Whether it is still open on that day."""
+        """Whether the fact has not ended by that day."""
         return self.valid_to is None or self.valid_to > max(day, self.valid_from or day)
 
     def fields(self) -> dict[str, Value]:
@@ -138,7 +130,7 @@ def read_facts(text: str, path: str, redact: Callable[[str], str]) -> ParsedFile
     file = FactsFile(text)
     # Of two entries with one id, as when a fact was closed and stated again on one day, the open one counts.
     facts = {fact.id: fact for fact in sorted(file.facts, key=lambda fact: fact.valid_to or date.max)}
-    reading = ParsedFile(faults=[(fault.line, fault.cause) for fault in file.faults])
+    parsed = ParsedFile(faults=[(fault.line, fault.cause) for fault in file.faults])
     for name, written in facts.items():
         fact = masked(written, redact)
         item = Item(
@@ -154,18 +146,16 @@ def read_facts(text: str, path: str, redact: Callable[[str], str]) -> ParsedFile
             valid_to=str(fact.valid_to or ""),
             confidence=one_line(fact.confidence, 20),
         )
-        sections = [Section(" ".join(fact.statement.split()) + f"\n{fact.context}" * bool(fact.context))]
-        reading.items.append(Parsed(item, sections, start_of(fact.valid_from) if fact.valid_from else None))
-    return reading
+        sections = [Section(f"{' '.join(fact.statement.split())}\n{fact.context}".removesuffix("\n"))]
+        parsed.items.append(ParsedItem(item, sections, start_of(fact.valid_from) if fact.valid_from else None))
+    return parsed
 
 
 def masked(fact: Fact, redact: Callable[[str], str]) -> Fact:
     """The object is judged as a value of its predicate: `db password hunter2` is a secret, though no part is one."""
     parts = {name: redact(clean(getattr(fact, name))) for name in (*_PARTS, *_DETAILS)}
-    key, given = (
-        "_".join(f"{parts['subject']} {parts['predicate']}".split()).removesuffix("_is") + ": ",
-        parts["object"],
-    )
+    key = "_".join(f"{parts['subject']} {parts['predicate']}".split()).removesuffix("_is") + ": "
+    given = parts["object"]
     # In code, `has_password` is a flag. Here it is one only if its value could not be a password.
     if len(given) >= _SHORTEST_SECRET and " " not in given and re.search(r"\d", given):
         key = re.sub(r"[_-](?:has|have|uses?)(?=[_-])", "", key, flags=re.IGNORECASE)

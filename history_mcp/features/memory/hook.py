@@ -1,127 +1,76 @@
-"""Claude Code's hooks: `history-mcp hook`, with the event on standard input.
-
-It runs before every conversation, so it imports next to nothing. The store is its cache: it compares the files with
-their stored stamps, and loads the parsers only if one differs.
-"""
-
-# ruff: noqa: PTH111, PTH113, PTH118
+"""`hook`: what Claude Code runs at the start of a conversation, and after `remember`."""
 
 import json
 import os
-import sqlite3
+import subprocess
 import sys
-from _thread import allocate_lock, start_new_thread
-from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
+from typing import Any
 
+import click
+
+from history_mcp.core import extras
+from history_mcp.core.errors import HistoryError
+from history_mcp.core.shell import our_command
+from history_mcp.features.commands import current_host
 from history_mcp.features.memory import briefing, scan
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, NoReturn
-
-    from history_mcp.core.settings import Settings
+from history_mcp.features.memory.feature import MemoryFeature
+from history_mcp.vectors.embedder import in_background
 
 _INPUT_SECONDS = 1.0
-_REFRESH_SECONDS = 4.0
-_BUSY_SECONDS = 1.0
+_WAIT_SECONDS = 4.0  # for the extra's install, and again for changed files
 _MOST_INPUT_BYTES = 4_000_000
 
 
-def main(read_settings: "Callable[[], Settings]") -> "NoReturn":
-    """Exits 0 whatever happens: a hook's failure would be shown in every conversation."""
+@click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+def hook() -> None:
+    """Print the notes that a conversation starts with.
+
+    Claude Code runs it, once `setup --memory` has added the hooks. It exits 0 whatever happens.
+
+    Standard input is the hook's event, a JSON object. `cwd` is the project's folder (default: the current one), and
+    `session_id` the conversation that is starting. If `hook_event_name` is given and is not SessionStart, changed
+    notes are read and nothing is printed.
+    """
+    event: dict[str, Any] = {}
+    with suppress(OSError, ValueError, TypeError, RecursionError):  # TimeoutError is an OSError
+        event = dict(in_background(_read_event).result(_INPUT_SECONDS))
     try:
-        event: dict[str, Any] = {}
-        _try_for(_INPUT_SECONDS, lambda: event.update(_read_event()))
-        if text := _answer(event, read_settings):
-            sys.stdout.buffer.write(text.encode(errors="replace") + b"\n")
-            sys.stdout.flush()
-    finally:
-        os._exit(0)
+        text = _briefing(event)
+    except Exception:  # noqa: BLE001 - a failing hook would put its error into every conversation
+        text = f"history-mcp could not read its notes, so none are shown. `{our_command('dump')}` names the cause."
+    if text and event.get("hook_event_name", "SessionStart") == "SessionStart":
+        sys.stdout.buffer.write(text.encode(errors="replace") + b"\n")
 
 
-def _answer(event: "dict[str, Any]", read_settings: "Callable[[], Settings]") -> str:
-    home = os.path.abspath(os.path.expanduser(os.environ.get("HISTORY_MCP_HOME") or read_settings().home))  # noqa: PTH100
-    excluded, changed = _compare(home)
-    if changed is None or changed:
-        _try_for(_REFRESH_SECONDS, lambda: _refresh(read_settings()))
-        excluded, changed = _compare(home)
-    if event.get("hook_event_name", "SessionStart") != "SessionStart":
-        return ""
-    if changed is None:
-        return "history-mcp could not read its notes, so none are shown. `history-mcp dump` names the cause."
-
-    folder = str(event.get("cwd") or os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd())  # noqa: PTH109
-    places = {folder, scan.project_of(folder), scan.project_of(os.path.realpath(folder))}
-    conversations: list[str] = []
-    with suppress(sqlite3.Error), closing(_open(home, "history.sqlite3")) as history:
-        conversations = briefing.recent_conversations(history, places, excluded, str(event.get("session_id", "")))
-    with closing(_open(home, scan.STORE_NAME)) as memory:
-        return briefing.compose(memory, places, changed, conversations)
-
-
-def _compare(home: str) -> tuple[list[str], set[str] | None]:
-    """The excluded projects, and the files that differ from the store; None if it cannot tell."""
-    try:
-        with closing(_open(home, scan.STORE_NAME)) as sql:
-            sql.execute("SELECT attributes FROM conversations LIMIT 0")  # an older format must be migrated first
-            (plan,) = sql.execute("SELECT value FROM meta WHERE key = 'hook_plan'").fetchone()
-            stamp, inputs, notes, facts, claudes, excluded = json.loads(plan)
-            if stamp != scan.settings_stamp(home) or scan.any_changed(inputs):
-                return [], None
-            changed: set[str] = set()
-            for group, stamps in scan.scan_all(notes, facts, claudes).items():
-                if (known := _stored_stamps(sql, group)) != stamps:
-                    # Claude Code's notes under another process's roots are stored too, and so are looked up.
-                    changed.update(path for path in stamps if known.get(path) != stamps[path])
-                    changed.update(path for path in known.keys() - stamps if known[path] != scan.stamp(path))
-            return excluded, changed
-    except (sqlite3.Error, TypeError, ValueError):
-        return [], None
-
-
-def _stored_stamps(sql: sqlite3.Connection, group: str) -> dict[str, str]:
-    """As one value, since fetching thousands of rows takes longer than looking at their files."""
-    query = "SELECT CAST(group_concat(path || '/./' || stamp, '/./') AS BLOB) FROM memory_files WHERE shelf = ?"
-    parts = os.fsdecode(sql.execute(query, (group,)).fetchone()[0] or b"").split("/./")
-    return dict(zip(parts[::2], parts[1::2], strict=False))
-
-
-def _refresh(settings: "Settings") -> None:
-    from history_mcp.core import extras
-
-    extras.require("memory")
-
-    from history_mcp.features.memory.mirror import Mirror
-
-    for _ in Mirror(settings).sync_own():
-        pass
-
-
-def _read_event() -> "Any":
+def _read_event() -> Any:
     data = b""
+    # Not sys.stdin: a thread that still waits in its buffer would abort Python's exit.
     while len(data) < _MOST_INPUT_BYTES and (more := os.read(0, 65536)):
         data += more
     return json.loads(data)
 
 
-def _try_for(seconds: float, work: Callable[[], None]) -> None:
-    """Give up on work that fails or takes too long. A write that is cut short is rolled back."""
-    done = allocate_lock()
-    done.acquire()
+def _briefing(event: dict[str, Any]) -> str:
+    if extras.under_run_sh() and not extras.is_installed("memory") and not _install_extra():
+        return "history-mcp is still installing what it needs to read its notes, so none are shown this time."
+    host = current_host()
+    mirror = host.feature(MemoryFeature).access.open().mirror
+    stale = mirror.sync_own_within(_WAIT_SECONDS)
+    folder = str(event.get("cwd") or host.settings.current_project)
+    projects = {folder, scan.project_of(folder), scan.project_of(os.path.realpath(folder))}
+    recent = []
+    with suppress(HistoryError):  # the notes do not depend on the history's store
+        conversations = host.history_pipeline.store.storage.conversations().values()
+        recent = [c for c in conversations if {c.project, c.repository} & projects and c.id != event.get("session_id")]
+    return briefing.compose(mirror.store.storage, projects, recent, stale, mirror.problems(scan.FACTS, scan.NOTES))
 
-    def run() -> None:
-        with suppress(Exception):
-            work()
-        done.release()
 
-    start_new_thread(run, ())
-    done.acquire(timeout=seconds)
-
-
-def _open(home: str, name: str) -> sqlite3.Connection:
-    path = os.path.join(home, name)
-    if not os.path.isfile(path):
-        raise sqlite3.OperationalError(name)
-    quoted = "".join(f"%{byte:02x}" for byte in os.fsencode(path))
-    return sqlite3.connect(f"file:{quoted}?mode=ro", uri=True, timeout=_BUSY_SECONDS)
+def _install_extra() -> bool:
+    """Whether the install has ended in time. If not, it goes on after the hook, in a session of its own."""
+    command = [sys.executable, "-Pc", "from history_mcp.core.extras import require; require('memory')"]
+    null = subprocess.DEVNULL
+    install = subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
+    with suppress(subprocess.TimeoutExpired):
+        install.wait(_WAIT_SECONDS)
+    return install.returncode is not None

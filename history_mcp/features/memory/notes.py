@@ -10,18 +10,9 @@ from history_mcp.core.errors import InputError
 from history_mcp.core.model import stable_hash
 from history_mcp.core.text import clean, one_line
 from history_mcp.features.memory import yaml_text
-from history_mcp.features.memory.items import (
-    FileFault,
-    Item,
-    Parsed,
-    ParsedFile,
-    Section,
-    folded,
-    parse_day,
-    slug,
-    start_of,
-)
+from history_mcp.features.memory.items import FileFault, Item, ParsedFile, ParsedItem, Section
 from history_mcp.features.memory.sections import split_sections
+from history_mcp.features.memory.values import folded, parse_day, slug, start_of
 from history_mcp.features.memory.yaml_text import Node, Value
 
 MAX_NOTE_BYTES = 1_000_000
@@ -34,28 +25,30 @@ _KEY_LINE = re.compile(rf"^ {{0,4}}({'|'.join(_KEYS)}): (.*)\n", re.MULTILINE)
 _EMPTY = Node("map", 0, 0, 1)
 
 
-class _Parts(NamedTuple):
+class _Layout(NamedTuple):
+    """Places in a note's text."""
+
     start: int  # of the front matter
     end: int
     body: int
 
 
 def read_note(text: str, known: Item, redact: Callable[[str], str]) -> ParsedFile:
-    """`known` has what the file's place says of it. Faulty front matter is reported, and read as far as it can be."""
-    reading = ParsedFile()
+    """`known` has what the file's path tells. Faulty front matter is reported, and read as far as it can be."""
+    parsed = ParsedFile()
     try:
-        head, parts = _front_matter(text)
-        values, body = {key: _field(head, key) for key in _KEYS}, text[parts.body :]
+        head, layout = _front_matter(text)
+        values, body = {key: _field(head, key) for key in _KEYS}, text[layout.body :]
     except FileFault as fault:
-        reading.faults.append((fault.line, fault.cause))
+        parsed.faults.append((fault.line, fault.cause))
         head, (values, body) = _EMPTY, _salvaged(text)
     values = {key: redact(clean(value)) for key, value in values.items()}
     if values.get("retired", "").lower() not in ("", "false", "no"):
-        return reading
+        return parsed
     try:
         time = _time(head)
     except FileFault as fault:
-        reading.faults.append((fault.line, fault.cause))
+        parsed.faults.append((fault.line, fault.cause))
         time = None
 
     body, description = redact(clean(body)).strip(), values.get("description", "")
@@ -74,8 +67,8 @@ def read_note(text: str, known: Item, redact: Callable[[str], str]) -> ParsedFil
             source=one_line(values.get("source", ""), 200),
             fingerprint=fingerprint(body or description),
         )
-        reading.items.append(Parsed(item, sections or [Section(item.title)], time))
-    return reading
+        parsed.items.append(ParsedItem(item, sections or [Section(item.title)], time))
+    return parsed
 
 
 def category_of_folder(relative: PurePath) -> str:
@@ -94,29 +87,29 @@ def new_note(fields: Mapping[str, Value], body: str) -> str:
 
 def retired(text: str, today: date) -> str:
     """The note with one more line in its front matter. Raises FileFault."""
-    head, parts = _front_matter(text)
-    if not parts.body:
+    head, layout = _front_matter(text)
+    if not layout.body:
         return new_note({"retired": today}, text).removesuffix("\n")
-    old = text[parts.start : parts.end]
+    old = text[layout.start : layout.end]
     if head.pairs:
         new = yaml_text.apply(old, [yaml_text.set_value(old, head, "retired", today)])
     else:
         new = f"{old}retired: {today}\n"
     if yaml_text.parse(new).text("retired") != str(today):
         raise FileFault(head.line, f"its layout cannot be edited safely; add `retired: {today}` by hand")
-    return text[: parts.start] + new + text[parts.end :]
+    return text[: layout.start] + new + text[layout.end :]
 
 
-def _front_matter(text: str) -> tuple[Node, _Parts]:
+def _front_matter(text: str) -> tuple[Node, _Layout]:
     if not (opening := _OPENING.match(text)):
-        return _EMPTY, _Parts(0, 0, 0)
+        return _EMPTY, _Layout(0, 0, 0)
     line = text.count("\n", 0, opening.end())
     if not (closing := _CLOSING.search(text, opening.end())):
         raise FileFault(line, "the front matter never ends; add a line of --- below it")
     head = yaml_text.parse(text[opening.end() : closing.start()], line + 1)
     if head.kind == "list" or head.value:
         raise FileFault(head.line, "the front matter must be lines such as `name: …`")
-    return head, _Parts(opening.end(), closing.start(), closing.end())
+    return head, _Layout(opening.end(), closing.start(), closing.end())
 
 
 def _salvaged(text: str) -> tuple[dict[str, str], str]:

@@ -1,4 +1,4 @@
-"""From a file in any group to its items, under the settings of one moment."""
+"""Finding and reading memory's files. A FileParser keeps the settings that it was made with."""
 
 import os
 from collections.abc import Sequence
@@ -11,9 +11,10 @@ from history_mcp.core.exclusion import is_excluded, may_be_excluded
 from history_mcp.core.model import stable_hash
 from history_mcp.core.settings import Settings, load_settings
 from history_mcp.features.memory import facts, notes, scan
+from history_mcp.features.memory.documents import read_document
 from history_mcp.features.memory.files import read_bytes, text_of
 from history_mcp.features.memory.items import FileFault, Item, ParsedFile
-from history_mcp.features.memory.options import Tree, list_path, load_options, read_collections
+from history_mcp.features.memory.options import IngestedPath, collections_path, load_options, read_collections
 from history_mcp.indexer.repositories import repository_of
 from history_mcp.masking import Redactor
 from history_mcp.sources.claude_code.notes import find_note_folders, project_in
@@ -25,7 +26,6 @@ _PARSER_VERSION = 2  # raise it when a file comes to be read differently
 class FileParser:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.options = settings, load_options(settings)
-        self.settings_stamp = scan.settings_stamp(settings.home)
         self.redact = Redactor(settings.secret_patterns)
         self.roots = list(sources.roots(settings, ["claude-code"]))
         self._stamps = self._stamps_now()
@@ -33,20 +33,28 @@ class FileParser:
         self.claudes_inputs = {path: scan.stamp(path) for path in inputs}
 
     @cached_property
-    def collections(self) -> dict[str, list[Tree]]:
+    def collections(self) -> dict[str, list[IngestedPath]]:
         """Raises SettingsError."""
         return read_collections(self.settings.home)
 
     def reloaded(self) -> "FileParser":
-        """This very object, unless config.toml, the list of collections or Claude Code's note folders have changed."""
+        """The same parser, unless config.toml, the list of collections or Claude Code's note folders have changed."""
         if self._stamps_now() == self._stamps and not self._claudes_folders_moved():
             return self
         fresh = load_settings(self.settings.known_tables, home=self.settings.home)
         changes = {name: getattr(fresh, name) for name in ("exclude_projects", "secret_patterns", "tables")}
         return FileParser(replace(self.settings, **changes))
 
+    def scan_own(self) -> dict[str, dict[str, str]]:
+        """The stamp of each file of notes or facts, by group and path."""
+        return {
+            scan.FACTS: scan.scan_file(str(self.options.facts)),
+            scan.NOTES: scan.scan_notes(str(self.options.notes)),
+            scan.CLAUDES: scan.scan_claudes(self.claudes_folders),
+        }
+
     def rules(self, group: str) -> int:
-        """Changes with anything, apart from a file itself, that bears on what is read from it."""
+        """A hash of everything, apart from a file itself, that decides what is read from it."""
         moved = {folder: owner for folder, owner in self.claudes_folders.items() if owner != Path(folder).parent}
         own = {
             scan.NOTES: self.options.notes,
@@ -57,7 +65,7 @@ class FileParser:
     def read(self, group: str, path: Path) -> ParsedFile:
         """Raises FileFault, or FileNotFoundError."""
         if group == scan.FACTS:
-            return facts.read_facts(text_of(read_bytes(path, facts.MAX_FACTS_BYTES)), self._shown(path), self.redact)
+            return facts.read_facts(text_of(read_bytes(path, facts.MAX_FACTS_BYTES)), self._masked(path), self.redact)
         if group in (scan.NOTES, scan.CLAUDES):
             known = self._own_note(path) if group == scan.NOTES else self._claudes_note(path)
             if known is None:
@@ -66,34 +74,30 @@ class FileParser:
             if path.is_symlink() and not os.path.realpath(path).lower().endswith(scan.NOTE_ENDINGS):
                 raise FileFault(0, "it is a link to a file that is not Markdown; copy the text into a note")
             return notes.read_note(text_of(read_bytes(path, notes.MAX_NOTE_BYTES)), known, self.redact)
-
-        from history_mcp.features.memory.documents import read_document
-
         trees = [tree for tree in self._trees(group) if path.is_relative_to(tree.path)]
         if not trees:
             return ParsedFile()
         tree = max(trees, key=lambda tree: len(tree.path))
-        title = self._shown(path.name if str(path) == tree.path else path.relative_to(tree.path).as_posix())
-        item = Item(
-            f"doc:{stable_hash(ascii((group, path))) % 16**16:016x}", "document", title, tree.category, "", group
-        )
-        return read_document(str(path), replace(item, path=self._shown(path)), self.redact)
+        title = self._masked(path.name if str(path) == tree.path else path.relative_to(tree.path).as_posix())
+        name = f"doc:{stable_hash(ascii((group, path))) % 16**16:016x}"
+        item = Item(name, "document", title, tree.category, self._masked(path), collection=group)
+        return read_document(str(path), item, self.redact)
 
     def note_id(self, path: Path) -> str:
         relative = path.relative_to(self.options.notes).as_posix()
         return self._id("note", relative.removesuffix(".md"))
 
     def _claudes_folders_moved(self) -> bool:
-        if not scan.any_changed(self.claudes_inputs):
+        before, self.claudes_inputs = self.claudes_inputs, {path: scan.stamp(path) for path in self.claudes_inputs}
+        if self.claudes_inputs == before:
             return False
-        self.claudes_inputs = {path: scan.stamp(path) for path in self.claudes_inputs}
         return find_note_folders(self.roots) != (self.claudes_folders, list(self.claudes_inputs))
 
     def _own_note(self, path: Path) -> Item | None:
         if not path.is_relative_to(self.options.notes):
             return None
         category = notes.category_of_folder(path.relative_to(self.options.notes))
-        return Item(self.note_id(path), "note", self._shown(path.stem), category, self._shown(path))
+        return Item(self.note_id(path), "note", self._masked(path.stem), category, self._masked(path))
 
     def _claudes_note(self, path: Path) -> Item | None:
         if path.is_relative_to(self.options.notes):  # it is read as one of ours
@@ -104,26 +108,22 @@ class FileParser:
             return None
         folder = owner if owner == path.parent.parent else path.parent
         name = self._id("claude", f"{stable_hash(ascii(str(folder))) % 16**6:06x}/{path.name.removesuffix('.md')}")
-        title, shown = self._shown(path.stem), self._shown(path)
-        return Item(name, "note", title, notes.DEFAULT_CATEGORY, shown, project=self._shown(project))
+        title, shown = self._masked(path.stem), self._masked(path)
+        return Item(name, "note", title, notes.DEFAULT_CATEGORY, shown, project=self._masked(project))
 
     def _id(self, kind: str, name: str) -> str:
-        """A name that cannot be shown as it is must still tell its file from others."""
-        shown = self._shown(name)
-        return (
-            f"{kind}:{name}"
-            if shown == name and name.isprintable()
-            else f"{kind}:{stable_hash(ascii(name)) % 16**10:010x}"
-        )
+        """A name that would be masked, or cannot be printed, is replaced by its hash."""
+        is_plain = self._masked(name) == name and name.isprintable()
+        return f"{kind}:{name}" if is_plain else f"{kind}:{stable_hash(ascii(name)) % 16**10:010x}"
 
-    def _trees(self, group: str) -> list[Tree]:
+    def _trees(self, group: str) -> list[IngestedPath]:
         return [] if group.startswith(":") else self.collections.get(group, [])
 
-    def _shown(self, path: object) -> str:
+    def _masked(self, path: object) -> str:
         return self.redact(printable(str(path)))
 
     def _stamps_now(self) -> tuple[str, str]:
-        return scan.stamp(self.settings.config_path), scan.stamp(list_path(self.settings.home))
+        return scan.stamp(self.settings.config_path), scan.stamp(collections_path(self.settings.home))
 
 
 def _is_kept_out(folder: Path | None, project: str, patterns: Sequence[str]) -> bool:

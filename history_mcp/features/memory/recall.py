@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import date, datetime
+from dataclasses import replace
+from datetime import date
 from typing import Any, NamedTuple, cast
 
 from history_mcp.core.arguments import check_length
@@ -13,59 +13,29 @@ from history_mcp.core.index import Index, Meaning
 from history_mcp.core.model import Conversation, Message
 from history_mcp.core.settings import Settings
 from history_mcp.core.text import one_line
-from history_mcp.features.memory.items import OWN_COLLECTION, Item, slug
+from history_mcp.features.memory.items import OWN_COLLECTION, Item
+from history_mcp.features.memory.results import CollectionSummary, Memo, Recalled
+from history_mcp.features.memory.values import slug
 from history_mcp.search.request import MAX_LIMIT, SearchRequest
-from history_mcp.search.results import Hit, SearchResult, Strength
+from history_mcp.search.results import Hit, SearchResult
 from history_mcp.search.searcher import Searcher
 from history_mcp.store.storage import Storage
 
 _KINDS = ("fact", "note", "document")
 _MOST_SELECTIONS = 8
-_NOTE_SECTIONS = 4  # a note of up to so many is given whole
-
-
-@dataclass(frozen=True)
-class Memo:
-    """An item with its text: all of it in a list; in a search, a long item's matching section."""
-
-    item: Item
-    text: str
-    time: datetime
-    is_current: bool = True
-    line: int = 0  # of a document's section
-    heading: str = ""
-    excerpt: str = ""  # the part of the text that matches best
-    partial: bool = False  # it has only some of the query, or is near it in meaning
-    machine: str = ""
-
-
-@dataclass(frozen=True)
-class Recalled:
-    query: str
-    memos: tuple[Memo, ...]
-    strength: Strength
-    total: int  # items that match, wholly or in part
-    searched: int
-    missing: tuple[str, ...]
-    corrections: Mapping[str, str]
-    notices: tuple[str, ...]
-
-
-class Collection(NamedTuple):
-    name: str
-    kinds: Mapping[str, int]
-    categories: Mapping[str, int]
-    updated: datetime
+_NOTE_SECTIONS = 4  # a note with up to so many sections is given whole
 
 
 class _Catalogue(NamedTuple):
+    """The items of one state of the storage, on one day."""
+
     conversations: Mapping[int, Conversation]
     today: date
     items: dict[int, Item]
-    selections: dict[object, "_Selection"]
+    selections: dict[object, "_FilteredStorage"]
 
 
-class _Selection:
+class _FilteredStorage:
     """A Storage that shows only some items, so that counts and spelling know nothing of the others."""
 
     def __init__(self, storage: Storage, shown: Mapping[int, Conversation], remark: str, *others: Any) -> None:
@@ -97,29 +67,31 @@ class Recaller:
         """The best items, current ones first. Raises InputError, or NotFoundError for an unknown collection."""
         if not 1 <= limit <= MAX_LIMIT:
             raise InputError(f"limit is {limit}; use 1 to {MAX_LIMIT}.")
-        if not query.strip("* \t\r\n"):
+        if is_blank(query):
             raise InputError("query is empty; give words to look for.")
         request = SearchRequest(query, include_assistant=False, include_tools=False, limit=limit, detail="brief")
         notices, catalogue = self.notices(), self._catalogue()
         selection = self._select(catalogue, category, collection)
         result = selection.searcher.search(request)
         hits = list(result.hits)
-        if lapsed := [hit for hit in hits if not catalogue.items[hit.conversation.key].is_current(catalogue.today)]:
+        if expired := [hit for hit in hits if not catalogue.items[hit.conversation.key].is_current(catalogue.today)]:
             current = self._select(catalogue, category, collection, current_only=True)
-            hits = _current_first(catalogue, current, current.searcher.search(request), lapsed)
+            hits = _current_first(catalogue, current, current.searcher.search(request), expired)
         return Recalled(
-            query,
-            tuple(self._memos(catalogue, hits)),
-            result.strength,
-            result.total + result.partial,
-            len(selection.shown),
-            result.missing,
-            result.corrections,
-            notices + selection.remarks + result.notices,
+            query=query,
+            category=category,
+            collection=collection,
+            memos=tuple(self._memos(catalogue, hits)),
+            strength=result.strength,
+            total=result.total + result.partial,
+            searched=len(selection.shown),
+            missing=result.missing,
+            corrections=result.corrections,
+            notices=notices + selection.remarks + result.notices,
         )
 
     def everything(self, *, category: str = "", collection: str = "") -> tuple[int, Iterator[Memo]]:
-        """How many items there are, and each one whole: current facts, notes, documents, then lapsed facts.
+        """How many items there are, and each one whole: current facts, notes, documents, then expired facts.
 
         Documents are listed only if a category or a collection is named.
         """
@@ -137,13 +109,13 @@ class Recaller:
         shown = sorted(self._select(catalogue, category, collection).shown.values(), key=order)
         return len(shown), (self._whole(catalogue, conversation) for conversation in shown)
 
-    def collections(self) -> list[Collection]:
+    def collections(self) -> list[CollectionSummary]:
         catalogue = self._catalogue()
         groups: dict[str, list[int]] = {}
         for key, item in catalogue.items.items():
             groups.setdefault(item.collection, []).append(key)
         return [
-            Collection(
+            CollectionSummary(
                 name,
                 Counter(catalogue.items[key].kind for key in keys),
                 Counter(catalogue.items[key].category for key in keys),
@@ -164,7 +136,7 @@ class Recaller:
 
     def _select(
         self, catalogue: _Catalogue, category: str, collection: str, *, current_only: bool = False
-    ) -> _Selection:
+    ) -> _FilteredStorage:
         wanted = (category, collection, current_only)
         if selection := catalogue.selections.get(wanted):
             return selection
@@ -182,7 +154,9 @@ class Recaller:
         }
         if len(catalogue.selections) >= _MOST_SELECTIONS:
             catalogue.selections.clear()
-        return catalogue.selections.setdefault(wanted, _Selection(self._storage, shown, unknown, *self._searching))
+        return catalogue.selections.setdefault(
+            wanted, _FilteredStorage(self._storage, shown, unknown, *self._searching)
+        )
 
     def _memos(self, catalogue: _Catalogue, hits: Sequence[Hit]) -> Iterator[Memo]:
         for hit in hits:
@@ -201,6 +175,10 @@ class Recaller:
         return replace(_memo(catalogue, conversation, list(self._storage.walk(conversation.key))), line=0, heading="")
 
 
+def is_blank(query: str) -> bool:
+    return not query.strip("* \t\r\n")
+
+
 def _memo(catalogue: _Catalogue, conversation: Conversation, sections: list[Message]) -> Memo:
     item = catalogue.items[conversation.key]
     line, _, heading = (sections[0].tool if sections else "").partition(" ")
@@ -209,11 +187,13 @@ def _memo(catalogue: _Catalogue, conversation: Conversation, sections: list[Mess
     return Memo(item, text, conversation.ended, is_current, int(line or 0), heading, machine=conversation.machine)
 
 
-def _current_first(catalogue: _Catalogue, current: _Selection, result: SearchResult, lapsed: list[Hit]) -> list[Hit]:
-    """Current matches, then lapsed facts, then what matches only in part. What replaced a lapsed fact comes too."""
+def _current_first(
+    catalogue: _Catalogue, current: _FilteredStorage, result: SearchResult, expired: list[Hit]
+) -> list[Hit]:
+    """Current matches, then expired facts, then what matches only in part. What replaced an expired fact comes too."""
     items, limit = catalogue.items, result.request.limit
     found = {hit.conversation.key for hit in result.hits}
-    by_topic = {items[hit.conversation.key].fingerprint: hit for hit in reversed(lapsed)}
+    by_topic = {items[hit.conversation.key].fingerprint: hit for hit in reversed(expired)}
     successors = [
         replace(by_topic[items[key].fingerprint], conversation=conversation, excerpts=())
         for key, conversation in current.shown.items()
@@ -224,12 +204,12 @@ def _current_first(catalogue: _Catalogue, current: _Selection, result: SearchRes
     for hit in [*result.hits, *successors[:limit]]:
         is_fact = items[hit.conversation.key].kind == "fact"
         (leading if is_fact or not hit.partial else trailing).append(hit)
-    # A lapsed fact that matches wholly is worth more than current ones that hardly do.
-    room = limit - min(sum(not hit.partial for hit in lapsed), limit // 3)
+    # An expired fact that matches wholly is worth more than current ones that match in part.
+    room = limit - min(sum(not hit.partial for hit in expired), limit // 3)
     leading.sort(key=lambda hit: hit.partial and items[hit.conversation.key].fingerprint not in by_topic)
-    lapsed = sorted(lapsed, key=lambda hit: hit.partial)
-    whole = sum(not hit.partial for hit in lapsed)
-    return [*leading[:room], *lapsed[:whole], *trailing, *lapsed[whole:]][:limit]
+    expired = sorted(expired, key=lambda hit: hit.partial)
+    whole = sum(not hit.partial for hit in expired)
+    return [*leading[:room], *expired[:whole], *trailing, *expired[whole:]][:limit]
 
 
 def _names(argument: str, text: str, known: set[str]) -> tuple[set[str], str]:

@@ -1,43 +1,30 @@
-"""Finding the files of notes and facts. The hook runs this at each start, so it does without pathlib."""
+"""Finding the files of notes and facts. Paths are plain text here, since there may be thousands at each answer."""
 
-# ruff: noqa: PTH111, PTH112, PTH113, PTH118, PTH120
+# ruff: noqa: PTH111, PTH112, PTH113, PTH116, PTH118, PTH120
 
 import os
 from collections.abc import Iterable
+
+from history_mcp.indexer.repositories import repository_of
 
 STORE_NAME = "memory.sqlite3"
 # The groups that files belong to. Each collection is a further one, under its own name.
 NOTES, FACTS, CLAUDES = ":notes", ":facts", ":claude"
 NOTE_ENDINGS = (".md", ".markdown")
+OWN_GROUPS = (FACTS, NOTES, CLAUDES)
 UNREADABLE = "unreadable"  # the stamp of a folder that cannot be listed
 _DEEPEST = 12
-_VARIABLES = ("CLAUDE_CONFIG_DIR", "HISTORY_MCP_ROOTS", "HISTORY_MCP_EXCLUDE_PROJECTS", "HISTORY_MCP_SECRET_PATTERNS")
 
 
-def stamp(path: str | os.PathLike[str], within: int | None = None) -> str:
-    """Differs after any write. Empty if there is no such file."""
+def stamp(path: str | os.PathLike[str]) -> str:
+    """A file's size and times, which differ after any write. Empty if there is no such file."""
     try:
-        status = os.stat(path, dir_fd=within)
+        status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except OSError:
         return UNREADABLE
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def any_changed(stamps: dict[str, str]) -> bool:
-    return any(stamp(path) != before for path, before in stamps.items())
-
-
-def settings_stamp(home: str | os.PathLike[str]) -> str:
-    """Differs whenever the settings that bear on notes may."""
-    given = sorted(pair for pair in os.environ.items() if pair[0] in _VARIABLES or "_MCP_MEMORY_" in pair[0])
-    return ascii((stamp(os.path.join(home, "config.toml")), given))
-
-
-def scan_all(notes: str, facts: str, claudes: list[str]) -> dict[str, dict[str, str]]:
-    """The stamp of each file, by group and path."""
-    return {FACTS: scan_file(facts), NOTES: scan_notes(notes), CLAUDES: scan_claudes(claudes)}
 
 
 def scan_file(path: str) -> dict[str, str]:
@@ -72,33 +59,25 @@ def project_of(folder: str) -> str:
         if os.path.isdir(link):
             return path
         if os.path.isfile(link):
-            from history_mcp.indexer.repositories import repository_of
-
             return repository_of(path)
         path = os.path.dirname(path)
     return folder
 
 
 def _list_notes(folder: str, found: dict[str, str]) -> list[str]:
-    """Add a folder's notes, and return the folders in it."""
-    folders, start, within = [], os.path.join(folder, ""), None
+    """Add the stamps of a folder's notes to `found`, and return its subfolders."""
+    folders = []
     try:
         with os.scandir(folder) as entries:
-            # Asking within an open folder spares the system from resolving each whole path.
-            within = os.open(folder, os.O_RDONLY) if os.stat in os.supports_dir_fd else None
             for entry in entries:
-                if (name := entry.name)[0] == ".":
+                if entry.name.startswith("."):
                     continue
-                if name.lower().endswith(NOTE_ENDINGS) and not entry.is_dir(follow_symlinks=False):
-                    if current := stamp(start + name if within is None else name, within):
-                        found[start + name] = current
+                if entry.name.lower().endswith(NOTE_ENDINGS) and not entry.is_dir(follow_symlinks=False):
+                    found |= scan_file(entry.path)
                 elif os.path.isdir(entry):
-                    folders.append(start + name)
+                    folders.append(entry.path)
     except (FileNotFoundError, NotADirectoryError):
         pass
     except OSError:
         found[folder] = UNREADABLE
-    finally:
-        if within is not None:
-            os.close(within)
     return folders

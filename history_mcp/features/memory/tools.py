@@ -1,15 +1,15 @@
 """Memory's four tools."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field, field_validator
 
 from history_mcp.features.memory import present
-from history_mcp.features.memory.feature import MemoryFeature
+from history_mcp.features.memory.access import MemoryAccess, ReaderWithMemory
+from history_mcp.features.memory.drafts import draft_of
+from history_mcp.features.memory.recall import is_blank
+from history_mcp.library.reader import Reader
 from history_mcp.tools.tool import Arguments, Tool
-
-if TYPE_CHECKING:
-    from history_mcp.library.reader import Reader
 
 
 class RememberArguments(Arguments):
@@ -53,35 +53,30 @@ class IngestArguments(Arguments):
     collection: str = Field("", description="Default: the category, or else the folder's name.")
 
 
-def memory_tools(memory: MemoryFeature) -> list[Tool[Any]]:
-    def recall(reader: "Reader", arguments: RecallArguments) -> str:
+def memory_tools(memory: MemoryAccess) -> list[Tool[Any]]:
+    def recall(reader: Reader, arguments: RecallArguments) -> str:
         query, category, collection = arguments.query, arguments.category, arguments.collection
         recaller = memory.recaller(reader)
-        if not query.strip("* \t\r\n"):
+        if is_blank(query):
             total, memos = recaller.everything(category=category, collection=collection)
             return present.render_everything(total, memos, recaller.notices())
-        recalled, answer = recaller.recall(**vars(arguments)), None
-        if memory.assistant and (answered := memory.assistant.answer(recaller, recalled, category, collection)):
-            recalled, answer = answered
-        conversations = "" if answer and collection else present.pointer(reader, query, "See search_conversations.")
-        return present.render_recalled(recalled, conversations, answer.text if answer else "")
+        recalled = recaller.recall(**vars(arguments))
+        if memory.assistant:
+            recalled = memory.assistant.answer(recaller, recalled)
+        if collection and recalled.answer.record:
+            return present.render_recalled(recalled)
+        conversations = present.matching_conversations(reader, query, "See search_conversations.")
+        return present.render_recalled(recalled, conversations)
 
-    def list_collections(reader: "Reader", _: Arguments) -> str:
+    def list_collections(reader: Reader, _: Arguments) -> str:
         recaller = memory.recaller(reader)
-        places = {} if hasattr(reader, "recaller") else memory.current().places()
+        places = {} if isinstance(reader, ReaderWithMemory) else memory.current().places()
         return present.render_collections(recaller.collections(), places, recaller.notices())
 
-    def remember(_: "Reader", arguments: RememberArguments) -> str:
-        opened = memory.current()  # first, since it installs what the import needs
+    def remember(_: Reader, arguments: RememberArguments) -> str:
+        return memory.remember(draft_of(**vars(arguments)), in_shell=False).text
 
-        from history_mcp.features.memory.writing import draft_of
-
-        draft = draft_of(**vars(arguments))
-        if memory.assistant and (filed := memory.assistant.file(draft, in_shell=False)):
-            return filed.text
-        return present.render_outcome(opened.remember([draft], memory.settings.current_project)[0])
-
-    def ingest_path(_: "Reader", arguments: IngestArguments) -> str:
+    def ingest_path(_: Reader, arguments: IngestArguments) -> str:
         return present.render_ingested(memory.current().ingest(**vars(arguments), confined=True))
 
     return [

@@ -1,84 +1,33 @@
-"""Remembering: checked drafts, written to the files under one lock."""
+"""Writing drafts to the notes and the facts file, under one lock."""
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import fields, replace
 from datetime import date
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
+from history_mcp.core.encoding import encode_like
 from history_mcp.core.errors import HistoryError, InputError, NotFoundError
 from history_mcp.core.files import write_file
 from history_mcp.core.text import clean, one_line
 from history_mcp.features.memory import facts, notes, scan
-from history_mcp.features.memory.facts import MAX_CONTEXT_CHARS, MAX_FACTS_BYTES, MAX_PART_CHARS, Fact, FactsFile
-from history_mcp.features.memory.files import in_same_form, locked_folders, read_bytes, text_of
-from history_mcp.features.memory.items import FileFault, Item, checked_name, folded, parse_day, slug
+from history_mcp.features.memory.drafts import MAX_CONTEXT_CHARS, Draft
+from history_mcp.features.memory.facts import MAX_FACTS_BYTES, MAX_PART_CHARS, Fact, FactsFile
+from history_mcp.features.memory.files import locked_folders, read_bytes, text_of
+from history_mcp.features.memory.items import FileFault, Item
 from history_mcp.features.memory.mirror import Mirror
+from history_mcp.features.memory.results import ItemName, Remembered
+from history_mcp.features.memory.values import checked_name, folded, parse_day, slug
 from history_mcp.masking import MARK
 
 _NAME_WORDS = 8
 
 
-@dataclass(frozen=True)
-class Draft:
-    """One entry, as typed. With subject, predicate and object it is a fact; otherwise `context` makes a note."""
-
-    context: str = ""
-    category: str = ""
-    source: str = ""
-    name: str = ""
-    description: str = ""
-    subject: str = ""
-    predicate: str = ""
-    object: str = ""
-    valid_from: str = ""
-    valid_to: str = ""
-    confidence: str = ""
-    supersede: bool = False  # close the other current values of this subject and predicate
-    replaces: str = ""  # the id of an entry to retire; with nothing else, that is all that happens
-
-    @property
-    def is_fact(self) -> bool:
-        return bool(self.subject or self.predicate or self.object)
-
-    @property
-    def touches_facts(self) -> bool:
-        return self.is_fact or self.replaces.startswith("fact:")
-
-
-class Entry(NamedTuple):
-    id: str
-    title: str
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one draft."""
-
-    action: Literal["saved", "duplicate", "retired"]
-    entry: Entry  # for a duplicate, the one that was already there
-    path: str
-    retired: tuple[Entry, ...] = ()
-    also_current: tuple[Entry, ...] = ()  # other values of a fact's subject and predicate
-    masked: bool = False
-
-
-def draft_of(*, retire: str, **given: Any) -> Draft:
-    """From a tool's or a command's arguments, where retiring has a name of its own. Raises InputError."""
-    draft = Draft(**given)
-    is_new = draft.is_fact or draft.context.strip()
-    if retire and (is_new or draft.replaces):
-        raise InputError("retire stands alone; to put something in an entry's place, name that entry in replaces.")
-    if draft.replaces and not is_new:
-        raise InputError("replaces needs the new text or fact; to drop an entry, name it in retire.")
-    return Draft(replaces=retire) if retire else draft
-
-
-def remember_all(mirror: Mirror, drafts: Sequence[Draft], project: str) -> list[Outcome]:
+def remember_all(mirror: Mirror, drafts: Sequence[Draft], project: str) -> list[Remembered]:
     """Nothing is written unless every draft can be. Raises HistoryError."""
     mirror.follow_settings()
     parser = mirror.parser
@@ -88,7 +37,7 @@ def remember_all(mirror: Mirror, drafts: Sequence[Draft], project: str) -> list[
         folders.append(parser.options.facts.resolve().parent)
     try:
         with locked_folders(*folders):
-            batch = _Batch(mirror, project and parser.redact(clean(scan.project_of(project))))
+            batch = _PendingWrites(mirror, project and parser.redact(clean(scan.project_of(project))))
             outcomes = [batch.add(draft) for draft in checked]
             batch.write()
     except OSError as error:
@@ -127,14 +76,13 @@ def _checked(draft: Draft, redact: Callable[[str], str]) -> Draft:
     return replace(draft, confidence=confidence, category=draft.category and checked_name("category", draft.category))
 
 
-class _Batch:
+class _PendingWrites:
     """Changes held in memory, under the lock, until `write`."""
 
     def __init__(self, mirror: Mirror, project: str) -> None:
         self._mirror, self._options, self._project = mirror, mirror.parser.options, project
         self._today = date.today()
-        for _ in mirror.sync_own():
-            pass
+        mirror.sync_own_within()
         stored = mirror.store.storage.conversations().values()
         self._notes = {each.id: Item.of(each) for each in stored if each.id.startswith(("note:", "claude:"))}
         self._new: dict[Path, bytes] = {}
@@ -142,7 +90,7 @@ class _Batch:
         self._before: dict[Path, bytes] = {}
         self._facts: FactsFile | None = None
 
-    def add(self, draft: Draft) -> Outcome:
+    def add(self, draft: Draft) -> Remembered:
         if draft.touches_facts:
             self._open_facts()
         replaced = self._find(draft.replaces) if draft.replaces else None
@@ -152,7 +100,7 @@ class _Batch:
             outcome = self._add_note(draft, replaced)
         else:
             assert replaced
-            return Outcome("retired", self._retire(replaced, self._today), replaced.path)
+            return Remembered("retired", self._retire(replaced, self._today), replaced.path)
         if replaced and replaced.id not in (outcome.entry.id, *(entry.id for entry in outcome.retired)):
             return replace(outcome, retired=(*outcome.retired, self._retire(replaced, self._start(draft))))
         return outcome
@@ -161,11 +109,8 @@ class _Batch:
         """What is new goes first: a crash may leave both an entry and its replacement, but never neither."""
         writes = dict(self._new)
         if self._facts and self._facts.changed:
-            path = self._options.facts
-            try:
-                writes[path] = in_same_form(self._before[path], self._facts.edited())
-            except FileFault as fault:
-                raise fault.refusal(path) from None
+            with _refusing(path := self._options.facts):
+                writes[path] = encode_like(self._before[path], self._facts.edited())
         writes |= self._retired
         for path in writes.keys() & self._before.keys():
             if path.exists() and not path.stat().st_mode & 0o200:
@@ -177,13 +122,13 @@ class _Batch:
         self._mirror.sync_paths(scan.FACTS, [str(self._options.facts)])
         self._mirror.sync_paths(scan.NOTES, list(map(str, self._new | self._retired)))
 
-    def _add_note(self, draft: Draft, replaced: Item | None) -> Outcome:
+    def _add_note(self, draft: Draft, replaced: Item | None) -> Remembered:
         category = draft.category or (replaced.category if replaced else "") or notes.DEFAULT_CATEGORY
         fingerprint = notes.fingerprint(draft.context)
         for item in self._notes.values():
             applies = item.project in ("", self._project) or not self._project or item.category == "feedback"
             if item.fingerprint == fingerprint and applies and item is not replaced:
-                return Outcome("duplicate", Entry(item.id, item.title), item.path)
+                return Remembered("duplicate", ItemName(item.id, item.title), item.path)
         name = draft.name or one_line(" ".join(draft.context.lstrip("#> ").split("\n")[0].split()[:_NAME_WORDS]), 100)
         path = self._free_path(category, slug(name) or "note")
         head = {"name": name, "description": draft.description or one_line(draft.context, 150), "type": category}
@@ -194,9 +139,9 @@ class _Batch:
         self._notes[note_id] = Item(
             note_id, "note", name, category, str(path), project=project, fingerprint=fingerprint
         )
-        return Outcome("saved", Entry(note_id, name), str(path))
+        return Remembered("saved", ItemName(note_id, name), str(path))
 
-    def _add_fact(self, draft: Draft, replaced: Item | None) -> Outcome:
+    def _add_fact(self, draft: Draft, replaced: Item | None) -> Remembered:
         file, start = self._open_facts(), self._start(draft)
         end = _day("valid_to", draft.valid_to)
         if end and draft.valid_from and end < start:
@@ -205,16 +150,16 @@ class _Batch:
         details = (draft.confidence, draft.category, draft.source, self._project, draft.context)
         new = Fact(draft.subject, draft.predicate, draft.object, since, end, *details)
         topic = new.topic
-        rivals = {at: fact for at, fact in enumerate(file.facts) if fact.topic == topic}
-        same = next((fact for fact in rivals.values() if _restates(new, fact, start, replaced)), None)
-        rivals = {at: fact for at, fact in rivals.items() if fact is not same and fact.holds_from(start)}
-        closing = [at for at, fact in rivals.items() if draft.supersede or (replaced and replaced.id == fact.id)]
+        same_topic = {at: fact for at, fact in enumerate(file.facts) if fact.topic == topic}
+        same = next((fact for fact in same_topic.values() if _restates(new, fact, start, replaced)), None)
+        same_topic = {at: fact for at, fact in same_topic.items() if fact is not same and fact.holds_from(start)}
+        closing = [at for at, fact in same_topic.items() if draft.supersede or (replaced and replaced.id == fact.id)]
         retired = tuple(self._entry(file.close(at, start)) for at in closing)
-        others = tuple(self._entry(fact) for at, fact in rivals.items() if at not in closing)
+        others = tuple(self._entry(fact) for at, fact in same_topic.items() if at not in closing)
         if not same:
             file.facts.append(new)
         action: Literal["saved", "duplicate"] = "duplicate" if same else "saved"
-        return Outcome(action, self._entry(same or new), str(self._options.facts), retired, others)
+        return Remembered(action, self._entry(same or new), str(self._options.facts), retired, others)
 
     def _find(self, name: str) -> Item:
         if name.startswith("fact:"):
@@ -229,31 +174,27 @@ class _Batch:
             return item
         raise NotFoundError(f"No current note or fact has the id {one_line(name, 80)!r}; recall shows each one's id.")
 
-    def _retire(self, item: Item, day: date) -> Entry:
+    def _retire(self, item: Item, day: date) -> ItemName:
         if item.kind == "fact":
             file = self._open_facts()
             for at in [at for at, fact in enumerate(file.facts) if fact.id == item.id and fact.holds_from(day)]:
                 file.close(at, day)
-            return Entry(item.id, item.title)
+            return ItemName(item.id, item.title)
         paths = [*map(Path, self._mirror.known(scan.NOTES)), *self._new]
         path = self._inside(next(path for path in paths if self._mirror.parser.note_id(path) == item.id))
         if not self._new.pop(path, None):
             data = self._before[path] = self._read(path)
-            try:
-                self._retired[path] = in_same_form(data, notes.retired(text_of(data), self._today))
-            except FileFault as fault:
-                raise fault.refusal(path) from None
+            with _refusing(path):
+                self._retired[path] = encode_like(data, notes.retired(text_of(data), self._today))
         del self._notes[item.id]
-        return Entry(item.id, item.title)
+        return ItemName(item.id, item.title)
 
     def _open_facts(self) -> FactsFile:
         if self._facts is None:
             path = self._options.facts
             data = self._before[path] = self._read(path)
-            try:
+            with _refusing(path):
                 file = FactsFile(text_of(data))
-            except FileFault as fault:
-                raise fault.refusal(path) from None
             if file.faults:
                 raise file.faults[0].refusal(path)
             self._facts = file
@@ -270,18 +211,23 @@ class _Batch:
         return path
 
     def _read(self, path: Path) -> bytes:
-        try:
-            with suppress(FileNotFoundError):
-                return read_bytes(path, MAX_FACTS_BYTES)
-        except FileFault as fault:
-            raise fault.refusal(path) from None
+        with _refusing(path), suppress(FileNotFoundError):
+            return read_bytes(path, MAX_FACTS_BYTES)
         return b""
 
     def _start(self, draft: Draft) -> date:
         return _day("valid_from", draft.valid_from) or self._today
 
-    def _entry(self, fact: Fact) -> Entry:
-        return Entry(fact.id, one_line(facts.masked(fact, self._mirror.parser.redact).statement, 200))
+    def _entry(self, fact: Fact) -> ItemName:
+        return ItemName(fact.id, one_line(facts.masked(fact, self._mirror.parser.redact).statement, 200))
+
+
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileFault as fault:
+        raise fault.refusal(path) from None
 
 
 def _restates(new: Fact, old: Fact, start: date, replaced: Item | None) -> bool:

@@ -49,7 +49,7 @@ class Node:
         return node.value.strip() if node else ""
 
 
-class Edit(NamedTuple):
+class TextEdit(NamedTuple):
     start: int
     end: int
     text: str
@@ -75,7 +75,7 @@ def parse(text: str, first_line: int = 1) -> Node:
     return documents[0] if documents else Node("scalar", len(text), len(text), first_line)
 
 
-def apply(text: str, edits: list[Edit]) -> str:
+def apply(text: str, edits: list[TextEdit]) -> str:
     """Insertions at one place keep their order."""
     pieces, done = [], 0
     for start, end, new in sorted(edits, key=lambda edit: edit.start):
@@ -84,36 +84,36 @@ def apply(text: str, edits: list[Edit]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def set_value(text: str, mapping: Node, key: str, value: Value) -> Edit:
+def set_value(text: str, mapping: Node, key: str, value: Value) -> TextEdit:
     if key in mapping.pairs:
         old = mapping.pairs[key][1]
-        return Edit(old.start, old.end, " " * (text[old.start - 1] == ":") + scalar(value))
+        return TextEdit(old.start, old.end, " " * (text[old.start - 1] == ":") + scalar(value))
     keys, values = zip(*mapping.pairs.values(), strict=True)
     if mapping.is_flow:
-        return Edit(values[-1].end, values[-1].end, f", {key}: {scalar(value)}")
+        return TextEdit(values[-1].end, values[-1].end, f", {key}: {scalar(value)}")
     end = _line_end(text, mapping.end)
-    return Edit(end, end, f"\n{' ' * _column(text, keys[0].start)}{key}: {scalar(value)}")
+    return TextEdit(end, end, f"\n{' ' * _column(text, keys[0].start)}{key}: {scalar(value)}")
 
 
-def append_to_list(text: str, root: Node, key: str, mappings: list[dict[str, Value]]) -> list[Edit]:
+def append_to_list(text: str, root: Node, key: str, mappings: list[dict[str, Value]]) -> list[TextEdit]:
     """Add to the list that the root is, or has under this key, in the style that it is written in."""
     target = root if root.kind == "list" else root.get(key)
     if target is None:  # the text has only comments
         end = len(text.rstrip("\n"))
-        return [Edit(end, end, "\n" * bool(end) + f"{key}:{_block_items(mappings, '  - ')}")]
+        return [TextEdit(end, end, "\n" * bool(end) + f"{key}:{_block_items(mappings, '  - ')}")]
     if root.is_flow or (target.is_flow and target.items):
         added = ", ".join("{" + ", ".join(lines(mapping)) + "}" for mapping in mappings)
         end = target.items[-1].end if target.items else target.end - 1
-        return [Edit(end, end, ", " * bool(target.items) + added)]
+        return [TextEdit(end, end, ", " * bool(target.items) + added)]
     end = _line_end(text, target.end)
     if not target.items:
         start = len(text[: target.start].rstrip(" "))
-        return [Edit(start, target.end, ""), Edit(end, end, _block_items(mappings, "  - "))]
+        return [TextEdit(start, target.end, ""), TextEdit(end, end, _block_items(mappings, "  - "))]
     dash = " " * _column(text, text.rindex("-", 0, target.items[0].start)) + "- "
     # Comments that are indented under the last item are about it.
     while comment := re.compile(rf"\n {{{len(dash)},}}+#[^\n]*+").match(text, end):
         end = comment.end()
-    return [Edit(end, end, _block_items(mappings, dash))]
+    return [TextEdit(end, end, _block_items(mappings, dash))]
 
 
 def lines(mapping: Mapping[str, Value]) -> list[str]:

@@ -7,6 +7,7 @@ import click
 from history_mcp.core.errors import FAILED, NOT_FOUND, SettingsError
 from history_mcp.features.commands import current_host, json_option
 from history_mcp.features.models import present
+from history_mcp.features.models.ask import loop
 from history_mcp.features.models.feature import ModelsFeature
 from history_mcp.views.console import emit, emit_json, wait_for_index
 
@@ -28,20 +29,20 @@ def ask(words: tuple[str, ...], project: str | None, no_commands: bool, as_json:
             f'ask needs a chat model; in {settings.config_path}, add [chat] with a service, such as "ollama", and a '
             "model. `search` needs none."
         )
-    if not models.uses_chat("ask"):
+    if not models.assistant.is_used_for("ask"):
         raise SettingsError(f'{settings.config_path}: [chat] use_for leaves out "ask"; add it.')
-
-    from history_mcp.features.memory.options import load_options
-    from history_mcp.features.models.ask import loop
 
     history = models.host.history
     wait_for_index(history.await_index)
-    has_memory = memory.is_enabled() or load_options(settings).notes.is_dir() or memory.was_used()
-    recaller = cache(partial(memory.recaller, history)) if has_memory else None
+    has_memory = memory.is_enabled() or memory.access.options().notes.is_dir() or memory.was_used()
+    recaller = cache(partial(memory.access.recaller, history)) if has_memory else None
     asked = loop.ask(settings, history, " ".join(words), project=project, recaller=recaller, may_run=not no_commands)
     if as_json:
         emit_json(present.asked_record(asked))
     else:
         emit(present.render_asked(asked))
-    if not (asked.answer and asked.answer.sources):
+    if not (asked.answer and asked.answer.references):
         click.get_current_context().exit(NOT_FOUND if asked.answer else FAILED)
+
+
+COMMANDS = (ask,)

@@ -55,8 +55,8 @@ class Endpoint(NamedTuple):
     @property
     def protection(self) -> str:
         """How text travels there, to end a sentence of `status`."""
-        is_open = self.url.lower().startswith("http:") and not self.is_loopback
-        return "with secrets masked" + ", unencrypted" * is_open
+        is_plain = self.url.lower().startswith("http:") and not self.is_loopback
+        return "with secrets masked, unencrypted" if is_plain else "with secrets masked"
 
     @property
     def key_advice(self) -> str:

@@ -14,7 +14,7 @@ _FIRST_PAUSE_SECONDS = 0.5
 
 
 class Fault(Enum):
-    """Worded to follow the service's name. Its own words are never shown: they may quote the text or the key."""
+    """Each value follows the service's name in a message. The service's own words may quote the text or the key."""
 
     UNREACHABLE = "cannot be reached; check the connection and base_url"
     SLOW = "did not answer in time; try later, or raise timeout"
@@ -58,7 +58,7 @@ class RequestError(Exception):
 
 
 def retrying(request: Callable[[], T], retries: Mapping[Fault, int], pause: Callable[[float], bool]) -> T:
-    """Try again so often for each fault, with doubling pauses. `pause` waits, or returns False to give up."""
+    """Retry as `retries` allows, with doubling pauses. `pause` waits, or returns False to give up."""
     attempt = 0
     while True:
         try:

@@ -1,25 +1,20 @@
-"""What the model services declare."""
+"""The model services' declarations to the application."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from history_mcp.core.results import Status
-from history_mcp.features.base import Caller, Feature, Host, Offer
-from history_mcp.features.memory.feature import MemoryFeature, Reply
+from history_mcp.features.base import Feature, Host, Offer
+from history_mcp.features.memory.feature import MemoryFeature
 
 if TYPE_CHECKING:
-    import click
-
-    from history_mcp.features.memory.recall import Recalled, Recaller
-    from history_mcp.features.memory.writing import Draft
-    from history_mcp.features.models.settings import Use
+    from history_mcp.features.models.assistant import ChatAssistant
     from history_mcp.vectors.embedder import Embedder, Service
 
 
 class ModelsFeature(Feature):
-    """Also memory's Assistant."""
-
     name = "models"
     builds_on = ("memory",)
     tables = {"chat": ("model",), "embeddings": ("model",), "ask": ()}  # noqa: RUF012
@@ -28,8 +23,8 @@ class ModelsFeature(Feature):
         super().__init__(host)
         self.has_chat = self.settings.has_table("chat", "service", "base_url")
         self.memory = host.feature(MemoryFeature)
-        self.memory.assistant = self
-        self._caller: Callable[[], Caller] | None = None
+        if self.has_chat:
+            self.memory.make_assistant = lambda: self.assistant
 
     @staticmethod
     def table_shapes() -> Mapping[str, type]:
@@ -37,22 +32,11 @@ class ModelsFeature(Feature):
 
         return {"chat": settings.ChatOptions, "embeddings": settings.EmbeddingOptions, "ask": settings.AskOptions}
 
-    @staticmethod
-    def commands() -> "Sequence[click.Command]":
-        from history_mcp.features.models.commands import ask
+    @cached_property
+    def assistant(self) -> "ChatAssistant":
+        from history_mcp.features.models.assistant import ChatAssistant
 
-        return (ask,)
-
-    def uses_chat(self, use: "Use") -> bool:
-        if not self.has_chat:
-            return False
-
-        from history_mcp.features.models.settings import is_used_for
-
-        return is_used_for(self.settings, use)
-
-    def caller_may_chat(self) -> bool:
-        return self._caller is None or self._caller().may_chat
+        return ChatAssistant(self.settings)
 
     def serve(self, offer: Offer) -> Offer:
         if not self.has_chat:
@@ -60,8 +44,8 @@ class ModelsFeature(Feature):
 
         from history_mcp.features.models.tools import with_model
 
-        self._caller = offer.caller
-        return offer._replace(tools=with_model(offer.tools, self, may_run=offer.caller is None))
+        self.assistant.caller = offer.caller
+        return offer._replace(tools=with_model(offer.tools, self.assistant, self.memory.access))
 
     def embedding_service(self) -> "Service | None":
         return self._open_embedder if self.settings.has_table("embeddings", "service") else None
@@ -74,41 +58,10 @@ class ModelsFeature(Feature):
 
         return replace(status, chat=tuple(describe_chat(self.settings)))
 
-    def answer(
-        self, recaller: "Recaller", recalled: "Recalled", category: str, collection: str
-    ) -> "tuple[Recalled, Reply] | None":
-        if not (self.uses_chat("recall") and self.caller_may_chat()):
-            return None
-
-        from history_mcp.features.models.chat.answering import answer_from_memory
-        from history_mcp.features.models.present import answer_record, render_attempt
-
-        attempt = answer_from_memory(self.settings, recaller, recalled, category=category, collection=collection)
-        text = render_attempt(attempt, recalled.notices) if attempt.answer else ""
-        return attempt.noted_in(recalled), Reply(text, {"answer": answer_record(attempt.answer)})
-
-    def file(self, draft: "Draft", *, in_shell: bool) -> Reply | None:
-        if not (self.uses_chat("remember") and self.caller_may_chat()):
-            return None
-
-        from history_mcp.features.models.chat.filing import file_text, is_free_text
-        from history_mcp.features.models.present import filed_record, render_filed
-
-        if not is_free_text(draft):
-            return None
-        filed = file_text(self.settings, self.memory.current(), draft, self.settings.current_project)
-        if in_shell:
-            text = render_filed(filed, supersede_flag="--fact and --supersede", keep_flag="--plain")
-        else:
-            text = render_filed(
-                filed, supersede_flag="subject, predicate, object and supersede=true", keep_flag="a name"
-            )
-        return Reply(text, filed_record(filed))
-
     def _open_embedder(self) -> "Embedder":
-        from history_mcp.features.models.embeddings import open_service
+        from history_mcp.features.models.embeddings.hosted import HostedModel
 
-        return open_service(self.settings)
+        return HostedModel(self.settings)
 
 
 FEATURE = ModelsFeature

@@ -10,9 +10,9 @@ from typing import Any
 import httpx2
 import openai
 
-from history_mcp.features.models.chat.messages import Message, Reply, Schema
 from history_mcp.features.models.endpoint import OPENAI, Endpoint
 from history_mcp.features.models.faults import Fault, RequestError
+from history_mcp.features.models.messages import ChatMessage, Reply, Schema
 from history_mcp.features.models.settings import ChatTarget, EmbeddingTarget
 
 _MOST_REPLY_BYTES = 2_000_000
@@ -40,7 +40,7 @@ def _headers_for(endpoint: Endpoint, key: str) -> dict[str, str | openai.Omit]:
 
 
 @contextmanager
-def _translating() -> Iterator[None]:
+def _as_request_errors() -> Iterator[None]:
     """The library's errors, and those of reading a reply of the wrong shape, as RequestError."""
     try:
         yield
@@ -65,10 +65,10 @@ class ChatConnection:
         self._tools_need_no_reasoning = False
 
     def complete(
-        self, messages: Sequence[Message], tools: Sequence[Schema], schema: Schema | None, deadline: float
+        self, messages: Sequence[ChatMessage], tools: Sequence[Schema], schema: Schema | None, deadline: float
     ) -> Reply:
         """Tries once, and again only with a field changed that the server names. Raises RequestError."""
-        with _translating():
+        with _as_request_errors():
             while True:
                 fields = self._optional_fields(tools, schema)
                 try:
@@ -137,8 +137,8 @@ def _reply(body: bytes) -> Reply:
     return reply
 
 
-class EmbeddingConnection:
-    """Implements Client."""
+class OpenAIEmbeddingClient:
+    """Implements EmbeddingClient."""
 
     def __init__(self, target: EmbeddingTarget, key: str) -> None:
         self._target = target
@@ -146,7 +146,7 @@ class EmbeddingConnection:
 
     def embed(self, texts: Sequence[str], *, is_query: bool) -> object:
         options = self._target.options
-        with _translating():
+        with _as_request_errors():
             reply = self._client.embeddings.create(
                 model=self._target.model,
                 input=list(texts),

@@ -1,4 +1,4 @@
-"""The tables `[chat]`, `[embeddings]` and `[ask]`, what each service assumes where they are silent."""
+"""The tables `[chat]`, `[embeddings]` and `[ask]`, and each service's defaults."""
 
 from typing import Literal, NamedTuple, get_args
 
@@ -8,9 +8,9 @@ from pydantic_core import PydanticCustomError
 from history_mcp.core.errors import SettingsError
 from history_mcp.core.settings import Settings
 from history_mcp.core.text import one_line
-from history_mcp.features.models.ask import gcloud
-from history_mcp.features.models.ask.rules import Rule, parse_rule
 from history_mcp.features.models.endpoint import OPENAI, BaseUrl, Endpoint, KeyVariable, Provider
+from history_mcp.features.models.shell import gcloud
+from history_mcp.features.models.shell.rules import CommandRule, parse_rule
 
 Use = Literal["remember", "recall", "ask"]
 
@@ -20,7 +20,7 @@ PROVIDERS = {
     "ollama": Provider("http://localhost:11434/v1"),
     "lmstudio": Provider("http://localhost:1234/v1"),
 }
-# Local servers often load a model with a small window, and Ollama cuts a longer prompt without a word.
+# Local servers often load a model with a small window, and Ollama silently cuts a longer prompt.
 _LOCAL_CONTEXT_TOKENS, _HOSTED_CONTEXT_TOKENS = 4096, 32_000
 _MOST_REPLY_TOKENS = 4096
 _BYTES_A_TOKEN = 3  # prose has about 4; code, ids and CJK about 3
@@ -86,15 +86,7 @@ class ChatTarget(NamedTuple):
         return f"{self.options.model} at {self.endpoint.host}"
 
 
-def is_used_for(settings: Settings, use: Use) -> bool:
-    """True for a table with a mistake too, so that the first use reports it."""
-    try:
-        return use in settings.section("chat", ChatOptions).use_for
-    except SettingsError:
-        return True
-
-
-class Service(NamedTuple):
+class EmbeddingDefaults(NamedTuple):
     model: str
     provider: Provider
     most_texts: int
@@ -103,10 +95,12 @@ class Service(NamedTuple):
 # A service's name is also that of its extra.
 SERVICES = {
     # 2,048 texts and 300,000 tokens a request. 128 chunks are within that even at four tokens a character.
-    "openai": Service("text-embedding-3-small", OPENAI, 128),
-    "cohere": Service("embed-english-v3.0", Provider("https://api.cohere.com", "CO_API_KEY", ("CO_API_URL",)), 96),
+    "openai": EmbeddingDefaults("text-embedding-3-small", OPENAI, 128),
+    "cohere": EmbeddingDefaults(
+        "embed-english-v3.0", Provider("https://api.cohere.com", "CO_API_KEY", ("CO_API_URL",)), 96
+    ),
     # One text a request, so this is only how many are saved together. boto3 finds the address and the credentials.
-    "bedrock": Service(
+    "bedrock": EmbeddingDefaults(
         "amazon.titan-embed-text-v2:0", Provider("", "", ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")), 16
     ),
 }
@@ -181,7 +175,7 @@ class AskOptions(BaseModel):
                 raise PydanticCustomError("command", "in `{usage}`, {cause}", words) from None
         return commands
 
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[CommandRule]:
         return [
             *(gcloud.RULES if self.presets else ()),
             *(gcloud.with_environment(parse_rule(usage)) for usage in self.commands),
@@ -189,7 +183,7 @@ class AskOptions(BaseModel):
 
     def usage(self) -> str:
         """The allow-list, as a model is told it."""
-        return "\n".join([*[gcloud.SUMMARY] * bool(self.presets), *self.commands])
+        return "\n".join([gcloud.SUMMARY, *self.commands] if self.presets else self.commands)
 
 
 def describe_chat(settings: Settings) -> list[str]:

@@ -24,76 +24,76 @@ class Machine(NamedTuple):
     pushed: datetime
 
 
-def machines(database: PoolDatabase) -> list[Machine]:
-    """Of every tenant that this login may read."""
-    rows = database.fetch(
-        database.permitted(None, writing=False),
-        "SELECT tenant, machine, count(DISTINCT held) FILTER (WHERE kind = 'history'), "
-        "count(DISTINCT held) FILTER (WHERE kind = 'memory'), max(pushed) FROM stores "
-        "LEFT JOIN LATERAL (SELECT message AS held FROM claims WHERE store = stores.id OFFSET 0) c ON true "
-        "GROUP BY tenant, machine ORDER BY tenant, machine",
-    )
-    return [Machine(*each) for each in rows]
+class Admin:
+    def __init__(self, database: PoolDatabase) -> None:
+        self._database = database
 
-
-def remove_machine(database: PoolDatabase, machine: str, tenant: str) -> None:
-    """What another machine also holds stays, and what this one forgot stays out."""
-    for kind in StoreKind:
-        while database.run([tenant], partial(_remove_some, machine, tenant, kind)):
-            pass
-
-
-def grant(
-    database: PoolDatabase, login: str, tenants: Sequence[str], *, writes: bool, password: Callable[[], str]
-) -> bool:
-    """True if the login had to be made, which is when `password` is called."""
-    _check_login(login)
-    with database.administering() as sql:
-        sql.execute("SELECT FROM logins LIMIT 0")  # only the owner may go on
-        found = sql.execute(
-            "SELECT rolbypassrls OR pg_has_role(r.oid, nspowner, 'member') FROM pg_roles r, pg_namespace "
-            "WHERE rolname = %s AND nspname = 'history_mcp'",
-            (login,),
-        ).fetchone()
-    if found and found[0]:
-        raise InputError(f"{login} administers the database, so it cannot be kept to some tenants; name a new login.")
-    secret = "" if found else password()
-    with database.administering() as sql:
-        if not found:
-            # Hashed here, so that the server's log cannot hold it.
-            hashed = sql.pgconn.encrypt_password(secret.encode(), login.encode(), b"scram-sha-256").decode()
-            sql.execute(SQL("CREATE ROLE {} LOGIN PASSWORD {}").format(Identifier(login), Literal(hashed)))
-        sql.execute(SQL("GRANT {} TO {}").format(Identifier(WORKING_ROLE), Identifier(login)))
-        sql.execute(
-            "INSERT INTO logins SELECT %s, unnest(%s::text[]), %s "
-            "ON CONFLICT (login, tenant) DO UPDATE SET writes = excluded.writes",
-            (login, sorted(set(tenants)), writes),
+    def machines(self) -> list[Machine]:
+        """The machines of every tenant that this login may read."""
+        rows = self._database.fetch(
+            self._database.permitted(None, writing=False),
+            "SELECT tenant, machine, count(DISTINCT held) FILTER (WHERE kind = 'history'), "
+            "count(DISTINCT held) FILTER (WHERE kind = 'memory'), max(pushed) FROM stores "
+            "LEFT JOIN LATERAL (SELECT message AS held FROM claims WHERE store = stores.id OFFSET 0) c ON true "
+            "GROUP BY tenant, machine ORDER BY tenant, machine",
         )
-    return not found
+        return [Machine(*each) for each in rows]
 
+    def remove_machine(self, machine: str, tenant: str) -> None:
+        """Remove a machine's messages, but not those that another one holds. What it forgot stays out."""
+        for kind in StoreKind:
+            while self._database.run([tenant], partial(_remove_some, machine, tenant, kind)):
+                pass
 
-def revoke(database: PoolDatabase, login: str, tenants: Sequence[str]) -> list[str]:
-    """Take these tenants from a login, or with none named all. Returns those taken."""
-    _check_login(login)
-    with database.administering() as sql:
-        taken = sql.execute(
-            "DELETE FROM logins WHERE login = %s AND (%s OR tenant = ANY (%s)) RETURNING tenant",
-            (login, not tenants, list(tenants)),
-        ).fetchall()
-    if not taken:
-        raise NotFoundError(f"{login} has no such tenant; `pool logins` lists who has which.")
-    return sorted(tenant for (tenant,) in taken)
+    def grant(self, login: str, tenants: Sequence[str], *, writes: bool, password: Callable[[], str]) -> bool:
+        """True if the login had to be made, which is when `password` is called."""
+        _check_login(login)
+        with self._database.administering() as sql:
+            sql.execute("SELECT FROM logins LIMIT 0")  # only the owner may go on
+            found = sql.execute(
+                "SELECT rolbypassrls OR pg_has_role(r.oid, nspowner, 'member') FROM pg_roles r, pg_namespace "
+                "WHERE rolname = %s AND nspname = 'history_mcp'",
+                (login,),
+            ).fetchone()
+        if found and found[0]:
+            raise InputError(
+                f"{login} administers the database, so it cannot be kept to some tenants; name a new login."
+            )
+        secret = "" if found else password()
+        with self._database.administering() as sql:
+            if not found:
+                # Hashed here, so that the server's log cannot hold it.
+                hashed = sql.pgconn.encrypt_password(secret.encode(), login.encode(), b"scram-sha-256").decode()
+                sql.execute(SQL("CREATE ROLE {} LOGIN PASSWORD {}").format(Identifier(login), Literal(hashed)))
+            sql.execute(SQL("GRANT {} TO {}").format(Identifier(WORKING_ROLE), Identifier(login)))
+            sql.execute(
+                "INSERT INTO logins SELECT %s, unnest(%s::text[]), %s "
+                "ON CONFLICT (login, tenant) DO UPDATE SET writes = excluded.writes",
+                (login, sorted(set(tenants)), writes),
+            )
+        return not found
 
+    def revoke(self, login: str, tenants: Sequence[str]) -> list[str]:
+        """Take these tenants from a login, or with none named all. Returns those taken."""
+        _check_login(login)
+        with self._database.administering() as sql:
+            taken = sql.execute(
+                "DELETE FROM logins WHERE login = %s AND (%s OR tenant = ANY (%s)) RETURNING tenant",
+                (login, not tenants, list(tenants)),
+            ).fetchall()
+        if not taken:
+            raise NotFoundError(f"{login} has no such tenant; `pool logins` lists who has which.")
+        return sorted(tenant for (tenant,) in taken)
 
-def logins(database: PoolDatabase) -> list[tuple[str, str, bool]]:
-    """Each login's tenants, and whether it may write there."""
-    with database.administering() as sql:
-        return sql.execute("SELECT login, tenant, writes FROM logins ORDER BY 1, 2").fetchall()
+    def logins(self) -> list[tuple[str, str, bool]]:
+        """Each login's tenants, and whether it may write there."""
+        with self._database.administering() as sql:
+            return sql.execute("SELECT login, tenant, writes FROM logins ORDER BY 1, 2").fetchall()
 
 
 def _remove_some(machine: str, tenant: str, kind: StoreKind, sql: Session) -> bool:
     with writing(sql, tenant, kind) as writer:
-        # Under another name, so that a machine that does come back begins anew.
+        # Its stores get other ids, so that the machine begins anew if it comes back.
         sql.execute(
             "UPDATE stores SET local_id = local_id || '-' || id WHERE machine = %s AND kind = %s AND local_id !~ '-'",
             (machine, kind.value),

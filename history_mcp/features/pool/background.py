@@ -1,16 +1,19 @@
-"""Pushing behind the watcher, in a thread that local search never waits for."""
+"""Pushing while `serve` or `watch` runs, in a thread that local search never waits for."""
 
 import logging
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from history_mcp.core import extras
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.results import Progress
+from history_mcp.features.base import Host
+from history_mcp.features.pool.access import open_pool
+from history_mcp.features.pool.settings import PoolSettings
 from history_mcp.library.pipeline import Pipeline
 
 if TYPE_CHECKING:
+    from history_mcp.features.pool.pool import Pool
     from history_mcp.features.pool.pusher import Pusher
 
 _NAP_SECONDS = 0.4
@@ -23,10 +26,11 @@ logger = logging.getLogger(__name__)
 
 
 class BackgroundPush:
-    """`run` follows a pipeline. It polls the store, since archiving and embedding wake no one."""
+    """`run` is the job. It polls the store, because nothing signals a deleted transcript or a new vector."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, host: Host, pipeline: Pipeline) -> None:
+        self._host, self._pipeline = host, pipeline
+        self._pool: Pool | None = None
         self._pusher: Pusher | None = None
         self._is_off = False
         self._pushed: object = None
@@ -37,8 +41,8 @@ class BackgroundPush:
         try:
             yield from self._poll()
         finally:
-            if self._pusher and self._pipeline.indexer.is_closed:
-                self._pusher.close()
+            if self._pool and self._pipeline.indexer.is_closed:
+                self._pool.close()
 
     def _poll(self) -> Iterator[Progress]:
         while not self._is_off and not self._pipeline.indexer.is_closed:
@@ -69,19 +73,10 @@ class BackgroundPush:
             self._vectors_at = time.monotonic() + _VECTOR_SECONDS
 
     def _open(self) -> "Pusher | None":
-        from history_mcp.features.pool.settings import PoolSettings, StoreKind
-
-        pipeline = self._pipeline
-        options = PoolSettings.load(pipeline.settings)
-        self._is_off = not options.push
-        if options.push:
-            extras.require("pool")
-
-            from history_mcp.features.pool.database import PoolDatabase
-            from history_mcp.features.pool.pusher import Pusher
-
-            kind = StoreKind.of(pipeline)
-            self._pusher = Pusher(PoolDatabase(options), options, pipeline.store, kind, pipeline.vectors)
+        self._is_off = not PoolSettings.load(self._host.settings).push
+        if not self._is_off:
+            self._pool = open_pool(self._host)
+            self._pusher = self._pool.pusher(self._pipeline)
         return self._pusher
 
     def _pause_after(self, error: str) -> None:

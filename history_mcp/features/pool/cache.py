@@ -66,6 +66,7 @@ class PoolCache:
     cached: Mapping[int, CachedConversation] = field(default_factory=dict)  # by id in the pool
     all_rows: NDArray[np.void] = field(default_factory=lambda: np.empty(0, _ROW))  # by rising message id
     last_key: int = 0
+    hidden_ids: frozenset[str] = frozenset()
 
     @cached_property
     def shown(self) -> Mapping[int, CachedConversation]:
@@ -76,7 +77,8 @@ class PoolCache:
             contents = dict(
                 zip(ids.tolist(), np.add.reduceat(self.all_rows["text_hash"], starts).tolist(), strict=True)
             )
-        ranked = sorted(self.cached.items(), key=lambda each: (each[1].conversation.ended, each[1].revision, each[0]))
+        visible = (each for each in self.cached.items() if each[1].conversation.id not in self.hidden_ids)
+        ranked = sorted(visible, key=lambda each: (each[1].conversation.ended, each[1].revision, each[0]))
         return dict({(each.conversation.id, contents.get(id)): (id, each) for id, each in ranked}.values())
 
     @cached_property

@@ -1,22 +1,22 @@
 """The pool's commands: `push`, and `pool` for its machines and logins."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import closing
 from itertools import chain
 from typing import TYPE_CHECKING
 
 import click
 
-from history_mcp.core import extras
 from history_mcp.core.errors import HistoryError, InputError, NotFoundError
+from history_mcp.core.tenants import tenants_of_flag
 from history_mcp.core.text import counted, day, minute, one_line
 from history_mcp.features.commands import current_host, json_option
+from history_mcp.features.pool.access import open_pool
+from history_mcp.features.pool.settings import StoreKind
 from history_mcp.views.console import emit, emit_json, progress_bar
 
 if TYPE_CHECKING:
-    from history_mcp.features.pool.database import PoolDatabase
-    from history_mcp.features.pool.settings import PoolSettings
+    from history_mcp.features.pool.pool import Pool
 
 _SHORTEST_PASSWORD = 12
 _yes = click.option("--yes", "-y", is_flag=True, help="Go ahead. Without it, only say what would be done.")
@@ -30,21 +30,17 @@ def push() -> None:
     The pool is named under [pool] in config.toml; `serve` and `watch` then push by themselves.
     """
     current_host().settings.refuse_read_only()
-    options, database = _open_pool()
-    database.permitted((), writing=True)  # a wrong address is told now, not after indexing
-
-    from history_mcp.features.pool.pusher import Pusher
-    from history_mcp.features.pool.settings import StoreKind
-
-    pipelines = {StoreKind.of(pipeline): pipeline for pipeline in current_host().pipelines()}
+    opened = _open_pool()
+    options, database = opened.options, opened.database
+    database.permitted((), writing=True)  # so that a wrong address is reported now, not after indexing
     pushers, failures = {}, []
     with progress_bar(after=0.5) as show:
-        for kind, pipeline in pipelines.items():
+        for pipeline in current_host().pipelines():
             try:
                 pipeline.refresh(rebuild=False, timeout=None, on_progress=show)
             except HistoryError as error:  # what is stored, such as all but vectors, can still be sent
                 failures.append(error)
-            pusher = pushers[kind] = Pusher(database, options, pipeline.store, kind, pipeline.vectors)
+            pusher = pushers[StoreKind.of(pipeline)] = opened.pusher(pipeline)
             for progress in chain(pusher.push(), pusher.push_vectors()):
                 show(progress)
     sent = [counted(pushers[StoreKind.HISTORY].added_messages, "new message")]
@@ -67,19 +63,17 @@ def pool() -> None:
 @json_option
 def status(as_json: bool) -> None:
     """List the machines that have pushed, by tenant."""
-    _, database = _open_pool()
-
-    from history_mcp.features.pool import admin
-
-    machines = admin.machines(database)
+    opened = _open_pool()
+    machines = opened.admin.machines()
     if as_json:
         emit_json({"machines": [each._asdict() | {"pushed": each.pushed.isoformat()} for each in machines]})
         return
-    emit(f"The pool at {database.label} is ready{'.' if machines else ', and holds nothing that this login can see.'}")
+    ending = "." if machines else ", and holds nothing that this login can see."
+    emit(f"The pool at {opened.database.label} is ready{ending}")
     for each in machines:
-        held = counted(each.messages, "message") + f", {counted(each.sections, 'section')} of notes" * bool(
-            each.sections
-        )
+        held = counted(each.messages, "message")
+        if each.sections:
+            held += f", {counted(each.sections, 'section')} of notes"
         emit(f"{one_line(each.tenant, 70)} · {one_line(each.name, 70)} · {held} · pushed {minute(each.pushed)}")
 
 
@@ -94,13 +88,11 @@ def grant(login: str, tenants: tuple[str, ...], write: bool) -> None:
 
     Example: history-mcp pool grant laptop --tenant shop --write
     """
-    names = _tenants(tenants)
-    _, database = _open_pool()
-
-    from history_mcp.features.pool import admin
-
-    is_new = admin.grant(database, login, names, writes=write, password=_new_password)
-    emit(f"{'The new login ' * is_new}{login} may {'read and push to' if write else 'read'} {', '.join(names)}.")
+    names = sorted(set(tenants_of_flag(tenants)))
+    is_new = _open_pool().admin.grant(login, names, writes=write, password=_new_password)
+    emit(
+        f"{'The new login ' if is_new else ''}{login} may {'read and push to' if write else 'read'} {', '.join(names)}."
+    )
 
 
 @pool.command()
@@ -108,22 +100,14 @@ def grant(login: str, tenants: tuple[str, ...], write: bool) -> None:
 @click.option("--tenant", "tenants", multiple=True, metavar="NAME", help="May be repeated.  [default: all]")
 def revoke(login: str, tenants: tuple[str, ...]) -> None:
     """Take tenants from a login, at once."""
-    names = _tenants(tenants)
-    _, database = _open_pool()
-
-    from history_mcp.features.pool import admin
-
-    emit(f"{login} no longer has {', '.join(admin.revoke(database, login, names))}.")
+    names = sorted(set(tenants_of_flag(tenants)))
+    emit(f"{login} no longer has {', '.join(_open_pool().admin.revoke(login, names))}.")
 
 
 @pool.command()
 def logins() -> None:
     """List the logins that were granted tenants."""
-    _, database = _open_pool()
-
-    from history_mcp.features.pool import admin
-
-    granted = admin.logins(database)
+    granted = _open_pool().admin.logins()
     for login, tenant, writes in granted:
         emit(f"{one_line(login, 70)} · {tenant} · {'reads and pushes' if writes else 'reads'}")
     if not granted:
@@ -135,19 +119,16 @@ def logins() -> None:
 @_yes
 def remove(machine: str, yes: bool) -> None:
     """Remove all that only one machine has pushed."""
-    _, database = _open_pool()
-
-    from history_mcp.features.pool import admin
-
-    writable = database.permitted(None, writing=True)
-    found = [each for each in admin.machines(database) if each.name == machine and each.tenant in writable]
+    opened = _open_pool()
+    writable = opened.database.permitted(None, writing=True)
+    found = [each for each in opened.admin.machines() if each.name == machine and each.tenant in writable]
     if not found:
         raise NotFoundError(f"No machine {one_line(machine, 70)!r} can be removed by this login; see `pool status`.")
     held = f"{counted(sum(each.messages for each in found), 'message')} in {', '.join(each.tenant for each in found)}"
     if not yes:
         raise InputError(f"{machine} has {held}, and the pool's may be the only copy; add --yes to remove them.")
     for each in found:
-        admin.remove_machine(database, machine, each.tenant)
+        opened.admin.remove_machine(machine, each.tenant)
     emit(f"Removed {machine}'s {held}. What another machine also has is still there.")
 
 
@@ -156,15 +137,10 @@ def remove(machine: str, yes: bool) -> None:
 @_yes
 def forget(session_id: str, yes: bool) -> None:
     """Forget a conversation that this machine does not have."""
-    chosen, database = _open_pool()
-
-    from history_mcp.features.pool.settings import StoreKind
-    from history_mcp.features.pool.storage import PoolStorage
-    from history_mcp.search.ids import find_conversation
-
-    storage = PoolStorage(database, chosen.destinations, StoreKind.HISTORY)
-    storage.refresh()
-    found = find_conversation(storage.conversations(), session_id)
+    opened = _open_pool()
+    reader = opened.reader(opened.options.destinations)
+    reader.storage.refresh()
+    found = reader.conversation(session_id)
     named = " · ".join(one_line(part, 60) for part in (found.id, day(found.ended), found.machine, found.title))
     if not yes:
         raise InputError(f"That is {named}; add --yes to forget it, here and in the pool.")
@@ -174,22 +150,9 @@ def forget(session_id: str, yes: bool) -> None:
         raise HistoryError(" ".join(forgotten.warnings))
 
 
-def _open_pool() -> tuple["PoolSettings", "PoolDatabase"]:
-    """The pool as the settings name it, closed when the command ends."""
-    from history_mcp.features.pool.settings import PoolSettings
-
-    options = PoolSettings.load(current_host().settings)
-    extras.require("pool")
-
-    from history_mcp.features.pool.database import PoolDatabase
-
-    return options, click.get_current_context().with_resource(closing(PoolDatabase(options)))
-
-
-def _tenants(names: Sequence[str]) -> list[str]:
-    from history_mcp.core.tenants import tenants_of_flag
-
-    return sorted(set(tenants_of_flag(names)))
+def _open_pool() -> "Pool":
+    """The pool that the settings name, closed when the command ends."""
+    return click.get_current_context().with_resource(closing(open_pool(current_host())))
 
 
 def _new_password() -> str:
@@ -200,3 +163,6 @@ def _new_password() -> str:
     if len(password) < _SHORTEST_PASSWORD or not password.isprintable():
         raise InputError(f"A new login needs a password of {_SHORTEST_PASSWORD} or more printable characters.")
     return password
+
+
+COMMANDS = (push, pool)

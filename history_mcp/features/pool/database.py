@@ -140,6 +140,15 @@ class PoolDatabase:
         listed = None if wanted is None else list(wanted)
         return sorted(self.fetch((), "SELECT permitted(%s, %s)", (listed, writing))[0][0])
 
+    def require(self, tenants: Collection[str], *, writing: bool) -> None:
+        """Raises PoolError if this login lacks a tenant. The words are the same whether or not the tenant exists."""
+        if refused := set(tenants).difference(self.permitted(tenants, writing=writing)):
+            verb, flag = ("push to", " --write") if writing else ("read", "")
+            raise PoolError(
+                f"This login may not {verb} the tenant {min(refused)}; name another tenant, or have the pool's "
+                f"administrator run `history-mcp pool grant LOGIN --tenant {min(refused)}{flag}`."
+            )
+
     @contextmanager
     def administering(self) -> Iterator[Session]:
         """One transaction with the login's own privileges."""

@@ -1,16 +1,20 @@
-"""What the pool declares."""
+"""The pool's declarations to the application."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.results import Progress
+from history_mcp.core.shell import our_command
 from history_mcp.features.base import Feature, Offer, StatusLine
 
 if TYPE_CHECKING:
-    import click
-
+    from history_mcp.features.pool.pool import Pool
     from history_mcp.library.pipeline import Pipeline
+    from history_mcp.library.status import Finding
+
+_STATUS_SECONDS = 5
 
 
 class PoolFeature(Feature):
@@ -24,12 +28,6 @@ class PoolFeature(Feature):
 
         return {"pool": PoolSettings}
 
-    @staticmethod
-    def commands() -> "Sequence[click.Command]":
-        from history_mcp.features.pool import commands
-
-        return commands.push, commands.pool
-
     @property
     def is_set(self) -> bool:
         return self.settings.has_table("pool", "url")
@@ -39,11 +37,8 @@ class PoolFeature(Feature):
         if self.settings.given("pool", "serve").lower() in ("", "0", "false", "f", "no", "n", "off"):
             return offer
 
-        from history_mcp.features.pool.settings import PoolSettings
         from history_mcp.features.pool.tools import PoolTools
 
-        if offer.caller:
-            PoolSettings.load(self.settings)  # a faulty table stops an HTTP server; a pool that is down does not
         pool = PoolTools(self.host, offer)
         return offer._replace(tools=pool.tools, reader=pool.reader)
 
@@ -53,7 +48,7 @@ class PoolFeature(Feature):
 
         from history_mcp.features.pool.background import BackgroundPush
 
-        return (BackgroundPush(pipeline).run,)
+        return (BackgroundPush(self.host, pipeline).run,)
 
     def tenants(self) -> tuple[str, tuple[str, ...]] | None:
         if not self.is_set:
@@ -68,34 +63,47 @@ class PoolFeature(Feature):
         if not self.is_set:
             return None
         try:
-            _require_driver()
-
-            from history_mcp.features.pool.report import describe
-
-            text = describe(self.host.history_pipeline)
+            with self._opened(_STATUS_SECONDS) as pool:
+                text = pool.describe()
         except HistoryError as error:
             text = f"not working. {error}"
         return StatusLine(text, text)
+
+    def findings(self) -> "Sequence[Finding]":
+        from history_mcp.library.status import Finding
+
+        if not self.is_set:
+            return ()
+        try:
+            with self._opened(_STATUS_SECONDS) as pool:
+                pool.check()
+        except HistoryError as error:
+            return [Finding.of_error("pool", error)]
+        return [Finding("pool", "ok", f"The pool at {pool.database.label} answers.")]
 
     def after_forgetting(self) -> str:
         if not self.is_set:
             return ""
         try:
-            _require_driver()
-
-            from history_mcp.features.pool.report import carry_forgetting
-
-            return carry_forgetting(self.host.history_pipeline)
+            with self._opened() as pool:
+                return pool.push_forgetting()
         except HistoryError as error:
             raise HistoryError(
                 f"If it was pushed, it is still in the pool, and leaves with the next push that succeeds. {error}"
             ) from error
 
+    def after_undoing(self) -> str:
+        if not self.is_set:
+            return ""
+        return (
+            f"The pool keeps it out until this machine's next push (`{our_command('push')}`). "
+            "After that, each machine that has it sends it again."
+        )
 
-def _require_driver() -> None:
-    from history_mcp.core.extras import require
+    def _opened(self, timeout_seconds: int | None = None) -> "closing[Pool]":
+        from history_mcp.features.pool.access import open_pool
 
-    require("pool")
+        return closing(open_pool(self.host, timeout_seconds=timeout_seconds))
 
 
 FEATURE = PoolFeature

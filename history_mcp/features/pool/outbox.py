@@ -4,6 +4,7 @@ import secrets
 import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypedDict
 
@@ -12,8 +13,10 @@ from history_mcp.core.locking import locked
 from history_mcp.core.model import FileUse, Role, stable_hash
 from history_mcp.features.pool.database import storable
 from history_mcp.store import Store
+from history_mcp.store.conversations import split_paths
 from history_mcp.store.feed import StoredMessage
 from history_mcp.store.schema import read_meta
+from history_mcp.store.visibility import Visibility, known_config_folders
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _MESSAGES_A_STEP = 2000
@@ -54,6 +57,7 @@ class LocalConversation(NamedTuple):
     forgotten: bool
     started: int | None  # None if it has no messages
     ended: int | None
+    visited: list[str]  # other folders that it worked in
     labels: Labels
 
 
@@ -104,6 +108,22 @@ class Outbox:
         with self.store.database.connection() as sql:
             revision = int(read_meta(sql, "revision") or 0)
         return PushPosition(*self.store.feed.head(), revision)
+
+    def left_alone(self) -> set[int]:
+        """Keys of the conversations of another account, or of a source that is off. They are not ours to push."""
+        with self.store.database.reading() as sql:
+            return replace(self.store.visibility, excluded=()).hidden_keys(sql)
+
+    def describe_left_alone(self) -> str:
+        """A text that changes whenever the rule for `left_alone` does."""
+        return "\n".join([*sorted(self._unread_folders()), *sorted(self.store.visibility.sources_off)])
+
+    def other_accounts_ids(self) -> frozenset[str]:
+        if not self._unread_folders():
+            return frozenset()
+        with self.store.database.reading() as sql:
+            keys = Visibility(config_folders=self.store.visibility.config_folders).hidden_keys(sql)
+        return frozenset(id for (id,) in self._all(f"SELECT id FROM conversations WHERE key {_IN_LIST}", str([*keys])))
 
     def changed(self, after: int, through: int, limit: int) -> list[LocalConversation]:
         """Conversations in the order of their last change. Those of revision 0 have no order, so they come at once."""
@@ -197,16 +217,22 @@ class Outbox:
             self._all("SELECT conversation, count(*) FROM messages WHERE id > ? GROUP BY +conversation", message)
         )
 
+    def _unread_folders(self) -> frozenset[str]:
+        with self.store.database.connection() as sql:
+            return self.store.visibility.unread(known_config_folders(sql))
+
     def _conversations(self, condition: str, *values: int | str) -> list[LocalConversation]:
         rows = self._all(
-            "SELECT key, revision, forgotten, started, ended, id, title, project, folder, repository, branch, "
+            "SELECT key, revision, forgotten, started, ended, visited, id, title, project, folder, repository, branch, "
             "last_prompt, source, coalesce(continues, ''), attributes, archived, prompts_only, automated "
             f"FROM conversations WHERE {condition}",
             *values,
         )
         return [
-            LocalConversation(key, revision, bool(gone), started, ended, Labels._make(map(_label, labels)))
-            for key, revision, gone, started, ended, *labels in rows
+            LocalConversation(
+                key, revision, bool(gone), started, ended, split_paths(visited), Labels._make(map(_label, labels))
+            )
+            for key, revision, gone, started, ended, visited, *labels in rows
         ]
 
     def _all(self, query: str, *values: int | str) -> list[Any]:

@@ -14,7 +14,7 @@ from history_mcp.core.results import Progress
 from history_mcp.features.pool.database import PoolDatabase
 from history_mcp.features.pool.merger import Merger
 from history_mcp.features.pool.outbox import LocalConversation, Outbox, PushPosition
-from history_mcp.features.pool.schema import PoolError, Session
+from history_mcp.features.pool.schema import Session
 from history_mcp.features.pool.settings import PoolSettings, StoreKind
 from history_mcp.features.pool.stores import StoreRow
 from history_mcp.features.pool.upgrading import upgrade_one
@@ -61,9 +61,8 @@ class Pusher:
     def push(self, *, removals_only: bool = False) -> Iterator[Progress]:
         """Push everything but vectors. The push may be abandoned at any yield."""
         head = self._outbox.head()
-        failures: list[PoolError] = []
         with Workers(1) as workers:
-            for tenant in self._tenants(failures):
+            for tenant in self._tenants():
                 work = partial(self._step, tenant, workers, removals_only)
                 while True:
                     step = self._database.run([tenant], work)
@@ -73,8 +72,7 @@ class Pusher:
                     yield Progress("pushing", min(step.reached.message, head.message), head.message)
                     if step.is_last:
                         break
-        if failures:
-            raise failures[0]
+        self._database.require(self._options.destinations, writing=True)  # only now, so that the others are pushed
 
     def push_vectors(self) -> Iterator[Progress]:
         """Push the vectors that are ready for the pushed messages. With nothing new, the pool is not contacted."""
@@ -90,23 +88,28 @@ class Pusher:
         """After an outage the pool may be an older copy of itself."""
         self._senders = {}
 
-    def close(self) -> None:
-        self._database.close()
-
     def unsent(self, tenant: str) -> tuple[int, bool]:
         """How many messages wait for a tenant, and whether any other change does."""
         query = "SELECT message, removal, revision, routing FROM stores WHERE machine = %s AND local_id = %s"
         found = self._database.fetch([tenant], query, (self._options.machine, self._outbox.store.id))
         *counters, routing = found[0] if found else (0, 0, 0, self._routing)
         counts = self._outbox.counts_after(counters[0])
-        waiting = sum(counts[each.key] for each in self._outbox.conversations(counts) if self._goes_to(each, tenant))
+        waiting = sum(counts[each.key] for each in self._wanted(self._outbox.conversations(counts), tenant))
         return waiting, PushPosition(*counters) != self._outbox.head() or routing != self._routing
 
     @property
     def _routing(self) -> int:
-        return stable_hash(self._options.routing)
+        return stable_hash(self._options.routing + self._outbox.describe_left_alone())
 
-    def _goes_to(self, conversation: LocalConversation, tenant: str) -> bool:
+    def _wanted(self, conversations: list[LocalConversation], tenant: str) -> list[LocalConversation]:
+        left_alone = self._outbox.left_alone()
+        return [
+            each
+            for each in conversations
+            if each.started is not None and each.key not in left_alone and self._tenant_of(each) == tenant
+        ]
+
+    def _tenant_of(self, conversation: LocalConversation) -> str | None:
         labels = conversation.labels
         paths, folder = [labels.project, labels.repository], labels.folder
         if self._kind is StoreKind.MEMORY:
@@ -118,25 +121,16 @@ class Pusher:
             if item.get("kind") == "document":
                 paths.append(str(path))
         elif labels.name.endswith("-rescued"):
-            return False  # its id and project are lost, so it may be in the pool already, or have been excluded
-        return self._options.tenant_of(self._kind, paths, folder) == tenant
+            return None  # its id and project are lost, so it may be in the pool already, or have been excluded
+        return self._options.tenant_of(self._kind, paths, folder, conversation.visited)
 
-    def _tenants(self, failures: list[PoolError]) -> list[str]:
+    def _tenants(self) -> list[str]:
         """The tenants to push to, and those pushed to before, from which conversations may have to be withdrawn."""
-        wanted = self._options.destinations
         writable = self._database.permitted(None, writing=True)
         query = "SELECT DISTINCT tenant FROM stores WHERE local_id = %s OR (machine = %s AND home = %s)"
         store = self._outbox.store
         earlier = self._database.fetch(writable, query, (store.id, self._options.machine, self._outbox.home))
-        permitted = self._database.permitted(wanted, writing=True)
-        failures += [
-            PoolError(
-                f"This login may not push to the tenant {tenant}; change [pool] tenant, or have the pool's "
-                f"administrator run `history-mcp pool grant LOGIN --tenant {tenant} --write`."
-            )
-            for tenant in wanted
-            if tenant not in permitted
-        ]
+        permitted = self._database.permitted(self._options.destinations, writing=True)
         return list(dict.fromkeys([*(tenant for (tenant,) in earlier), *permitted]))
 
     def _step(self, tenant: str, workers: Workers, removals_only: bool, sql: Session) -> _Step:
@@ -159,8 +153,7 @@ class Pusher:
             if has_sent_changes and message < head.message and not removals_only:
                 messages, message = outbox.next_messages(message, head.message)
                 conversations = outbox.conversations({each.conversation for each in messages})
-                wanted = [each for each in conversations if each.started is not None and self._goes_to(each, tenant)]
-                added = merger.add(wanted, messages)
+                added = merger.add(self._wanted(conversations, tenant), messages)
             store.save(reached := PushPosition(message, removal, revision))
             is_last = has_sent_changes and (removals_only or message == head.message)
             if not removals_only and is_last:
@@ -173,13 +166,13 @@ class Pusher:
         """Returns the message to go on from: an earlier one, if a conversation that was passed over is now wanted."""
         merger.note_forgotten(changed)
         live = [each for each in changed if each.started is not None]
-        pooled, wanted = merger.find(live), []
+        pooled, left_alone = merger.find(live), self._outbox.left_alone()
         for each in live:
-            if self._goes_to(each, tenant):
-                wanted.append(each)
-            elif each.key in pooled:
+            # Another account may push to another tenant, so only an exclusion withdraws its conversations.
+            destination = self._tenant_of(each)
+            if each.key in pooled and destination != tenant and not (destination and each.key in left_alone):
                 merger.withdraw(pooled[each.key])
-        wanted = merger.admitted(wanted, pooled)
+        wanted = merger.admitted(self._wanted(live, tenant), pooled)
         bounds = [self._outbox.id_bounds(each.key, message) for each in wanted]
         sent = merger.claimed([id for ids in bounds for id in ids])
         for each in wanted:

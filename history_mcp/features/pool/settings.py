@@ -97,15 +97,19 @@ class PoolSettings(BaseModel):
         """Changes whenever `tenant_of` might."""
         return repr((self.tenant, self.tenant_projects, with_link_targets(self.exclude_projects), self.push_memory))
 
-    def tenant_of(self, kind: StoreKind, paths: Sequence[str], folder: str) -> str | None:
-        """Where something goes, or None. Claude Code's name for its `folder` counts only if no path is known."""
+    def tenant_of(self, kind: StoreKind, paths: Sequence[str], folder: str, visited: Sequence[str]) -> str | None:
+        """The tenant for a project with these paths, or None if it stays on this machine.
+
+        Claude Code's name for its `folder` counts only if no path is known. A `visited` folder can keep it here.
+        """
 
         def fits(patterns: tuple[str, ...]) -> bool:
-            # As written: a link must not send a project to another tenant.
+            # Links are not resolved here: a link must not send a project to another tenant.
             return any(matches(path, patterns) for path in paths) if any(paths) else may_match(folder, patterns)
 
         private = self.exclude_projects
         kept = any(is_excluded(path, private) for path in paths) if any(paths) else may_be_excluded(folder, private)
+        kept = kept or any(is_excluded(path, private) for path in visited)
         if kept or (kind is StoreKind.MEMORY and not self.push_memory):
             return None
         return next((tenant for tenant, patterns in self.tenant_projects.items() if fits(patterns)), self.tenant)

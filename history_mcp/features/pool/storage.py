@@ -3,7 +3,7 @@
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -44,8 +44,14 @@ _FIRST_FETCH, _LARGEST_FETCH = 16, 128
 class PoolStorage:
     """Implements Storage and Index, as of the last `refresh`. Safe to share between threads. Raises PoolError."""
 
-    def __init__(self, database: PoolDatabase, tenants: Sequence[str], kind: StoreKind) -> None:
-        self.database, self.tenants = database, tenants
+    def __init__(
+        self,
+        database: PoolDatabase,
+        tenants: Sequence[str],
+        kind: StoreKind,
+        hidden_ids: Callable[[StoreKind], frozenset[str]] = lambda _: frozenset(),
+    ) -> None:
+        self.database, self.tenants, self._hidden_ids = database, tenants, hidden_ids
         self._lock = threading.Lock()
         self._cache = PoolCache(kind)
         self.version: PoolVersion = self._cache.version
@@ -54,13 +60,15 @@ class PoolStorage:
 
     def refresh(self) -> None:
         """One short query, unless something has changed."""
-        if self.database.run(self.tenants, partial(read_version, tenants=self.tenants)) == self.version:
+        hidden_ids = self._hidden_ids(self._cache.kind)
+        version = self.database.run(self.tenants, partial(read_version, tenants=self.tenants))
+        if (version, hidden_ids) == (self.version, self._cache.hidden_ids):
             return
         with self._lock:
             old = replace(self._cache, version=self.version)
-            new = self.database.run(self.tenants, partial(advance, old, self.tenants))
+            new = replace(self.database.run(self.tenants, partial(advance, old, self.tenants)), hidden_ids=hidden_ids)
             # A push of vectors, or of the other kind of store, must not empty the caches of search.
-            if new.cached is not old.cached:
+            if new.cached is not old.cached or hidden_ids != old.hidden_ids:
                 self._cache, self._snapshot = new, PoolSnapshot(self.database, self.tenants, new.kind, new.passages)
             self.version = new.version
 

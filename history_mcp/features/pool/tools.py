@@ -7,40 +7,36 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, create_model
 
-from history_mcp.core import extras
 from history_mcp.core.errors import HistoryError, InputError
 from history_mcp.core.text import one_line
 from history_mcp.features.base import Host, Offer
+from history_mcp.features.pool.access import open_pool
 from history_mcp.features.pool.settings import PoolSettings
+from history_mcp.library.reader import Reader
 from history_mcp.tools.tool import Arguments, Tool
 
 if TYPE_CHECKING:
-    from history_mcp.features.pool.readers import Pool, PoolReader
-    from history_mcp.library.reader import Reader
+    from history_mcp.features.pool.pool import Pool
 
 
 class PoolTools:
     """The tools that write stay on this machine. All others are given the pool's reader."""
 
     def __init__(self, host: Host, offer: Offer) -> None:
+        if offer.caller:
+            PoolSettings.load(host.settings)  # a faulty table stops an HTTP server; a pool that is down does not
         self._host, self._caller = host, offer.caller
         self._lock = threading.Lock()
         self._pool: Pool | None = None
         self.tools = [self._local(tool) if tool.writes else self._reading(tool) for tool in offer.tools]
 
-    def reader(self) -> "PoolReader":
-        """Over all of the caller's tenants. It has not been refreshed, so an outage does not stop `remember`."""
+    def reader(self) -> Reader:
+        """For all of the caller's tenants. It is not refreshed, so an outage does not stop `remember`."""
         return self._opened().reader(self._tenants())
 
     def _opened(self) -> "Pool":
         with self._lock:
-            if self._pool is None:
-                options = PoolSettings.load(self._host.settings)
-                extras.require("pool")
-
-                from history_mcp.features.pool.readers import Pool
-
-                self._pool = Pool(self._host.settings, options, self._host.embedding_service())
+            self._pool = self._pool or open_pool(self._host)
             return self._pool
 
     def _tenants(self) -> Sequence[str]:
@@ -48,7 +44,7 @@ class PoolTools:
         return self._caller().tenants if self._caller else options.read_tenants or options.destinations
 
     def _reading(self, tool: Tool[Any]) -> Tool[Any]:
-        def run(_: "Reader", arguments: Arguments) -> str:
+        def run(_: Reader, arguments: Arguments) -> str:
             given = dict(vars(arguments))
             reader = self._opened().reader(self._chosen(given.pop("tenant")))
             reader.refresh()
@@ -67,9 +63,9 @@ class PoolTools:
         return [name]
 
     def _local(self, tool: Tool[Any]) -> Tool[Any]:
-        """It works on this machine's own files, which belong to the tenants that it pushes to."""
+        """A writing tool works on this machine's own files, which belong to the tenants that it pushes to."""
 
-        def run(reader: "Reader", arguments: Arguments) -> str:
+        def run(reader: Reader, arguments: Arguments) -> str:
             options = (pool := self._opened()).options
             if self._caller and not set(options.destinations) <= set(self._caller().tenants):
                 raise InputError(f"{tool.name} works on this server's own notes, which are not your tenants' alone.")

@@ -3,16 +3,24 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from history_mcp.core.arguments import check_length
 from history_mcp.core.errors import InputError
 from history_mcp.core.settings import Settings
+from history_mcp.features.memory.recall import Recaller, is_blank
 from history_mcp.features.models.ask.research import Research
-from history_mcp.features.models.ask.running import Ran
-from history_mcp.features.models.chat.messages import (
+from history_mcp.features.models.chat.model import ChatModel
+from history_mcp.features.models.chat.references import (
+    ANSWER_FORM,
+    RULES,
+    Answer,
+    Reference,
+    UncheckedAnswer,
+    answer_schema,
+)
+from history_mcp.features.models.messages import (
     ChatError,
-    Message,
+    ChatMessage,
     Reply,
     Schema,
     TooHardError,
@@ -22,13 +30,9 @@ from history_mcp.features.models.chat.messages import (
     size,
     today,
 )
-from history_mcp.features.models.chat.model import Model
-from history_mcp.features.models.chat.sources import ANSWER_FORM, RULES, Answer, Claim, Source, claim_schema
 from history_mcp.features.models.settings import AskOptions
-
-if TYPE_CHECKING:
-    from history_mcp.features.memory.recall import Recaller
-    from history_mcp.library.reader import Reader
+from history_mcp.features.models.shell.running import CommandRun
+from history_mcp.library.reader import Reader
 
 MAX_CALLS_A_STEP = 4
 _MOST_RESULT_BYTES = 8000
@@ -47,27 +51,27 @@ class Asked:
     model: str
     answer: Answer | None
     failure: str  # why there is no answer
-    leads: tuple[Source, ...]  # all that was found
-    ran: tuple[Ran, ...]
+    leads: tuple[Reference, ...]  # all that was found
+    ran: tuple[CommandRun, ...]
     not_run: tuple[str, ...]
     notices: tuple[str, ...]
 
 
 def ask(
     settings: Settings,
-    reader: "Reader",
+    reader: Reader,
     question: str,
     *,
     project: str | None = None,
-    recaller: "Callable[[], Recaller] | None" = None,
+    recaller: Callable[[], Recaller] | None = None,
     may_run: bool = False,
 ) -> Asked:
-    """A bad question or setting raises HistoryError. A failing model does not: what ran must still be told."""
+    """A bad question or setting raises HistoryError. A failing model does not, so that what ran is listed."""
     check_length("question", question)
-    if not question.strip("* \t\r\n"):
+    if is_blank(question):
         raise InputError("question is empty; ask something.")
     options = settings.section("ask", AskOptions)
-    with Model(settings) as model:
+    with ChatModel(settings) as model:
         research = Research(reader, recaller, options, model.mask, may_run=may_run, project=project)
         loop = _Loop(model, research, options, model.mask(question))
         try:
@@ -75,28 +79,28 @@ def ask(
         except ChatError as error:
             answer, failure = None, str(error)
     not_run, notices = tuple(dict.fromkeys(research.not_run)), tuple(dict.fromkeys(research.notices))
-    return Asked(model.name, answer, failure, tuple(research.shown.sources), tuple(research.ran), not_run, notices)
+    return Asked(model.name, answer, failure, tuple(research.shown.references), tuple(research.ran), not_run, notices)
 
 
 class _Loop:
-    def __init__(self, model: Model, research: Research, options: AskOptions, question: str) -> None:
+    def __init__(self, model: ChatModel, research: Research, options: AskOptions, question: str) -> None:
         self._model, self._research, self._steps = model, research, options.steps
         start = time.monotonic()
         self._deadline, self._research_deadline = start + options.timeout, start + options.timeout * _RESEARCH_SHARE
         self._question = f"{today()} Question: {question}"
-        self._tools = [_offered(tool.name, tool.description, tool.schema()) for tool in research.tools]
-        self._tools.append(_offered("answer", "Give the final answer.", claim_schema({"type": "string"})))
+        self._tools = [_tool_schema(tool.name, tool.description, tool.schema()) for tool in research.tools]
+        self._tools.append(_tool_schema("answer", "Give the final answer.", answer_schema({"type": "string"})))
         self._room = model.room - size(self._tools) - size(_RESEARCH) - size(self._question) - _MESSAGE_BYTES
         if self._room < _LEAST_ROOM:
             raise InputError(
                 f"The question and the allowed commands leave {model.name} no room; shorten them, or raise "
                 "context_tokens under [chat]."
             )
-        self._first_finds = research.begin(question, min(self._room // 2, _MOST_RESULT_BYTES))
-        self._turns: list[list[Message]] = []  # each is a reply and the results of its calls
+        self._first_results = research.begin(question, min(self._room // 2, _MOST_RESULT_BYTES))
+        self._turns: list[list[ChatMessage]] = []  # each is a reply and the results of its calls
 
-    def investigate(self) -> Claim | None:
-        """The answer, if the model gives one in due form."""
+    def investigate(self) -> UncheckedAnswer | None:
+        """Let the model call tools. Returns its answer, or None if it gave none in the right form."""
         for step in range(self._steps):
             try:
                 reply = self._model.complete(self._messages(), tools=self._tools, deadline=self._research_deadline)
@@ -108,18 +112,18 @@ class _Loop:
                     break
                 raise
             if not reply.tool_calls:
-                return parsed(reply.text, Claim)
+                return parsed(reply.text, UncheckedAnswer)
             if final := next((call for call in reply.tool_calls if call.function.name == "answer"), None):
-                return parsed(final.function.arguments, Claim)
-            self._turns.append(self._carried_out(reply, step))
+                return parsed(final.function.arguments, UncheckedAnswer)
+            self._turns.append(self._run_calls(reply, step))
             if time.monotonic() >= self._research_deadline:
                 break
         if self._steps:
             self._research.notices.append("The search was stopped at its limit of steps or time.")
         return None
 
-    def conclude(self) -> Claim:
-        """One request without tools, over the latest sources that fit."""
+    def conclude(self) -> UncheckedAnswer:
+        """One request without tools, over the latest references that fit."""
         shown, blocks = self._research.shown, list[str]()
         room = self._model.room - size(_CLOSING) - size(self._question) - _MESSAGE_BYTES
         for block in reversed(shown.blocks):
@@ -127,9 +131,9 @@ class _Loop:
                 blocks.insert(0, block)
                 room -= size(block) + 2
         messages = request(_CLOSING, [*(blocks or ["No source was found."]), self._question])
-        return self._model.fill(messages, claim_schema(shown.label_schema()), Claim, self._deadline)
+        return self._model.fill(messages, answer_schema(shown.label_schema()), UncheckedAnswer, self._deadline)
 
-    def _carried_out(self, reply: Reply, step: int) -> list[Message]:
+    def _run_calls(self, reply: Reply, step: int) -> list[ChatMessage]:
         calls = (reply.tool_calls or [])[:MAX_CALLS_A_STEP]  # to the model, it is as if it had made no others
         for number, call in enumerate(calls):
             call.id = call.id or f"call{step:03}{number:02}"
@@ -147,26 +151,26 @@ class _Loop:
         # A reply that is too long to send back is left out, and its results are told plainly.
         return turn if _size(turn) <= self._room else [{"role": "user", "content": "\n\n".join(results)}]
 
-    def _messages(self) -> list[Message]:
+    def _messages(self) -> list[ChatMessage]:
         """The oldest results give way first, and then the oldest turns. The last turn always fits."""
 
         def is_too_long() -> bool:
-            return size("\n\n".join(self._first_finds)) + sum(map(_size, self._turns)) > self._room
+            return size("\n\n".join(self._first_results)) + sum(map(_size, self._turns)) > self._room
 
         if is_too_long():
-            self._first_finds = []
+            self._first_results = []
         for message in (message for turn in self._turns[:-1] for message in turn[1:]):
             if is_too_long():
                 message["content"] = _REMOVED
         while is_too_long():
             del self._turns[0]
-        first = request(_RESEARCH, [*self._first_finds, self._question])
+        first = request(_RESEARCH, [*self._first_results, self._question])
         return [*first, *(message for turn in self._turns for message in turn)]
 
 
-def _size(turn: list[Message]) -> int:
+def _size(turn: list[ChatMessage]) -> int:
     return sum(size(message["content"]) + size(message | {"content": ""}) for message in turn)
 
 
-def _offered(name: str, description: str, parameters: Schema) -> Schema:
+def _tool_schema(name: str, description: str, parameters: Schema) -> Schema:
     return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}

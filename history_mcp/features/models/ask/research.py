@@ -1,9 +1,9 @@
-"""The tools that the model may call. All that they show is kept as a source."""
+"""The tools that the model may call. All that they return is kept as references for its answer."""
 
 import json
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field
 
@@ -11,20 +11,19 @@ from history_mcp.core.cancelling import check_cancelled
 from history_mcp.core.errors import HistoryError, InputError
 from history_mcp.core.model import Conversation
 from history_mcp.core.pages import MIN_PAGE_CHARS
+from history_mcp.core.paths import last_part
 from history_mcp.core.text import day, one_line
-from history_mcp.features.models.ask.rules import allow
-from history_mcp.features.models.ask.running import Ran, run
-from history_mcp.features.models.chat.messages import Function, cut, indented, size
-from history_mcp.features.models.chat.sources import Shown, Source
+from history_mcp.features.memory.recall import Recaller
+from history_mcp.features.models.chat.references import Reference, ShownReferences
+from history_mcp.features.models.messages import FunctionCall, cut, indented, size
 from history_mcp.features.models.settings import AskOptions
+from history_mcp.features.models.shell.rules import allow
+from history_mcp.features.models.shell.running import CommandRun, run
+from history_mcp.library.reader import Reader
 from history_mcp.search.request import SearchRequest
 from history_mcp.search.results import Hit
 from history_mcp.tools.tool import Arguments, Tool, declared_arguments
 from history_mcp.views import hits
-
-if TYPE_CHECKING:
-    from history_mcp.features.memory.recall import Recaller
-    from history_mcp.library.reader import Reader
 
 MAX_COMMANDS = 8
 _HITS = 6
@@ -55,8 +54,8 @@ class Research:
 
     def __init__(
         self,
-        reader: "Reader",
-        recaller: "Callable[[], Recaller] | None",
+        reader: Reader,
+        recaller: Callable[[], Recaller] | None,
         options: AskOptions,
         mask: Callable[[str], str],
         *,
@@ -67,17 +66,13 @@ class Research:
         self._mask, self._project = mask, project
         self._rules = options.rules() if may_run else []
         self._room, self._deadline = 0, 0.0
-        self.shown = Shown(mask)
-        self.ran: list[Ran] = []
+        self.shown = ShownReferences(mask)
+        self.ran: list[CommandRun] = []
         self.not_run: list[str] = []
         self.notices: list[str] = []
+        about_search = "Search past conversations by words or a question."
         self.tools: list[Tool[Any]] = [
-            Tool(
-                "search_conversations",
-                "Search past conversations by words or a question.",
-                _SEARCH_ARGUMENTS,
-                self._search,
-            ),
+            Tool("search_conversations", about_search, _SEARCH_ARGUMENTS, self._search),
             Tool("get_conversation", "Read one: around a message, or the messages that match.", _Read, self._read),
         ]
         if recaller:
@@ -98,7 +93,7 @@ class Research:
         self._room = room - size("".join(found))
         return [*found, self._search(self._reader, _SEARCH_ARGUMENTS.model_validate({"query": question}))]
 
-    def call(self, function: Function, room: int, deadline: float) -> str:
+    def call(self, function: FunctionCall, room: int, deadline: float) -> str:
         """The result within `room` bytes. A mistake is a result too, so that the model can mend it."""
         check_cancelled()
         self._room, self._deadline = room, deadline
@@ -115,15 +110,15 @@ class Research:
         except HistoryError as error:
             return cut(self._mask(str(error)), room)
 
-    def _search(self, reader: "Reader", arguments: Arguments) -> str:
+    def _search(self, reader: Reader, arguments: Arguments) -> str:
         given = vars(arguments)
         given["project"] = self._project or given["project"]
         result = reader.search(**given, limit=_HITS)
         self.notices += result.notices
-        sources = [_of_hit(hit) for hit in result.hits if not hit.only_asked]
-        return self._listed(" ".join(hits.summary(result)), sources)
+        references = [_of_hit(hit) for hit in result.hits if not hit.only_asked]
+        return self._listed(" ".join(hits.summary(result)), references)
 
-    def _read(self, reader: "Reader", arguments: _Read) -> str:
+    def _read(self, reader: Reader, arguments: _Read) -> str:
         labelled = self.shown.find(arguments.session_id)
         if labelled and labelled.kind == "conversation":
             arguments.session_id = labelled.id
@@ -138,16 +133,16 @@ class Research:
         numbers = tuple(dict.fromkeys(message.number for message in page.messages))
         heading = _heading(page.conversation, agent)
         return self.shown.add(
-            Source("conversation", page.conversation.id, heading, page.text, agent, numbers), self._room
+            Reference("conversation", page.conversation.id, heading, page.text, agent, numbers), self._room
         )
 
-    def _recall(self, _: "Reader", arguments: _Recall) -> str:
+    def _recall(self, _: Reader, arguments: _Recall) -> str:
         assert self._recaller
         memos = self._recaller().recall(arguments.query, limit=_HITS).memos
         head = "Notes, facts and documents:" if memos else "No note, fact or document matches."
-        return self._listed(head, list(map(Source.of_memo, memos)))
+        return self._listed(head, list(map(Reference.of_memo, memos)))
 
-    def _run(self, _: "Reader", arguments: _Run) -> str:
+    def _run(self, _: Reader, arguments: _Run) -> str:
         seconds = min(self._options.command_timeout, self._deadline - time.monotonic())
         try:
             if len(self.ran) >= MAX_COMMANDS or seconds <= 0:
@@ -158,23 +153,23 @@ class Research:
             self.not_run.append(f"{one_line(self._mask(arguments.command), 200)} ({self._mask(cause)})")
             raise
         self.ran.append(ran)
-        source = Source("command", ran.line, f"$ {ran.line} ({ran.outcome})", ran.output.strip() or "(no output)")
-        return self.shown.add(source, self._room)
+        reference = Reference("command", ran.line, f"$ {ran.line} ({ran.outcome})", ran.output.strip() or "(no output)")
+        return self.shown.add(reference, self._room)
 
-    def _listed(self, head: str, sources: list[Source]) -> str:
+    def _listed(self, head: str, references: list[Reference]) -> str:
         head = cut(self._mask(head), self._room // 4)
-        return "\n".join([head, *self.shown.add_best(sources, self._room - size(head) - 1)])
+        return "\n".join([head, *self.shown.add_best(references, self._room - size(head) - 1)])
 
 
-def _of_hit(hit: Hit) -> Source:
+def _of_hit(hit: Hit) -> Reference:
     agent = next((excerpt.agent for excerpt in hit.excerpts if excerpt.number), "")
     numbers = tuple(sorted({excerpt.number for excerpt in hit.excerpts if excerpt.number and excerpt.agent == agent}))
     text = "\n".join(f"{hits.excerpt_label(excerpt, hit)}: {excerpt.text}" for excerpt in hit.excerpts)
     heading = _heading(hit.conversation, agent, hit.short_id)
-    return Source("conversation", hit.conversation.id, heading, text, agent, numbers)
+    return Reference("conversation", hit.conversation.id, heading, text, agent, numbers)
 
 
 def _heading(conversation: Conversation, agent: str, short_id: str = "") -> str:
-    project = (conversation.repository or conversation.project).replace("\\", "/").rstrip("/").rpartition("/")[2]
+    project = last_part(conversation.repository or conversation.project)
     fields = [short_id or conversation.id, day(conversation.started), project, conversation.title]
     return " · ".join(one_line(field, 80) for field in [*fields, agent and f'agent="{agent}"'] if field)

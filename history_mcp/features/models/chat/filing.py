@@ -16,22 +16,23 @@ from history_mcp.core.arguments import MAX_QUERY_CHARS
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.settings import Settings
 from history_mcp.core.text import one_line
-from history_mcp.features.memory.facts import MAX_CONTEXT_CHARS
-from history_mcp.features.memory.items import OWN_COLLECTION, folded
+from history_mcp.features.memory.drafts import MAX_CONTEXT_CHARS, Draft
+from history_mcp.features.memory.items import OWN_COLLECTION
+from history_mcp.features.memory.recall import Recaller
+from history_mcp.features.memory.results import Memo, Remembered
 from history_mcp.features.memory.scan import project_of
-from history_mcp.features.memory.writing import Draft, Outcome
-from history_mcp.features.models.chat.messages import ChatError, Schema, request, size, strict_object
-from history_mcp.features.models.chat.model import Model
-from history_mcp.features.models.chat.sources import Shown, Source
+from history_mcp.features.memory.values import folded
+from history_mcp.features.models.chat.model import ChatModel
+from history_mcp.features.models.chat.references import Reference, ShownReferences
+from history_mcp.features.models.messages import ChatError, Schema, request, size, strict_object
 from history_mcp.keywords.analysis import analyze
 from history_mcp.masking import MARK
 from history_mcp.search.stopwords import STOP_WORDS
 
 if TYPE_CHECKING:
     from history_mcp.features.memory.memory import Memory
-    from history_mcp.features.memory.recall import Memo, Recaller
 
-Kind = Literal["fact", "feedback", "project", "reference", "ephemeral"]
+EntryKind = Literal["fact", "feedback", "project", "reference", "ephemeral"]
 Relation = Literal["new", "duplicate", "extends", "replaces"]
 
 MAX_ENTRIES = 30
@@ -63,11 +64,11 @@ _ABBREVIATION = re.compile(r"(?:\b(?:e\.g|i\.e|vs|etc|cf)|^\s*+\d{1,3})\.\s*+$",
 _EMPTY_TERMS = frozenset(analyze(" ".join(STOP_WORDS - {"no", "not"})))
 
 
-class _Entry(BaseModel):
+class _PlannedEntry(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     sentences: list[int] = Field(min_length=1)
-    kind: Kind
+    kind: EntryKind
     title: str = ""
     subject: str = Field("", max_length=200)
     predicate: str = Field("", max_length=100)
@@ -82,14 +83,14 @@ class _Entry(BaseModel):
 
 
 class _Plan(BaseModel):
-    entries: list[_Entry] = Field(min_length=1, max_length=MAX_ENTRIES)
+    entries: list[_PlannedEntry] = Field(min_length=1, max_length=MAX_ENTRIES)
 
 
 @dataclass
 class Filed:
     """What became of every sentence."""
 
-    outcomes: list[Outcome] = field(default_factory=list)
+    remembered: list[Remembered] = field(default_factory=list)
     known: list[tuple[str, str]] = field(default_factory=list)  # the words, and the id of the entry that says so
     dropped: list[str] = field(default_factory=list)
     notice: str = ""  # who filed it, or why nobody did
@@ -105,44 +106,41 @@ def file_text(settings: Settings, memory: "Memory", draft: Draft, project: str) 
     try:
         if len(draft.context) > MAX_CONTEXT_CHARS:
             raise ChatError("The text is too long.")
-        with Model(settings) as model:
+        with ChatModel(settings) as model:
             text = model.mask(draft.context)
             filing = _Filing(model, memory.recaller(), replace(draft, context=text), project)
             filing.plan()
         filed = filing.filed
-        filed.outcomes = memory.remember(filing.drafts, project) if filing.drafts else []
+        filed.remembered = memory.remember(filing.drafts, project) if filing.drafts else []
     except HistoryError as error:
         return Filed(memory.remember([draft], project), notice=f"The text was kept as one plain note: {error}")
-    filed.notice += " A secret in it was masked." * (text.count(MARK) > draft.context.count(MARK))
+    if text.count(MARK) > draft.context.count(MARK):
+        filed.notice += " A secret in it was masked."
     return filed
 
 
 class _Filing:
-    def __init__(self, model: Model, recaller: "Recaller", draft: Draft, project: str) -> None:
-        self._model, self._recaller, self._draft, self._project = (
-            model,
-            recaller,
-            draft,
-            project and project_of(project),
-        )
-        self._sentences, self._shown = Sentences(draft.context), Shown(model.mask)
-        self._titles: dict[str, str] = {}  # of the entries that may be closed: ours, and shown whole
-        self._closing: dict[str, int] = {}  # for each that is, the place of the draft that closes it
+    def __init__(self, model: ChatModel, recaller: Recaller, draft: Draft, project: str) -> None:
+        self._model, self._recaller, self._draft = model, recaller, draft
+        self._project = project and project_of(project)
+        self._sentences, self._shown = Sentences(draft.context), ShownReferences(model.mask)
+        self._titles: dict[str, str] = {}  # of the entries that may be closed: our own, which the model saw whole
+        self._closing: dict[str, int] = {}  # for each entry that gets closed, the index of the draft that closes it
         self.drafts: list[Draft] = []
         self.filed = Filed(notice=f"Filed by {model.name}.")
 
     def plan(self) -> None:
         """Fills `drafts` and `filed`, and writes nothing. Raises ChatError."""
         model, sentences = self._model, self._sentences
-        origin = f" from the project {one_line(PurePath(self._project).name, 100)}" * bool(self._project)
+        origin = f" from the project {one_line(PurePath(self._project).name, 100)}" if self._project else ""
         text = f"The text to file{origin}:\n{sentences.numbered()}"
         if (room := model.room - size(_INSTRUCTIONS) - size(text) - 50) < 0:
             raise ChatError(f"It is too long for {model.name}; raise context_tokens if the model allows.")
         self._show_related(min(room, _MOST_RELATED_BYTES))
-        parts = ["Existing entries:", *self._shown.blocks] * bool(self._shown.blocks)
+        parts = ["Existing entries:", *self._shown.blocks] if self._shown.blocks else []
         entries = model.fill(request(_INSTRUCTIONS, [*parts, text]), self._schema(), _Plan).entries
         if any(number not in sentences.numbers for entry in entries for number in entry.sentences):
-            raise model.senseless("named a sentence that is not in the text")
+            raise model.bad_reply("named a sentence that is not in the text")
 
         kept = [entry for entry in entries if entry.kind != "ephemeral"]
         if not kept and self._draft.category:
@@ -159,27 +157,27 @@ class _Filing:
     def _show_related(self, room: int) -> None:
         query = one_line(self._draft.context.replace('"', " ").replace("*", " "), MAX_QUERY_CHARS)
         memos = {memo.item.id: memo for memo in self._recaller.everything()[1] if self._applies(memo)}
-        if self._shown.add_all(map(Source.of_memo, memos.values()), room) is None and query:
+        if self._shown.add_all(map(Reference.of_memo, memos.values()), room) is None and query:
             hits = self._recaller.recall(query, collection=OWN_COLLECTION, limit=_RELATED_ENTRIES).memos
             best = [hit.item.id for hit in hits if hit.item.id in memos]
-            for source in (Source.of_memo(memos[name]) for name in best):
-                room -= size("\n\n".join(self._shown.add_all([source], room) or ())) + 2
-        ours = (source.id for source in self._shown.sources if not source.id.startswith("claude:"))
+            for reference in (Reference.of_memo(memos[name]) for name in best):
+                room -= size("\n\n".join(self._shown.add_all([reference], room) or ())) + 2
+        ours = (each.id for each in self._shown.references if not memos[each.id].item.is_claudes)
         self._titles = {name: memos[name].item.title for name in ours}
 
-    def _applies(self, memo: "Memo") -> bool:
+    def _applies(self, memo: Memo) -> bool:
         """Another project's note is no place for this text, and is not made untrue by it."""
         item = memo.item
         is_shared = item.kind == "fact" or item.category == "feedback" or not (item.project and self._project)
         return memo.is_current and (is_shared or item.project == self._project)
 
     def _schema(self) -> Schema:
-        """Lists have an end, since a small model left to itself repeats entries until it is cut off."""
+        """Each list has a maximum length, since a small model left to itself repeats entries until it is cut off."""
         text, count = {"type": "string"}, len(self._sentences.numbers)
         number = {"type": "integer", "minimum": 1, "maximum": count}
         entry = strict_object(
             sentences={"type": "array", "items": number, "minItems": 1, "maxItems": count},
-            kind=text | {"enum": list(get_args(Kind))},
+            kind=text | {"enum": list(get_args(EntryKind))},
             title=text,
             subject=text,
             predicate=text,
@@ -191,11 +189,11 @@ class _Filing:
             entries={"type": "array", "items": entry, "maxItems": min(count + _SPARE_ENTRIES, MAX_ENTRIES)}
         )
 
-    def _add(self, entry: _Entry) -> None:
+    def _add(self, entry: _PlannedEntry) -> None:
         words = self._sentences.text(entry.sentences)
         old = self._shown.find(entry.existing) if entry.existing else None
         if entry.existing and not old:
-            raise self._model.senseless("named an entry that it was not shown")
+            raise self._model.bad_reply("named an entry that it was not shown")
         draft = self._fact(entry, words, old) if entry.kind == "fact" else self._note(entry, words)
         if not old or entry.relation == "new":
             self.drafts.append(draft)
@@ -214,34 +212,34 @@ class _Filing:
         else:
             self._merge(draft, old)
 
-    def _close(self, draft: Draft, old: Source) -> None:
+    def _close(self, draft: Draft, old: Reference) -> None:
         is_first = self._closing.setdefault(old.id, len(self.drafts)) == len(self.drafts)
         self.drafts.append(replace(draft, replaces=old.id) if is_first else draft)
 
-    def _merge(self, draft: Draft, old: Source) -> None:
+    def _merge(self, draft: Draft, old: Reference) -> None:
         """The old note's words, then the new ones, take its place."""
         if old.id not in self._closing:
             self._close(Draft(old.text, source=draft.source, name=self._titles[old.id]), old)
         merged = self.drafts[place := self._closing[old.id]]
         self.drafts[place] = replace(merged, context=f"{merged.context}\n\n{draft.context}")
 
-    def _note(self, entry: _Entry, words: str) -> Draft:
+    def _note(self, entry: _PlannedEntry, words: str) -> Draft:
         name = one_line(self._model.mask(entry.title), 80) if terms(entry.title) & terms(words) else ""
         return Draft(words, self._draft.category or entry.kind, self._draft.source, name)
 
-    def _fact(self, entry: _Entry, words: str, old: Source | None) -> Draft:
-        """The sentences stay with it, as its context."""
+    def _fact(self, entry: _PlannedEntry, words: str, old: Reference | None) -> Draft:
+        """A fact whose context is the user's own sentences."""
         about = f"{self._draft.context} {self._project} {old.text if old else ''}"
         is_whole = entry.subject and entry.predicate and entry.object
         if not (is_whole and is_mostly_in(entry.object, words, 0.75) and is_mostly_in(entry.subject, about, 0.5)):
-            raise self._model.senseless("gave a fact that the text does not state")
+            raise self._model.bad_reply("gave a fact that the text does not state")
         parts = {name: self._model.mask(getattr(entry, name)) for name in ("subject", "predicate", "object")}
         return replace(
             self._draft, context=words, subject=parts["subject"], predicate=parts["predicate"], object=parts["object"]
         )
 
 
-def _restates(draft: Draft, old: Source, relation: Relation, old_title: str) -> bool:
+def _restates(draft: Draft, old: Reference, relation: Relation, old_title: str) -> bool:
     """The model's word is not enough: the old entry must hold the value, or most of the words and every number."""
     if draft.is_fact:
         is_same = folded(old_title) == folded(f"{draft.subject} {draft.predicate} {draft.object}")

@@ -1,4 +1,4 @@
-"""The model as its users see it: all text masked, a few retries, and one time limit over them all."""
+"""Calling the chat model, with all text masked, a few retries, and one time limit over them all."""
 
 import time
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from history_mcp.core.cancelling import check_cancelled
 from history_mcp.core.extras import require
 from history_mcp.core.settings import Settings
 from history_mcp.core.text import clean
-from history_mcp.features.models.chat.messages import ChatError, M, Message, Reply, Schema, TooHardError, parsed
 from history_mcp.features.models.faults import Fault, RequestError, retrying
+from history_mcp.features.models.messages import ChatError, ChatMessage, M, Reply, Schema, TooHardError, parsed
 from history_mcp.features.models.settings import ChatTarget
 from history_mcp.masking import MARK, Redactor
 from history_mcp.vectors.embedder import in_background
@@ -19,15 +19,15 @@ from history_mcp.vectors.embedder import in_background
 if TYPE_CHECKING:
     from history_mcp.features.models.openai_client import ChatConnection
 
-# Someone is waiting, so there are few, and none that would end after the time limit.
+# Someone is waiting for the reply, so retries are few.
 _RETRIES = {Fault.LIMITED: 3, Fault.DOWN: 2, Fault.UNREACHABLE: 1, Fault.GARBLED: 1}
 _TOO_HARD = (Fault.REFUSED, Fault.TOO_LONG, Fault.CUT, Fault.GARBLED)
 _CANCEL_CHECK_SECONDS = 0.1
 _SHORTEST_KEY = 12  # local servers are given a word for a key, such as "ollama"
 
 
-class Model:
-    """For one question or note, and then closed. Raises HistoryError if the settings, key or extra are wanting."""
+class ChatModel:
+    """For one question or note, and then closed. Raises HistoryError if the settings, key or extra are missing."""
 
     def __init__(self, settings: Settings) -> None:
         self._target = target = ChatTarget.load(settings)
@@ -36,13 +36,13 @@ class Model:
         self._connection = self._connect()
 
     def mask(self, text: str) -> str:
-        """The service's own key is masked whatever it looks like."""
+        """Mask secrets, and the service's own key whatever it looks like."""
         text = clean(text)
         return self._redact(text.replace(self._key, MARK) if len(self._key) >= _SHORTEST_KEY else text)
 
     def complete(
         self,
-        messages: Sequence[Message],
+        messages: Sequence[ChatMessage],
         *,
         tools: Sequence[Schema] = (),
         schema: Schema | None = None,
@@ -69,14 +69,16 @@ class Model:
         except RequestError as error:
             raise self._explained(error.fault) from None
 
-    def fill(self, messages: Sequence[Message], schema: Schema, shape: type[M], deadline: float = float("inf")) -> M:
+    def fill(
+        self, messages: Sequence[ChatMessage], schema: Schema, shape: type[M], deadline: float = float("inf")
+    ) -> M:
         """A reply in JSON. It is checked here, since not every server holds its model to the schema."""
         if (value := parsed(self.complete(messages, schema=schema, deadline=deadline).text, shape)) is None:
-            raise self.senseless("did not reply in the form that was asked for")
+            raise self.bad_reply("did not reply in the form that was asked for")
         return value
 
-    def senseless(self, deed: str) -> ChatError:
-        return ChatError(f"{self.name} {deed}; if that keeps happening, choose a stronger model.")
+    def bad_reply(self, what_it_did: str) -> ChatError:
+        return ChatError(f"{self.name} {what_it_did}; if that keeps happening, choose a stronger model.")
 
     def __enter__(self) -> Self:
         return self

@@ -12,8 +12,8 @@ from history_mcp.features.models.faults import Fault, RequestError
 from history_mcp.features.models.settings import EmbeddingTarget
 
 
-class Connection:
-    """Implements Client."""
+class BedrockClient:
+    """Implements EmbeddingClient."""
 
     def __init__(self, target: EmbeddingTarget, key: str) -> None:
         self._target = target

@@ -1,4 +1,4 @@
-"""What all services have in common: masking, checking replies, patience when filling and none when searching.
+"""What all services have in common: masking, checking replies, and retries, of which a search makes none.
 
 The client libraries' own retries are off. They differ, cannot be interrupted, and give up within seconds, where
 rate limits are counted by the minute.
@@ -9,16 +9,25 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from functools import partial
+from importlib import import_module
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from history_mcp.core.extras import MissingExtraError, is_installed, require
+from history_mcp.core.settings import Settings
 from history_mcp.features.models.faults import Fault, RequestError, retrying
 from history_mcp.features.models.settings import SERVICES, EmbeddingOptions, EmbeddingTarget
+from history_mcp.masking import Redactor
 from history_mcp.vectors.embedder import MeaningError, RefusedTextError, in_background
 
+# Each module imports its provider's library, which is an extra.
+_CLIENTS = {
+    "openai": ("..openai_client", "OpenAIEmbeddingClient"),
+    "cohere": (".cohere", "CohereClient"),
+    "bedrock": (".bedrock", "BedrockClient"),
+}
 _RETRIES = {Fault.LIMITED: 8, Fault.UNREACHABLE: 3, Fault.DOWN: 3, Fault.GARBLED: 2, Fault.SLOW: 2}
 _LONGEST_PAUSE_SECONDS = 120
 # After a query fails, searches go by keywords alone for this long, and do not each wait for the same time-out.
@@ -27,7 +36,7 @@ _MOST_CHARS = 2000
 _PARALLEL_REQUESTS = 4
 
 
-class Client(Protocol):
+class EmbeddingClient(Protocol):
     """A connection to one provider."""
 
     def embed(self, texts: Sequence[str], *, is_query: bool) -> object:
@@ -38,13 +47,14 @@ class Client(Protocol):
 
 
 class HostedModel:
-    """Implements Embedder."""
+    """Implements Embedder. Making one imports no client and opens no connection. Raises HistoryError."""
 
-    def __init__(self, options: EmbeddingOptions, mask: Callable[[str], str]) -> None:
+    def __init__(self, settings: Settings) -> None:
+        options = settings.section("embeddings", EmbeddingOptions)
         self._target = target = EmbeddingTarget.of(options)
-        self._service, self._mask = options.service, mask
+        self._service, self._mask = options.service, Redactor(settings.secret_patterns)
         self._key = target.endpoint.key()
-        self._client: Client | None = None
+        self._client: EmbeddingClient | None = None
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._outage = (0.0, "")
@@ -61,16 +71,16 @@ class HostedModel:
 
     def load(self) -> None:
         if is_installed(self._service):
-            self._connection_type()
+            self._client_type()
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         try:
             if self._service != "bedrock":
-                return self._request_patiently(texts)
+                return self._request_with_retries(texts)
             vectors: list[NDArray[np.float32]] = []
             for start in range(0, len(texts), _PARALLEL_REQUESTS):
                 some = texts[start : start + _PARALLEL_REQUESTS]
-                wait(jobs := [in_background(partial(self._request_patiently, [text])) for text in some])
+                wait(jobs := [in_background(partial(self._request_with_retries, [text])) for text in some])
                 vectors += [job.result()[0] for job in jobs]
             return _checked(vectors, len(texts))
         except RequestError as error:
@@ -99,7 +109,7 @@ class HostedModel:
         if self._client:
             self._client.close()
 
-    def _request_patiently(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    def _request_with_retries(self, texts: Sequence[str]) -> NDArray[np.float32]:
         def pause(seconds: float) -> bool:
             return seconds <= _LONGEST_PAUSE_SECONDS and not self._closed.wait(seconds)
 
@@ -110,7 +120,7 @@ class HostedModel:
         masked = [self._mask(text.encode(errors="replace").decode())[:_MOST_CHARS] for text in texts]
         return _checked(self._connected().embed(masked, is_query=is_query), len(texts))
 
-    def _connected(self) -> Client:
+    def _connected(self) -> EmbeddingClient:
         with self._lock:
             if self._closed.is_set():
                 raise MeaningError("Search by meaning has been shut down.")
@@ -120,7 +130,7 @@ class HostedModel:
                 except MissingExtraError as error:
                     raise MeaningError(str(error)) from error
                 try:
-                    self._client = self._connection_type()(self._target, self._key)
+                    self._client = self._client_type()(self._target, self._key)
                 except (ValueError, ImportError, OSError) as error:
                     raise MeaningError(
                         f"The {self._service} client cannot start ({type(error).__name__}); "
@@ -128,21 +138,15 @@ class HostedModel:
                     ) from None
             return self._client
 
-    def _connection_type(self) -> Callable[[EmbeddingTarget, str], Client]:
+    def _client_type(self) -> Callable[[EmbeddingTarget, str], EmbeddingClient]:
+        module, name = _CLIENTS[self._service]
         try:
-            if self._service == "bedrock":
-                from history_mcp.features.models.embeddings import bedrock
-
-                return bedrock.Connection
-            if self._service == "cohere":
-                from history_mcp.features.models.embeddings import cohere
-
-                return cohere.Connection
-            from history_mcp.features.models import openai_client
-
-            return openai_client.EmbeddingConnection
+            client: Callable[[EmbeddingTarget, str], EmbeddingClient] = getattr(
+                import_module(module, __package__), name
+            )
         except ImportError as error:
             raise MeaningError(f"{error.name} does not load; reinstall the extra '{self._service}'.") from error
+        return client
 
     def _explained(self, fault: Fault) -> MeaningError:
         advice = {Fault.SLOW: " or query_timeout", Fault.REFUSED: " and dimensions"}.get(fault, "")

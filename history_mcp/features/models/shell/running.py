@@ -1,4 +1,4 @@
-"""Running an allowed command: no shell, no input, few variables, and an end to all that it started."""
+"""Running an allowed command: no shell, no input, few variables, and no process left behind."""
 
 import os
 import selectors
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from history_mcp.core.cancelling import check_cancelled
 from history_mcp.core.errors import InputError
 from history_mcp.core.text import clean
-from history_mcp.features.models.ask.rules import Allowed
+from history_mcp.features.models.shell.rules import AllowedCommand
 from history_mcp.masking import MARK
 
 MAX_OUTPUT_BYTES = 256_000
@@ -24,17 +24,17 @@ _VARIABLES = ("HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TM
 _SHORTEST_SECRET = 16  # a passed variable's shorter value is taken for a name, such as a profile's
 _POLL_SECONDS = 0.05
 # Claude Code stops a server with SIGKILL. This outlives us, sees its input close, and ends the command's group.
-_WARDEN = "import os, sys; os.read(0, 1); os.killpg(int(sys.argv[1]), 9)"
+_WATCHDOG = "import os, sys; os.read(0, 1); os.killpg(int(sys.argv[1]), 9)"
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandRun:
     line: str
     outcome: str  # "exit 0", or why it was stopped
     output: str  # masked
 
 
-def run(allowed: Allowed, seconds: float, pass_env: Sequence[str], mask: Callable[[str], str]) -> Ran:
+def run(allowed: AllowedCommand, seconds: float, pass_env: Sequence[str], mask: Callable[[str], str]) -> CommandRun:
     """Raises InputError if it cannot be started."""
     if os.name != "posix":
         raise InputError("Not run: commands need Linux or macOS.")
@@ -54,7 +54,7 @@ def run(allowed: Allowed, seconds: float, pass_env: Sequence[str], mask: Callabl
     output = clean((data[: data.rfind(b"\n") + 1] if stopped else data).decode(errors="replace"))
     for value in (kept.get(name, "") for name in pass_env):
         output = output.replace(value, MARK) if len(value) >= _SHORTEST_SECRET else output
-    return Ran(mask(allowed.line), stopped or f"exit {process.returncode}", mask(output))
+    return CommandRun(mask(allowed.line), stopped or f"exit {process.returncode}", mask(output))
 
 
 @contextmanager
@@ -72,10 +72,10 @@ def _started(arguments: list[str], environment: dict[str, str]) -> Iterator[subp
             start_new_session=True,
         ) as process,
     ):
-        warden = None
+        watchdog = None
         try:
-            warden = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _WARDEN, str(process.pid)],
+            watchdog = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(process.pid)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -85,9 +85,9 @@ def _started(arguments: list[str], environment: dict[str, str]) -> Iterator[subp
         finally:
             with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a group that has ended
                 os.killpg(process.pid, signal.SIGKILL)
-            if warden:
-                warden.kill()
-                warden.communicate()
+            if watchdog:
+                watchdog.kill()
+                watchdog.communicate()
 
 
 def _collect(process: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, str]:

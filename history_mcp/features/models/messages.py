@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from history_mcp.core.errors import HistoryError
 
-Message = dict[str, Any]
+ChatMessage = dict[str, Any]
 Schema = Mapping[str, Any]
 M = TypeVar("M", bound=BaseModel)
 
@@ -24,7 +24,7 @@ class TooHardError(ChatError):
     """The service or its model failed at this request, though it may manage a simpler one."""
 
 
-class Function(BaseModel):
+class FunctionCall(BaseModel):
     name: str
     arguments: str = ""
 
@@ -36,7 +36,7 @@ class Function(BaseModel):
 
 class ToolCall(BaseModel):
     id: str | None = None
-    function: Function
+    function: FunctionCall
     extra_content: Any = None
 
 
@@ -62,8 +62,8 @@ class Reply(BaseModel):
         """Without the thinking that some local models put first."""
         return (self.content or "").rpartition("</think>")[2].strip()
 
-    def as_message(self) -> Message:
-        message: Message = self.model_dump(exclude_none=True) | {"role": "assistant", "content": self.text}
+    def as_message(self) -> ChatMessage:
+        message: ChatMessage = self.model_dump(exclude_none=True) | {"role": "assistant", "content": self.text}
         return message | {"tool_calls": [call | {"type": "function"} for call in message.get("tool_calls", ())]}
 
 
@@ -104,7 +104,7 @@ def indented(text: str) -> str:
     return "\n".join(f"   {line.rstrip()}" for line in text.split("\n") if line.strip())
 
 
-def request(instructions: str, parts: Iterable[str]) -> list[Message]:
+def request(instructions: str, parts: Iterable[str]) -> list[ChatMessage]:
     return [{"role": "system", "content": instructions}, {"role": "user", "content": "\n\n".join(parts)}]
 
 

@@ -1,4 +1,4 @@
-"""Notes, facts and documents as the indexer's Syncer."""
+"""Notes, facts and documents for the indexer: which folders it watches, and what it reads after a file event."""
 
 import math
 import os
@@ -12,8 +12,8 @@ from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Progress
 from history_mcp.features.memory import scan
 from history_mcp.features.memory.documents import SKIPPED_FOLDERS, Listing, list_tree
-from history_mcp.features.memory.mirror import OWN_GROUPS, Mirror
-from history_mcp.features.memory.options import Tree
+from history_mcp.features.memory.mirror import Mirror
+from history_mcp.features.memory.options import IngestedPath
 from history_mcp.features.memory.parsing import FileParser
 from history_mcp.indexer.syncer import Syncer
 from history_mcp.indexer.workers import Workers
@@ -21,7 +21,7 @@ from history_mcp.indexer.workers import Workers
 _POLL_SECONDS = 1.0
 _REST_FACTOR = 10  # after walking a collection, rest for so many times the CPU time that it took
 _QUIET_SECONDS = 10.0
-_POLL = ":poll"  # in place of a path: look at what has no watch, and at walks that were put off
+_POLL = ":poll"  # given in place of a path, to check the files that have no watch and do the walks that were put off
 
 
 class MemorySyncer(Syncer):
@@ -61,7 +61,7 @@ class MemorySyncer(Syncer):
         if paths is None:
             yield from mirror.sync_own()
             self._to_walk = set(collections)
-            for group in set(mirror.groups()) - {*OWN_GROUPS, *collections} if self._is_listed() else ():
+            for group in set(mirror.groups()) - {*scan.OWN_GROUPS, *collections} if self._is_list_readable() else ():
                 yield from mirror.sync(group, {})
         else:
             yield from self._sync_own(paths)
@@ -70,7 +70,7 @@ class MemorySyncer(Syncer):
         for name in sorted(self._to_walk):
             if time.monotonic() >= self._rest_until.get(name, 0):
                 start = time.thread_time()
-                stamps = list_collection(parser, name).stamps
+                stamps = scan_collection(parser, name)
                 rest = _REST_FACTOR * (time.thread_time() - start)
                 yield from mirror.sync(name, stamps)
                 self._to_walk.discard(name)
@@ -94,8 +94,8 @@ class MemorySyncer(Syncer):
             self._polled = time.monotonic()
             yield from mirror.sync(scan.CLAUDES, scan.scan_claudes(mirror.parser.claudes_folders))
 
-    def _sync_hinted(self, name: str, trees: list[Tree], paths: Collection[str]) -> None:
-        """A file that we know is read again at once. Whether a new one belongs, only a walk can tell."""
+    def _sync_hinted(self, name: str, trees: list[IngestedPath], paths: Collection[str]) -> None:
+        """A known file is read again at once. A new one waits for a walk, which applies the rules for skipping."""
         hinted = {
             path
             for tree in trees
@@ -108,24 +108,21 @@ class MemorySyncer(Syncer):
         if any(map(scan.stamp, (hinted | single) - known.keys())) or any(p.endswith(".gitignore") for p in hinted):
             self._to_walk.add(name)
 
-    def _collections(self) -> dict[str, list[Tree]]:
+    def _collections(self) -> dict[str, list[IngestedPath]]:
         """A faulty list, which the notices report, must not hold up the notes."""
-        return self._mirror.parser.collections if self._is_listed() else {}
+        return self._mirror.parser.collections if self._is_list_readable() else {}
 
-    def _is_listed(self) -> bool:
+    def _is_list_readable(self) -> bool:
         try:
             return self._mirror.parser.collections is not None
         except SettingsError:
             return False
 
 
-def list_collection(parser: FileParser, name: str) -> Listing:
-    listings = [list_documents(parser, tree.path) for tree in parser.collections.get(name, ())]
-    return Listing(
-        {path: stamp for listing in listings for path, stamp in listing.stamps.items()},
-        {path: cause for listing in listings for path, cause in listing.skipped.items()},
-        any(listing.is_cut for listing in listings),
-    )
+def scan_collection(parser: FileParser, name: str) -> dict[str, str]:
+    """The stamp of each of a collection's files, by path."""
+    listings = (list_documents(parser, tree.path) for tree in parser.collections.get(name, ()))
+    return {path: stamp for listing in listings for path, stamp in listing.stamps.items()}
 
 
 def list_documents(parser: FileParser, root: str) -> Listing:

@@ -38,7 +38,7 @@ _DANGEROUS_FLAGS = """
 
 
 @dataclass(frozen=True)
-class Rule:
+class CommandRule:
     """One command: its words exactly, then so many names and these flags, each at most once."""
 
     usage: str
@@ -55,10 +55,10 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Allowed:
+class AllowedCommand:
     """A command that a rule allows."""
 
-    rule: Rule
+    rule: CommandRule
     arguments: tuple[str, ...]
 
     @property
@@ -67,7 +67,7 @@ class Allowed:
         return shlex.join(self.arguments)
 
 
-def allow(rules: Sequence[Rule], command: str) -> Allowed:
+def allow(rules: Sequence[CommandRule], command: str) -> AllowedCommand:
     """Raises InputError, which tells the model what it may run instead."""
     try:
         if len(command) > MAX_COMMAND_CHARS:
@@ -79,13 +79,13 @@ def allow(rules: Sequence[Rule], command: str) -> Allowed:
     for rule in rules:
         if tuple(given[: len(rule.words)]) == rule.words:
             try:
-                return Allowed(rule, (*rule.words, *_arguments(rule, iter(given[len(rule.words) :]))))
+                return AllowedCommand(rule, (*rule.words, *_arguments(rule, iter(given[len(rule.words) :]))))
             except ValueError as error:
                 refusal = f"Not run: {error}. Usage: {rule.usage}"
     raise InputError(refusal)
 
 
-def parse_rule(usage: str) -> Rule:
+def parse_rule(usage: str) -> CommandRule:
     """From a line such as `kubectl get pods [NAME] [--namespace=VALUE] [--output=wide|name]`. Raises ValueError."""
     words: list[str] = []
     flags: dict[str, re.Pattern[str] | None] = {}
@@ -111,7 +111,7 @@ def parse_rule(usage: str) -> Rule:
         raise ValueError(f"{words[0]} could run or print anything; name the program itself")
     if any(map(_reaches_credentials, words[1:])):
         raise ValueError("it can print credentials; leave it out")
-    return Rule(" ".join(usage.split()), tuple(words), range(fewest, most + 1), flags, frozenset(required))
+    return CommandRule(" ".join(usage.split()), tuple(words), range(fewest, most + 1), flags, frozenset(required))
 
 
 def _value_pattern(value: str | None) -> re.Pattern[str] | None:
@@ -120,7 +120,7 @@ def _value_pattern(value: str | None) -> re.Pattern[str] | None:
     return VALUE if _PLACEHOLDER.fullmatch(value) else re.compile("|".join(map(re.escape, value.split("|"))))
 
 
-def _arguments(rule: Rule, given: Iterator[str]) -> list[str]:
+def _arguments(rule: CommandRule, given: Iterator[str]) -> list[str]:
     names: list[str] = []
     flags: dict[str, list[str]] = {}
     for part in given:

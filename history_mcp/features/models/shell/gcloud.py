@@ -8,7 +8,7 @@ service's its environment; `--format=value(...)` would print one bare, where no 
 import re
 from dataclasses import replace
 
-from history_mcp.features.models.ask.rules import VALUE, Rule
+from history_mcp.features.models.shell.rules import VALUE, CommandRule
 
 # For each group: the flags that say where, the fields of a list, and those that `describe` adds.
 _GROUPS = {
@@ -72,7 +72,7 @@ _TERM = rf"{_KEY}(?:!=|[=:])[A-Za-z0-9_.*-]{{1,100}}"
 _FILTER = re.compile(rf"{_TERM}(?: (?:AND|OR) {_TERM}){{0,7}}")
 _BUCKET = re.compile(r"gs://[a-z0-9][a-z0-9_.-]{1,220}/?")
 # Models add these by habit. Refusing them would only cost a step, since we set the format and turn prompts off.
-_HABITS = {"--format": re.compile(r"json|yaml|text|table|value\(name\)"), "--quiet": None}
+_IGNORED_FLAGS = {"--format": re.compile(r"json|yaml|text|table|value\(name\)"), "--quiet": None}
 _LIMIT = re.compile(r"[1-9][0-9]{0,3}")
 
 _VARIABLES = (
@@ -96,13 +96,13 @@ SUMMARY = (
 )
 
 
-def with_environment(rule: Rule) -> Rule:
-    """For any rule that runs gcloud, the user's own too."""
+def with_environment(rule: CommandRule) -> CommandRule:
+    """Give any rule that runs gcloud, the user's own too, the variables that gcloud needs."""
     is_gcloud = rule.words[0].rpartition("/")[2] == "gcloud"
     return replace(rule, variables=_VARIABLES, environment=_ENVIRONMENT) if is_gcloud else rule
 
 
-def _rule(group: str, verb: str) -> Rule:
+def _rule(group: str, verb: str) -> CommandRule:
     places, fields, details = _GROUPS[group]
     is_list = verb == "list"
     named = ["project", *(places.split() if not is_list or group in _LISTED_BY_PLACE else ())]
@@ -110,12 +110,12 @@ def _rule(group: str, verb: str) -> Rule:
     name = "" if is_list else " gs://NAME" if group == "storage buckets" else " NAME"
     usage = f"gcloud {group} {verb}{name} " + " ".join(f"[--{name}=VALUE]" for name in named)
     filters = " [--limit=N] [--filter='KEY=VALUE AND KEY:VALUE'], KEY being name, status, zone or labels.NAME"
-    return Rule(
-        usage + filters * is_list,
+    return CommandRule(
+        usage + filters if is_list else usage,
         ("gcloud", *group.split(), verb),
         names=range(1) if is_list else range(1, 2),
-        flags=flags | _HABITS,
-        dropped=frozenset(_HABITS),
+        flags=flags | _IGNORED_FLAGS,
+        dropped=frozenset(_IGNORED_FLAGS),
         name_pattern=_BUCKET if group == "storage buckets" else VALUE,
         is_vetted=True,
         appended=(f"--format=yaml({fields if is_list else f'{fields},{details}'})",),

@@ -3,6 +3,7 @@
 The stand-in is a model of few ideas. Asked when something was discussed, it searches, reads the first hit, and says
 what the two tools said. Asked where it is, it reads the current conversation. To anything else it replies with
 MODEL_REPLY. With MODEL_TURNS, a JSON list of prompts, the command gets each when it has answered the one before.
+With MODEL_CALLS, a JSON list of tools and their arguments, it makes those calls and says what they gave.
 """
 
 import json
@@ -29,8 +30,18 @@ def text_of(message):
     return "\n".join(block.get("text", "") for block in blocks_of(message))
 
 
+def next_call(messages, calls):
+    results = [text_of(block) for each in messages for block in blocks_of(each) if block["type"] == "tool_result"]
+    if len(results) == len(calls):
+        return {"type": "text", "text": json.dumps(results)}
+    name, arguments = calls[len(results)]
+    return {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": arguments}
+
+
 def next_block(request):
     messages = request["messages"]
+    if request.get("tools") and (calls := json.loads(os.environ.get("MODEL_CALLS", "[]"))):
+        return next_call(messages, calls)
     ends = [n for n, each in enumerate(messages) if each["role"] == "assistant" and text_of(each)]
     turn = messages[ends[-1] + 1 :] if ends else messages
     typed = "\n".join(block["text"] for block in blocks_of(turn[0]) if len(block.get("text", "")) in range(1, 300))

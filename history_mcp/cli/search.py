@@ -3,20 +3,20 @@
 import gc
 import re
 from collections.abc import Iterator
-from dataclasses import asdict
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from history_mcp.cli import options
 from history_mcp.cli.context import caught_up_history
+from history_mcp.cli.messages import print_messages
 from history_mcp.core.errors import NOT_FOUND
-from history_mcp.core.text import day, one_line
 from history_mcp.search.request import SearchRequest
 from history_mcp.search.results import Score, SearchResult
 from history_mcp.views.console import emit, emit_json, in_terminal, remark
-from history_mcp.views.hits import advice, excerpt_label, next_offset, remarks, shortened, summary
-from history_mcp.views.lists import project_name
+from history_mcp.views.hits import advice, hit_lines, next_offset, shortened, summary
+from history_mcp.views.records import search_record
 
 if TYPE_CHECKING:
     from history_mcp.library.reader import Reader
@@ -65,7 +65,7 @@ class _QueryCommand(click.Command):
 @options.declared(
     SearchRequest, query=None, limit={"default": None, "help": "Show this many.  [default: 20; 10 in a terminal]"}
 )
-@click.option("--explain", is_flag=True, help="Show the parts of each hit's score.")
+@click.option("--explain", is_flag=True, help="Show each hit's score, by which they are sorted, and its parts.")
 @options.as_json
 def command(words: tuple[str, ...], limit: int | None, explain: bool, as_json: bool, **rest: Any) -> None:
     """Find conversations by words, an error or a question.
@@ -83,10 +83,10 @@ def command(words: tuple[str, ...], limit: int | None, explain: bool, as_json: b
     query = " ".join(words).encode(errors="surrogateescape").decode(errors="replace")
     result = history.search(query, limit=limit, **rest)
     if as_json:
-        from history_mcp.views.records import search_record
-
         emit_json(search_record(result, history.files_edited, explain=explain))
         remark(result.notices)
+    elif result.request.group == "message":
+        print_messages(result)
     else:
         print_hits(result, explain=explain)
     if not result.hits:
@@ -110,10 +110,7 @@ def print_hits(result: SearchResult, *, explain: bool = False) -> None:
 
 def _plain_hits(result: SearchResult, explanations: list[str]) -> Iterator[str]:
     for hit, explanation in zip(result.hits, explanations, strict=True):
-        each, notes = hit.conversation, "; ".join(remarks(hit, result))
-        fields = [one_line(hit.short_id, 255), day(each.started), project_name(each), one_line(each.title, 100)]
-        yield f"{hit.rank}. {' · '.join(fields)}{notes and f' ({notes})'}"
-        yield from (f"   {excerpt_label(excerpt, hit)}: {excerpt.text}" for excerpt in hit.excerpts)
+        yield from hit_lines(hit, result)
         yield from [f"   {explanation}"] if explanation else []
 
 
@@ -125,15 +122,15 @@ def _paging(result: SearchResult) -> str:
 
 
 def _explanation(score: Score) -> str:
-    parts = asdict(score)
-    total = parts.pop("total")
-    named = (f"{name} {value:.3f}" for name, value in parts.items() if value or name not in ("period", "origin"))
-    return f"score {total:.3f} = {' + '.join(named)}"
+    """The sum by which the hits are sorted, with the features that make up its first part."""
+    features = ", ".join(f"{name} {value:+.3f}" for name, value in score.features.items())
+    parts = [f"keywords {score.keywords:.3f}" + f" ({features})" * bool(features)]
+    parts += [f"meaning {score.meaning:.3f}", f"recency {score.recency:.3f}"]
+    parts += [f"{name} {value:.3f}" for name, value in (("period", score.period), ("origin", score.origin)) if value]
+    return f"score {score.total:.3f} = {' + '.join(parts)}"
 
 
 def _refuse_misspelt(context: click.Context, word: str, known: list[str]) -> None:
-    from difflib import get_close_matches
-
     if near := get_close_matches(word[:40], known, n=1, cutoff=0.85):
         context.fail(f"There is no option {word}; did you mean {near[0]}? To search for it, put -- before it.")
 

@@ -1,125 +1,209 @@
-"""Which passages of a conversation to quote: those likeliest to hold the answer, and not just the question's words."""
+"""Which passages of the leading hits to quote: those likeliest to hold the answer, not just the question's words.
+
+Prose, commands, errors, outputs and edits of all these hits compete for one room, by the weights in ANSWER.
+"""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
-from history_mcp.core.model import Role
-from history_mcp.search.corpus import Corpus, Rows
-from history_mcp.search.passages import PASSAGE_CHARS, Reading
-from history_mcp.search.rank import Ranking
-from history_mcp.search.request import SearchRequest
+from history_mcp.core.failures import ERROR_WORDS
+from history_mcp.core.model import Message, Role
+from history_mcp.search.context import Context
+from history_mcp.search.corpus import TOOLS, Floats, Mask, Rows, changes, times_seen, top
+from history_mcp.search.meaning import RELATED, Nearest
+from history_mcp.search.passages import Passages
+from history_mcp.search.rank import SHORT_QUERY, Ranking
+from history_mcp.search.select import Search
+from history_mcp.search.weights import ANSWER, weighted_sum
 
-# A passage's value is the sum of these, so weighted. Scores are relative to the conversation's best.
-WEIGHTS = {
-    "passage": 3.5,
-    "window": 0.8,
-    "exchange": 3.0,
-    "prompt": 0.5,
-    "thinking": -2.0,
-    "recap": -0.3,
-    "closes": 0.6,
-    "opens": 1.0,
-    "explains": 0.25,
-    "announces": -0.8,
-}
-_EXPLAINS = ("cause", "reason", "instead", "rather than", "problem", "issue", "fix", "decid", "chose", "turns out")
-_ANNOUNCES = re.compile(r"^.{0,80}\b(?:[Ll]et me|I'll) ")  # a next step, before there is anything to tell
+_MESSAGES_READ = 24
+_LEAST_CHANCE = 0.006  # of holding the answer, for a passage to be worth its room
+_LABEL_CHARS = 22
+_RETRY_REACH = 3  # messages after an error
+_CHUNK_CHARS = 500  # of the stretch of a message that a vector stands for
 _ANNOUNCEMENT_CHARS = 160
-_ANSWERED_EXCHANGES = 2
-_WORTH_ADDING = 4.0  # how far a passage's value may be below the best one's
-_LABEL_CHARS = 25
+_ASKS_FOR_TOOL_TEXT = re.compile(
+    "|".join(map(re.escape, ERROR_WORDS))
+    + r"|unknown|unexpected|message|complain|output|\b(?:flag|print|command|(?:say|run|ran)\b)|(?<!\S)--?[a-z]"
+)
+_EXPLAINS = re.compile(r"cause|reason|instead|rather than|problem|issue|fix|decid|chose|turns out")
+_ANNOUNCES = re.compile(r".{0,100}?\b(?:let me|i'll) ", re.DOTALL)
+CHANGES = re.compile(
+    r"\b(?:remov|revert|revers|und(?:o|id)|delet|drop|switch|replac|renam|instead|no longer|chang\w+ (?:\S+ ){0,6}from"
+    r"|back to|roll\w* back|t(?:ake|ook) (?:\S+ ){0,4}out\b|second thought|never mind)"
+)
 
 
-class Quote(NamedTuple):
-    value: float
-    row: int
-    start: int
-    end: int
-    words: int
-    is_reply: bool = False  # it is from one of Claude's replies in the best exchange
-    announces: bool = False  # and says nothing else
+class Answers:
+    """The passages of the leading hits' likeliest messages. Arrays are over those passages."""
 
+    def __init__(
+        self, search: Search, ranking: Ranking, nearest: Nearest, odds: Mapping[int, float], allowed: Mask
+    ) -> None:
+        """`odds` has the log-odds of each leading hit against the best, by key. `allowed` are the rows to quote."""
+        self._search, self._ranking, corpus = search, ranking, search.corpus
+        self._context = context = Context(corpus, ranking.weighted, odds, allowed & ~corpus.titles)
+        self._scores = ranking.messages.scores.take(context.rows)
+        self._best = float(self._scores.max(initial=0)) or 1
+        self._cosines, self._chunks = nearest.of_rows(corpus, context.rows)
+        self._message_features = self._describe_messages(odds)
 
-def replies_to(ranking: Ranking, corpus: Corpus, rows: Rows) -> dict[int, int]:
-    """The first and last reply in the exchanges of the leading rows, with their keywords, which may be none."""
-    evidence, places = ranking.evidence, corpus.place.take(rows)
-    exchanges = list(dict.fromkeys(corpus.exchanges.group.take(places[places >= 0]).tolist()))
-    replies = []
-    for exchange in exchanges[:_ANSWERED_EXCHANGES]:
-        some = corpus.replies_in(exchange)
-        some = some[ranking.rows.take(some) & ~ranking.asked.take(some)].tolist()
-        replies += some[:1] + some[-1:]
-    at = np.searchsorted(evidence.rows, replies).clip(max=len(evidence.rows) - 1)
-    return dict(zip(replies, (evidence.words.take(at) * (evidence.rows.take(at) == replies)).tolist(), strict=True))
+        read = self._worth_reading()
+        rows = context.rows.take(read).tolist()
+        words = dict(zip(rows, ranking.messages.words.take(rows).tolist(), strict=True))
+        self.passages = Passages(corpus, search.storage, ranking.weighted, words)
+        place_of = dict(zip(rows, read.tolist(), strict=True))
+        self._places = np.array([place_of[row] for row in self.passages.rows.tolist()], np.intp)
+        self.keys = context.keys.take(self._places)
+        self._messages = [self.passages.messages[row] for row in self.passages.rows.tolist()]
+        self._lowered = [self.passages.text(number).lower() for number in range(len(self._messages))]
 
+    @cached_property
+    def features(self) -> dict[str, Floats]:
+        passages, messages, lowered = self.passages, self._messages, self._lowered
+        features = {name: values.take(self._places) for name, values in self._message_features.items()}
+        is_prose, depths = features["tool text"] == 0, times_seen(passages.rows)
+        times = self._search.corpus.table.time.take(passages.rows)
+        good = np.sort(times[passages.scores >= passages.scores.max(initial=0) / 2])
+        sizes = np.diff(np.flatnonzero(changes(passages.rows)), append=len(depths))
 
-def choose(
-    request: SearchRequest, ranking: Ranking, corpus: Corpus, readings: dict[int, Reading], room: int
-) -> list[Quote]:
-    """Of some messages of one conversation, the best passage, and then those that fit beside it."""
-    if len(readings) == 1 and room < PASSAGE_CHARS:
-        ((row, reading),) = readings.items()
-        return [Quote(0, row, *max(reading.passages, key=lambda each: each.score)[:3])]
-    found, everything = _quotes(ranking, corpus, readings), int(ranking.weighted.all_own)
-    if request.message_kind == "plan":
-        found.sort(key=lambda each: readings[each.row].message.outcome == "rejected")
-    # The first is where a reader is sent, so it must be one of the matches.
-    first = next((each for each in found if each.words), found[0])
-    chosen, seen = [first], {readings[first.row].text[first.start : first.end]}
-    room -= first.end - first.start
-    for quote in found if request.detail == "full" else ():
-        text = readings[quote.row].text[quote.start : quote.end]
-        # Beside a passage with all of a query, one with a stray word of it is worth its room only as an answer.
-        is_stray = first.words & everything == everything != quote.words & everything and not quote.is_reply
-        is_good = quote.value >= first.value - _WORTH_ADDING or quote.is_reply
-        if is_good and not (is_stray or quote.announces) and len(text) + _LABEL_CHARS <= room and text not in seen:
-            chosen.append(quote)
-            seen.add(text)
-            room -= len(text) + _LABEL_CHARS
-    return chosen
+        def prose_with(pattern: re.Pattern[str]) -> Mask:
+            return np.array(
+                [bool(ok and pattern.search(text)) for ok, text in zip(is_prose, lowered, strict=True)], np.bool_
+            )
 
-
-def _quotes(ranking: Ranking, corpus: Corpus, readings: dict[int, Reading]) -> list[Quote]:
-    """Every passage of some messages of one conversation, the most valuable first."""
-    rows = np.array(list(readings), np.intp)
-    places = corpus.place.take(rows)
-    windows, exchanges, closes = np.zeros((3, len(rows)))
-    if len(prose := np.flatnonzero(places >= 0)):
-        at = places.take(prose)
-        windows[prose] = np.maximum(
-            *(each.take(g.group.take(at)) for g, each in zip(corpus.windows, ranking.windows, strict=True))
-        )
-        exchanges[prose] = ranking.exchanges.take(corpus.exchanges.group.take(at))
-        closes[prose] = corpus.closes.take(at)
-    best = max(passage.score for each in readings.values() for passage in each.passages) or 1
-    windows, exchanges = ((each / (each.max(initial=0) or 1)).tolist() for each in (windows, exchanges))
-    found = []
-    for number, (row, reading) in enumerate(readings.items()):
-        role = reading.message.role
-        shared = {
-            "window": windows[number],
-            "exchange": exchanges[number],
-            "prompt": role is Role.USER,
-            "thinking": role is Role.THINKING,
-            "recap": role in (Role.RECAP, Role.TASK),
-            "closes": closes[number],
-            "announces": len(reading.passages) == 1 and role is not Role.USER and bool(_ANNOUNCES.search(reading.text)),
+        starts, chunks = np.array([start for start, _ in passages.spans]), self._chunks.take(self._places)
+        is_nearest_chunk = (starts < chunks + _CHUNK_CHARS) & (starts + passages.lengths > chunks)
+        return features | {
+            "best wording": passages.wording_shares.max(axis=0),
+            "all wordings": passages.wording_shares.mean(axis=0),
+            "side by side": passages.pair_scores / self._best,
+            "plan": np.array([each.action == "plan" for each in messages], np.float32),
+            "file read": np.array([each.action == "read" for each in messages], np.float32),
+            "given up": np.array(list(map(_was_given_up, messages)), np.float32),
+            "depth": np.log1p(depths),
+            "long prompt": np.log(sizes.repeat(sizes)) * features["prompt"],
+            "explains": prose_with(_EXPLAINS).astype(np.float32),
+            "announces": self._announces.astype(np.float32),
+            "changes": prose_with(CHANGES) * np.searchsorted(good, times) / max(len(good), 1),
+            "meaning": features["meaning"] * is_nearest_chunk,
         }
-        value = sum(WEIGHTS[name] * each for name, each in shared.items()) - _penalty(reading)
-        is_reply = role is Role.ASSISTANT and exchanges[number] == 1 and not shared["announces"]
-        announces = bool(shared["announces"]) and len(reading.text) < _ANNOUNCEMENT_CHARS
-        for start, end, words, score in reading.passages:
-            explains = any(map(reading.text[start:end].lower().__contains__, _EXPLAINS))
-            own = WEIGHTS["passage"] * score / best + WEIGHTS["opens"] * (not start) + WEIGHTS["explains"] * explains
-            found.append(Quote(value + own, row, start, end, words, is_reply, announces))
-    return sorted(found, key=lambda each: (-each.value, readings[each.row].message.id, each.start))
+
+    @cached_property
+    def chances(self) -> Floats:
+        """Of holding the answer. They add up to 1."""
+        values = weighted_sum(ANSWER, self.features)
+        odds = np.exp(values - values.max(initial=-np.inf)) * self.eligible
+        return np.asarray(odds / (odds.sum() or 1))
+
+    @cached_property
+    def eligible(self) -> Mask:
+        """Whether a passage may be quoted beside its hit's best match. A bare announcement is never worth the room."""
+        is_short = np.array([len(each.text) < _ANNOUNCEMENT_CHARS for each in self._messages], np.bool_)
+        eligible = ~(self._announces & is_short)
+        if self._ranking.weighted.own > SHORT_QUERY or self._search.query.also:
+            return eligible
+        # A word or two is no question, so what is shown is where the words are, and how that turn ended.
+        shares = self.passages.wording_shares[0]
+        has_most = (shares > 0) & (shares >= self._search.corpus.highest(self.keys, shares).take(self.keys))
+        is_answer = (self.features["last reply"] > 0) & (self.features["depth"] == 0)
+        return np.asarray(eligible & (has_most | is_answer))
+
+    def best_match(self, key: int) -> int | None:
+        """A hit's likeliest passage with a keyword in it. It is shown first, and a reader is sent there."""
+        mine = np.flatnonzero((self.keys == key) & (self.passages.words > 0))
+        is_rejected = np.array([self._messages[each].outcome == "rejected" for each in mine], np.bool_)
+        is_rejected &= self._search.request.message_kind == "plan"
+        order = np.lexsort((-self.passages.scores.take(mine), -self.chances.take(mine), is_rejected))
+        return int(mine[order[0]]) if len(mine) else None
+
+    def choose(self, room: int, first: int) -> list[int]:
+        """The passages that fit in so many characters. Of two that are as likely, the shorter is taken first.
+
+        If the best match of the `first` hit is a prompt, it may only be the question, so its turn's end is added.
+        """
+        chosen, seen = [], set()
+        worth = self.chances / np.sqrt(self.passages.lengths + _LABEL_CHARS)
+        likely = np.argsort(-worth, kind="stable")
+        for passage in [
+            *self._reply_to(self.best_match(first)),
+            *likely[self.chances.take(likely) >= _LEAST_CHANCE].tolist(),
+        ]:
+            text = " ".join(self._lowered[passage].split())
+            # The same text in two hits is shown in both: it may be all that either has.
+            if (self.keys[passage], text) not in seen and len(text) + _LABEL_CHARS <= room:
+                chosen.append(passage)
+                seen.add((self.keys[passage], text))
+                room -= len(text) + _LABEL_CHARS
+        return chosen
+
+    def _reply_to(self, passage: int | None) -> list[int]:
+        """The likeliest passage of the last reply to a prompt."""
+        if passage is None or self._messages[passage].role is not Role.USER:
+            return []
+        turns = self._context.turns.take(self._places)
+        replies = np.flatnonzero((turns == turns[passage]) & (self.features["last reply"] > 0) & self.eligible)
+        return replies.take(top(self.chances.take(replies), 1)).tolist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def _announces(self) -> Mask:
+        pairs = zip(self._messages, self._lowered, strict=True)
+        return np.array(
+            [each.role is Role.ASSISTANT and bool(_ANNOUNCES.match(text)) for each, text in pairs], np.bool_
+        )
+
+    def _describe_messages(self, odds: Mapping[int, float]) -> dict[str, Floats]:
+        """The features that the index alone gives, over the context's messages."""
+        context, corpus, weights = self._context, self._search.corpus, self._ranking.weighted.weights / self._best
+        by_key = np.zeros(corpus.key_count)
+        by_key[list(odds)] = list(odds.values())
+        turn_starts, thread_starts = np.flatnonzero(changes(context.turns)), np.flatnonzero(context.opens_thread)
+        turns = weights @ np.maximum.reduceat(context.strengths, turn_starts, axis=1)
+        sizes = np.diff(thread_starts, append=len(context.rows))
+        is_tool, is_call = corpus.scope.take(context.rows) == TOOLS, context.has_role(Role.CALL)
+        is_error = context.has_role(Role.ERROR)
+        follows_error = np.any([context.earlier(is_error, step + 1) for step in range(_RETRY_REACH)], axis=0)
+        wordings = [self._search.request.query, *self._search.request.wordings]
+        asks = sum(bool(_ASKS_FOR_TOOL_TEXT.search(wording.lower())) for wording in wordings) / len(wordings)
+        features = {
+            "hit": by_key.take(context.keys),
+            "nearby": weights @ context.nearby,
+            "turn": turns.take(context.turns),
+            "call": context.earlier(self._scores / self._best, 1) * (is_tool & ~is_call),
+            "prompt": context.has_role(Role.USER),
+            "last reply": context.is_last_reply,
+            "thinking": context.has_role(Role.THINKING),
+            "error": is_error,
+            "retry": is_call & follows_error,
+            "tool text": is_tool,
+            "tool length": is_tool * np.log1p(corpus.table.length.take(context.rows)),
+            "tool question": is_tool * asks,
+            "late": (np.arange(len(context.rows)) - thread_starts.repeat(sizes)) / sizes.repeat(sizes),
+            "long conversation": np.log(np.bincount(context.keys).take(context.keys)),
+            "meaning": (self._cosines - RELATED).clip(0),
+        }
+        return {name: np.asarray(values, np.float32) for name, values in features.items()}
+
+    def _worth_reading(self) -> Rows:
+        """The places in the context of the likeliest messages, and of each hit's best match."""
+        context, features = self._context, self._message_features
+        shares = self._ranking.weighted.wording_shares @ (context.strengths * 2).clip(max=1)
+        guessed = {"best wording": shares.max(axis=0), "all wordings": shares.mean(axis=0)}
+        values = weighted_sum(ANSWER, features | guessed)
+        # An answer need not repeat the question's words, but then it is in a turn that does.
+        is_in_good_turn = features["turn"] >= context.best(features["turn"]).take(context.keys) / 2
+        places = np.flatnonzero(
+            (self._scores > 0) | (is_in_good_turn & (features["turn"] > 0)) | (features["meaning"] > 0)
+        )
+        is_best_match = (self._scores > 0) & (self._scores == context.best(self._scores).take(context.keys))
+        best_matches = np.flatnonzero(is_best_match)
+        best_matches = best_matches[changes(context.keys.take(best_matches))]
+        return np.concatenate((places.take(top(values.take(places), _MESSAGES_READ)), best_matches))
 
 
-def _penalty(reading: Reading) -> float:
-    """What was undone, turned down or failed is seldom what is wanted. A title is already in the hit's heading."""
-    message = reading.message
+def _was_given_up(message: Message) -> bool:
     is_attempt = message.role is Role.CALL or (message.action == "plan" and message.role is Role.RECAP)
-    outcome = {"failed": 0.5, "declined": 0.5, "rejected": 1.0}.get(message.outcome, 0) if is_attempt else 0
-    return outcome + message.undone + 10 * (message.role is Role.TITLE) - reading.exactness
+    return message.undone or (is_attempt and message.outcome in ("failed", "declined", "rejected"))

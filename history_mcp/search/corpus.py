@@ -1,7 +1,7 @@
 """One snapshot of the index beside the conversations that may be seen, as arrays."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,44 +13,32 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.floating[Any]]
 Bits = NDArray[np.uint64]  # one for each of a query's keywords
+Value = TypeVar("Value", bound=np.generic)
 
 OWN, ASSISTANT, TOOLS = 1, 2, 4  # scopes, as bits
 K1, B = 1.2, 0.75  # BM25's constants
-WINDOW_TERMS = 150
+PARAGRAPH_TERMS = 150  # words within so many terms of one another count as standing together
 _SHORT_PROMPT, _SHORT_MESSAGE = 400, 100  # terms
-_GUESS_WEIGHT = 20
-LENGTH_POWER = 0.05
+_GUESS_WEIGHT = 20  # messages
 
 
-def by_role(values: Mapping[Role, float]) -> NDArray[np.float32]:
-    """A table to index with the `role` column."""
+def _by_role(values: Mapping[Role, float]) -> NDArray[np.float32]:
+    """An array that gives a role's value when it is indexed with that role's code."""
     table = np.zeros(len(ROLE_CODES) + 1, np.float32)
     for role, value in values.items():
         table[ROLE_CODES[role]] = value
     return table
 
 
-_SCOPE_OF = by_role({r: TOOLS if r in TOOL_TEXT else ASSISTANT if r in CLAUDES_WORDS else OWN for r in Role})
+_SCOPE_OF = _by_role({r: TOOLS if r in TOOL_TEXT else ASSISTANT if r in CLAUDES_WORDS else OWN for r in Role})
 
 
-# How far a use makes a word common. One that is in every file dump is still rare.
-_COMMONNESS = by_role({role: 0.05 if role in TOOL_TEXT else 1 for role in Role})
-
-
-class Grouping(NamedTuple):
-    """Runs of prose messages, each of which is scored as one document."""
-
-    group: Rows  # over places
-    counted: Mask  # over places: whether that message is part of its group's text
-    keys: Rows  # over groups: the conversation
-    damping: Floats  # over groups: BM25's term for length
+# How much a message's use of a word makes that word common. A word that is in every file dump is still rare.
+_COMMONNESS = _by_role({role: 0.05 if role in TOOL_TEXT else 1 for role in Role})
 
 
 class Corpus:
-    """Arrays are over rows (the snapshot's messages), over conversations (by key), or over places.
-
-    A place is a prose message's position when each conversation's are put in order, end to end.
-    """
+    """Each array is "over rows", which are the snapshot's messages, or "over conversations", indexed by their keys."""
 
     def __init__(self, snapshot: Snapshot, conversations: Mapping[int, Conversation]) -> None:
         self.snapshot, self.conversations = snapshot, conversations
@@ -71,19 +59,9 @@ class Corpus:
         self.commonness = _COMMONNESS.take(table.role) * self.visible
         self.total_commonness = float(self.commonness.sum())
         self._repeated, self._repeats = self._find_repeats()
-
-        prose = np.flatnonzero(self.visible & (self.scope != TOOLS))
-        self.prose = prose.take(
-            np.lexsort([each.take(prose) for each in (table.message, table.subagent, table.conversation)])
-        )
-        self.place = np.full(self.size, -1, np.int32)
-        self.place[self.prose] = np.arange(len(prose))
-        self.windows, self.exchanges, self.prompts = self._group()
-        self.brevity = self._brevity()
-        self._replies = np.flatnonzero(self.has_role(Role.ASSISTANT).take(self.prose))  # places
-        self._reply_exchanges = self.exchanges.group.take(self._replies)
-        self.closes = np.zeros(len(prose), np.bool_)  # over places: it is the last reply of its exchange
-        self.closes[self._replies[changes(self._reply_exchanges[::-1])[::-1]]] = True
+        prose = self.in_order(np.flatnonzero(self.visible & (self.scope != TOOLS)))
+        self.prose_terms = np.bincount(table.conversation.take(prose), table.length.take(prose), self.key_count)
+        self.prose_offset = self._prose_offsets(prose)
 
     def expect(self, terms: Iterable[str]) -> None:
         """Name terms that are about to be looked up, so that a remote index can fetch them in one trip."""
@@ -96,7 +74,7 @@ class Corpus:
         chosen[keys if isinstance(keys, np.ndarray) else [key for key in keys if key < self.key_count]] = True
         return chosen
 
-    def holding(self, rows: Rows | Mask) -> Mask:
+    def conversations_with(self, rows: Rows | Mask) -> Mask:
         """Over conversations: whether each has one of these rows."""
         if rows.dtype == np.bool_ and self.size:
             return self.among(self._run_keys[np.logical_or.reduceat(rows, self._runs)])
@@ -108,7 +86,8 @@ class Corpus:
         np.maximum.at(highest, keys, values)
         return highest
 
-    def rows_of(self, conversations: Mask) -> Mask:
+    def rows_of(self, conversations: NDArray[Value]) -> NDArray[Value]:
+        """Over rows: the value that each message's conversation has."""
         return conversations.take(self._run_keys).repeat(self._run_lengths)
 
     def in_scope(self, scopes: int) -> Mask:
@@ -127,9 +106,10 @@ class Corpus:
         """The rows of those messages that are indexed."""
         return np.flatnonzero(one_of(self.table.message, messages))
 
-    def replies_in(self, exchange: int) -> Rows:
-        start, end = np.searchsorted(self._reply_exchanges, [exchange, exchange + 1])
-        return self.prose.take(self._replies[start:end])
+    def in_order(self, rows: Rows) -> Rows:
+        """The rows by conversation, each conversation's main thread before its subagents, in the order of writing."""
+        columns = (self.table.message, self.table.subagent, self.table.conversation)
+        return rows.take(np.lexsort([column.take(rows) for column in columns]))
 
     def copies(self, among: Mask) -> Mask:
         """Over rows: the messages that an earlier conversation has too, both being `among` these rows."""
@@ -145,7 +125,7 @@ class Corpus:
         same = np.flatnonzero(~changes(identities.take(order)))
         rows = np.flatnonzero(self.mask(order.take(same), order.take(same - 1)) & self.visible)
         # A copy often keeps the original's times, and then it is the one that goes on longer.
-        involved = (self.conversations[key] for key in np.flatnonzero(self.holding(rows)).tolist())
+        involved = (self.conversations[key] for key in np.flatnonzero(self.conversations_with(rows)).tolist())
         oldest_first = [each.key for each in sorted(involved, key=lambda each: (each.started, each.ended, each.id))]
         ages = np.zeros(self.key_count, np.intp)
         ages[oldest_first] = np.arange(len(oldest_first))
@@ -158,41 +138,20 @@ class Corpus:
         usual = [_usual(lengths[self.visible & some], 50) for some in (~is_tool, is_tool)]
         return damping(lengths / np.array(usual, np.float32).take(is_tool))
 
-    def _brevity(self) -> Floats:
-        """Over conversations: a factor near 1. The longer one is, the more chances it has to match by accident."""
-        sizes = np.bincount(
-            self.table.conversation.take(self.prose), self.table.length.take(self.prose), self.key_count
-        )
-        return np.asarray((sizes / _usual(sizes[sizes > 0], 3000) + 0.2) ** -LENGTH_POWER)
+    def _prose_offsets(self, prose: Rows) -> NDArray[np.int64]:
+        """Over rows: where each prose message starts, in terms, if all are laid end to end.
 
-    def _group(self) -> tuple[list[Grouping], Grouping, Grouping]:
-        """Windows of a few messages, in two series that overlap by half; exchanges; and each conversation's prompts."""
-        keys, roles, lengths = (
-            each.take(self.prose) for each in (self.table.conversation, self.table.role, self.table.length)
-        )
-        opens = changes(keys)
-
-        def grouping(starts: Mask, counted: Mask, guess: int) -> Grouping:
-            group = np.cumsum(starts) - 1
-            sizes = np.bincount(group, lengths * counted)
-            return Grouping(
-                group, counted, keys[starts].astype(np.intp), damping(sizes / _usual(sizes[sizes > 0], guess))
-            )
-
-        said = roles != ROLE_CODES[Role.THINKING]
-        steps = np.minimum(lengths, WINDOW_TERMS).astype(np.intp) * said
-        reached = np.cumsum(steps)
-        reached -= np.maximum.accumulate(np.where(opens, reached - steps, 0))
-        windows = [
-            grouping(opens | changes((reached + shift) // WINDOW_TERMS), said, WINDOW_TERMS)
-            for shift in (0, WINDOW_TERMS // 2)
-        ]
-        asks = (roles == ROLE_CODES[Role.USER]) | (roles == ROLE_CODES[Role.TASK])
-        exchanges = grouping(opens | asks, np.ones(len(keys), np.bool_), 400)
-        return windows, exchanges, grouping(opens, self.scope.take(self.prose) == OWN, 200)
+        Thinking takes no room, and conversations lie too far apart for their words to stand together.
+        """
+        lengths = self.table.length.take(prose).astype(np.int64) * ~self.has_role(Role.THINKING).take(prose)
+        gaps = changes(self.table.conversation.take(prose)) * (PARAGRAPH_TERMS + 1)
+        offsets = np.zeros(self.size, np.int64)
+        offsets[prose] = np.cumsum(lengths + gaps) - lengths
+        return offsets
 
 
 def damping(relative_lengths: Floats) -> Floats:
+    """BM25's term for the length of a text, given as a multiple of the usual length."""
     return np.asarray(K1 * (1 - B + B * relative_lengths), np.float32)
 
 
@@ -210,7 +169,7 @@ def top(values: Floats, count: int) -> Rows:
     return best.take(np.argsort(-values.take(best), kind="stable"))
 
 
-def turns(keys: NDArray[np.integer[Any]]) -> Rows:
+def times_seen(keys: NDArray[np.integer[Any]]) -> Rows:
     """For each key, how many times it has come before."""
     order = np.argsort(keys, kind="stable")
     before = np.empty(len(keys), np.intp)

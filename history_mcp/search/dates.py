@@ -37,6 +37,9 @@ _TODAY = ("today", "earlier today", "this morning", "this afternoon", "this even
 _COUNT = rf"\d{{1,5}}|{'|'.join(_COUNTS)}"
 _LENGTH = re.compile(rf"(?:(?:the )?(?:last|past) |-)?({_COUNT}) ?([a-z]+)( ago)?")
 _MONTH = _MONTH_NAMES.replace(" ", "|")
+_ANY_MONTH = rf"(?:{'|'.join(_MONTHS)})"  # also abbreviated
+_DAY = r"(?:the\ )?\d\d?(?:st|nd|rd|th)?"
+_DAY_AND_MONTH = rf"{_DAY}\.?\ (?:of\ )?{_ANY_MONTH}|{_ANY_MONTH}\.?\ {_DAY}"
 _WEEKDAY = _DAY_NAMES.replace(" ", "|")
 _TIME_PHRASE = re.compile(
     rf"""(?<![\w./-])(?:(?:back|from|in|on|during|around|about|over|within)\ ){{0,2}}(
@@ -44,9 +47,9 @@ _TIME_PHRASE = re.compile(
       | (?:the\ )?(?:last|past|this)\ (?:weekend|week|month|year|{_WEEKDAY})
       | (?:the\ )?(?:last|past)\ (?:{_COUNT.replace(" ", "[ ]")})\ (?:hour|day|week|month|year)s
       | (?:{_COUNT.replace(" ", "[ ]")})\ (?:hour|day|week|month|year)s?\ ago
-      | (?<=on\ )(?:{_WEEKDAY})
-      | (?:{_MONTH})(?:\ \d\d?(?:st|nd|rd|th)?,?)?\ 20\d\d
-      | (?:(?<=in\ )|(?<=on\ )|(?<=from\ )|(?<=during\ )|(?<=around\ )|last\ )(?:{_MONTH})(?:\ \d\d?(?:st|nd|rd|th)?)?
+      | (?:{_DAY_AND_MONTH}|{_ANY_MONTH}),?\ 20\d\d
+      | (?:(?<=in\ )|(?<=on\ )|(?<=from\ )|(?<=during\ )|(?<=around\ )|last\ )(?:{_DAY_AND_MONTH}|{_MONTH})
+      | (?<=on\ )(?:{_WEEKDAY})(?:,?\ (?:{_DAY_AND_MONTH})(?:,?\ 20\d\d)?)?
       | (?:(?<=in\ )|(?<=on\ ))20\d\d(?:-\d\d){{0,2}}
     )(?:'s)?(?![\w/(-]|\.\w)""",
     re.VERBOSE | re.IGNORECASE,

@@ -2,25 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
+
+import numpy as np
 
 from history_mcp.core.model import CLAUDES_WORDS, Message, Role
 from history_mcp.core.text import flattened, main_command
 from history_mcp.search.locate import Folded, Mark
 from history_mcp.search.matching import Match
+from history_mcp.search.passages import Passages, shown_text
 from history_mcp.search.results import Excerpt
-from history_mcp.store.storage import Storage
 
 _SENTENCE_END = re.compile(r"[.!?]\s+|[。！？]|\n\s*")
 _SPACE, _PUNCTUATION = re.compile(r"\s"), re.compile(r"\W")
 # Private-use characters carry the highlights through the tidying of white space and control codes.
 _OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"
-_FAILURE = re.compile(
-    r"error|exception|traceback|fail|fatal|panic|denied|refused|cannot|can't|unable|not found|no such"
-    r"|undefined|invalid",
-    re.IGNORECASE,
-)
-_FOLLOW_UP_REACH = 6  # messages after an error
+_BOLD = re.compile(r"(?<![^\s(])\*\*(?=[^\s/*])([^*\n]{1,200})(?<![\s/,])\*\*")  # but not a glob, a power or **kwargs
+_LINE_BREAK = re.compile(r"(?<=[^\s\\])[ \t]*\n\s*(?=\S)")
+_WORD_END, _WORD_START = re.compile(r"[!-~]{1,200}(?!\S)"), re.compile(r"(?<!\S)[!-~]{1,200}\Z")
 _PHRASE_REACH = 60  # characters that a passage is stretched by, if a phrase runs over its edge
 
 
@@ -40,7 +38,7 @@ def marks_in(text: str, start: int, end: int, matches: Sequence[Match], words: i
 
 
 def excerpt(message: Message, text: str, start: int, end: int, marks: list[Mark]) -> Excerpt:
-    if not start and message.role is Role.CALL and message.action == "command":
+    if not start and _is_command(message):
         start = min([command, *(mark.start for mark in marks)]) if (command := _command_start(text)) < end else 0
     pieces, at = [], start
     for mark in marks:
@@ -49,8 +47,11 @@ def excerpt(message: Message, text: str, start: int, end: int, marks: list[Mark]
             at = mark.end
     end = max(end, at)
     line = "".join(pieces) + _bare(text[at:end])
-    # Markdown's bold would read as a highlight.
-    line = flattened(line.replace("**", "") if message.role in CLAUDES_WORDS else line)
+    if message.role in CLAUDES_WORDS:
+        line = _BOLD.sub(r"\1", line)
+    elif _is_command(message):  # two commands that ran together on one line would read as one
+        line = _LINE_BREAK.sub(" ⏎ ", line).replace("\\\n", " ")
+    line = flattened(line)
     line = line.replace(_CLOSE + _OPEN, "").replace(f"{_CLOSE} {_OPEN}", " ")
     before = "…" if start and not text[:start].isspace() else ""
     after = "…" if end < len(text) and not text[end:].isspace() else ""
@@ -60,16 +61,35 @@ def excerpt(message: Message, text: str, start: int, end: int, marks: list[Mark]
         highlights.append((len(shown), len(shown) + piece.index(_CLOSE)))
         shown += piece.replace(_CLOSE, "")
     return Excerpt(
-        message.number, message.agent, message.role, message.time, shown, tuple(highlights), message.tool,
-        action=message.action, outcome=message.outcome, undone=message.undone,
+        number=message.number,
+        agent=message.agent,
+        role=message.role,
+        time=message.time,
+        text=shown,
+        highlights=tuple(highlights),
+        tool=message.tool,
+        action=message.action,
+        outcome=message.outcome,
+        undone=message.undone,
         command=message.parts.command if message.role is Role.CALL else "",
-    )  # fmt: skip
+    )
+
+
+def passage_excerpt(passages: Passages, first: int, last: int, width: int | None = None) -> Excerpt:
+    """Passages of one message that adjoin, from `first` to `last`, or about `width` characters of them."""
+    row, weighted = int(passages.rows[first]), passages.weighted
+    text, start, end = passages.texts[row].text, passages.spans[first][0], passages.spans[last][1]
+    words = int(np.bitwise_or.reduce(passages.words[first : last + 1]))
+    marks = marks_in(text, start, end, weighted.matches, words & weighted.marked or words)
+    if width:
+        start, end = narrowed(text, start, end, marks, weighted.weights.tolist(), width)
+    return excerpt(passages.messages[row], text, start, end, marks)
 
 
 def opening(message: Message, width: int, start: int = 0) -> Excerpt:
     """A message that has no keyword to show, from its start or from a place in it."""
-    text = message.text
-    if message.role is Role.CALL and message.action == "command" and not start:
+    text = shown_text(message)
+    if _is_command(message) and not start:
         start = _command_start(text)
     return excerpt(message, text, *narrowed(text, start, len(text), [], (), width), [])
 
@@ -82,7 +102,13 @@ def narrowed(
         return start, end
     first, last = richest(marks, weights, width * 5 // 6) if marks else (start, start)
     left, right = _window(text[start : min(end, last + width + 1)], first - start, last - start, width)
-    return start + left, start + right
+    left, right = start + left, start + right
+    # A path or a URL is never cut, so that it can be copied.
+    if left > start and not text[left - 1].isspace() and (word := _WORD_START.search(text, max(left - 200, 0), left)):
+        left = max(word.start(), start)
+    if not text[right - 1 : right].isspace() and (word := _WORD_END.match(text, right)):
+        right = min(word.end(), end)
+    return left, right
 
 
 def richest(marks: list[Mark], weights: Sequence[float], width: int) -> tuple[int, int]:
@@ -101,31 +127,12 @@ def richest(marks: list[Mark], weights: Sequence[float], width: int) -> tuple[in
     return place
 
 
-def is_failure(excerpt: Excerpt) -> bool:
-    """Many failures are not flagged: a test run that reports them, or an error that the person pasted."""
-    if excerpt.role is Role.ERROR:
-        return True
-    is_report = excerpt.role is Role.USER or (excerpt.role is Role.OUTPUT and excerpt.action != "read")
-    return is_report and any(
-        _FAILURE.search(excerpt.text, max(start - 12, 0), end + 12) for start, end in excerpt.highlights
-    )
-
-
-def what_came_next(storage: Storage, failure: Message, roles: frozenset[Role]) -> Message | None:
-    """Claude's next words after an error, or failing that its next action, before the person speaks again."""
-    fallback = None
-    for message in islice(storage.walk(failure.conversation, failure.agent, failure.number + 1), _FOLLOW_UP_REACH):
-        if message.role is Role.USER:
-            return fallback or message
-        if message.role is Role.ASSISTANT and message.role in roles:
-            return message
-        if message.role is Role.CALL and message.role in roles:
-            fallback = fallback or message
-    return fallback
+def _is_command(message: Message) -> bool:
+    return message.role is Role.CALL and message.action == "command"
 
 
 def _command_start(text: str) -> int:
-    """Past a leading `cd` and the like."""
+    """Where a command starts, after a leading `cd` and the like."""
     return max(text.find(main_command(text)[:12]), 0)
 
 

@@ -34,6 +34,14 @@ def short_id(conversations: Mapping[int, Conversation], id: str) -> str:
     return id[: max(SHORT_ID_CHARS, shared + 1)]
 
 
+def with_id_starting(conversations: Mapping[int, Conversation], prefix: str) -> Conversation | None:
+    """The conversation whose id starts so, if there is exactly one."""
+    ordered = _by_id(conversations)
+    start = bisect_left(ordered, prefix, key=_ID)
+    found = [each for each in ordered[start : start + 2] if each.id.startswith(prefix)]
+    return found[0] if len(found) == 1 or (found and found[0].id == prefix) else None
+
+
 def find_conversation(conversations: Mapping[int, Conversation], prefix: str) -> Conversation:
     """The one conversation whose id is, or starts with, `prefix`. Raises NotFoundError."""
     prefix = prefix.strip().strip("\"'`").removesuffix(".jsonl")

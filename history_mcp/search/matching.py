@@ -8,9 +8,11 @@ from itertools import chain, islice
 
 import numpy as np
 
-from history_mcp.core.index import Postings
+from history_mcp.core.index import ROLE_CODES, Postings
+from history_mcp.core.model import Role
 from history_mcp.keywords import analysis
-from history_mcp.search.corpus import Corpus, Mask, Rows, turns
+from history_mcp.keywords.budget import indexed_text
+from history_mcp.search.corpus import Corpus, Mask, Rows, times_seen
 from history_mcp.search.locate import Folded, needle
 from history_mcp.search.query import Keyword, Kind, Query
 from history_mcp.search.spelling import completions, distance, guesses, is_slip
@@ -21,6 +23,7 @@ MAX_KEYWORDS = 48  # of a longer query, the rarest
 _MAX_WITH_GUESSES = 64  # a bit each
 MAX_PREFIX_TERMS = 1000
 _MAX_CORRECTED = 6
+_MAX_SLIPS, _FOREIGN_SHARE = 2, 0.55  # more unknown words than this, and so large a share, are another language
 _MAX_IDENTIFIER_CHECKS = 24  # messages read at first, to see whether an identifier's parts stand together
 _PASTED_WORDS = 3
 _BATCH = 200
@@ -32,7 +35,7 @@ _ENDINGS = "e s d y l n g t r ed er es ly ng on al le ty nt ce ve ing ion ent it
 _NOWHERE = Postings(np.zeros(0, np.intp), np.zeros(0, np.float32))
 
 
-@dataclass
+@dataclass(eq=False)
 class Match:
     """Where one keyword is."""
 
@@ -73,7 +76,7 @@ class Matcher:
         self._corpus = corpus
         self._storage = storage
         self._identifier_checks = _MAX_IDENTIFIER_CHECKS
-        self._verdicts: dict[tuple[Keyword, int], bool] = {}
+        self._has_phrase: dict[tuple[Keyword, int], bool] = {}
         self._postings: dict[str, Postings] = {}
         self.joins: list[Postings] = []
         self.notices: list[str] = []
@@ -153,7 +156,7 @@ class Matcher:
             rows = match.exact.rows[hopeful.take(match.exact.rows)]
             match.is_required = bool(len(rows)) or not is_pasted
             if match.is_required:
-                hopeful = hopeful & corpus.rows_of(corpus.holding(rows))
+                hopeful = hopeful & corpus.rows_of(corpus.conversations_with(rows))
 
     def _drop_longest(self, match: Match, allowed: Mask) -> None:
         """Every long output has the words of a common phrase somewhere, and nobody asked for those to be read."""
@@ -186,11 +189,11 @@ class Matcher:
             found[wanted & ~read] = self._have_phrase(match.keyword, rows[wanted & ~read])
             read[wanted] = True
 
-        for turn in (turns(keys), turns(keys[::-1])[::-1]):
+        for turn in (times_seen(keys), times_seen(keys[::-1])[::-1]):
             depth, unsettled = 1, np.ones(len(rows), np.bool_)
             while (unsettled & ~read).any():
                 check(unsettled & (turn < depth))
-                unsettled &= ~corpus.holding(rows[found & (turn < depth)]).take(keys)
+                unsettled &= ~corpus.conversations_with(rows[found & (turn < depth)]).take(keys)
                 depth += depth // 2 + 1
         if others:
             shared = corpus.mask(min((each.exact.rows for each in others), key=len)).take(rows)
@@ -206,7 +209,9 @@ class Matcher:
             for match in matches
             if match.keyword.kind not in (Kind.PHRASE, Kind.PREFIX) and not known.take(match.exact.rows).any()
         ]
-        for match in unknown[:_MAX_CORRECTED]:
+        if is_foreign(len(unknown), len(matches)):
+            return
+        for match in [each for each in unknown if not each.keyword.is_ordinary][:_MAX_CORRECTED]:
             typed = analysis.joined(match.keyword.text)
             # An identifier whose parts are all real words is another name, not a slip.
             is_name = bool(match.parts) and all(known.take(part.rows).any() for part in match.parts.values())
@@ -288,19 +293,28 @@ class Matcher:
         return Postings(rows, np.ones(len(rows), np.float32))
 
     def _have_phrase(self, keyword: Keyword, rows: Rows) -> Mask:
-        keys = [(keyword, text_hash) for text_hash in self._corpus.table.text_hash.take(rows).tolist()]
-        unread = {row: key for row, key in zip(rows.tolist(), keys, strict=True) if key not in self._verdicts}
+        """Each distinct text is read once. Calls with one text may be of different tools, so each of those is read."""
+        table = self._corpus.table
+        is_call = table.role.take(rows) == ROLE_CODES[Role.CALL]
+        keys = [(keyword, text) for text in np.where(is_call, rows, table.text_hash.take(rows)).tolist()]
+        unread = {row: key for row, key in zip(rows.tolist(), keys, strict=True) if key not in self._has_phrase}
         distinct = np.fromiter({key: row for row, key in unread.items()}.values(), np.intp)
         for row, text in self._texts(distinct):
-            self._verdicts[unread[row]] = text.has(keyword)
-        return np.array([self._verdicts.get(key, False) for key in keys], np.bool_)
+            self._has_phrase[unread[row]] = text.has(keyword)
+        return np.array([self._has_phrase.get(key, False) for key in keys], np.bool_)
 
     def _texts(self, rows: Rows) -> Iterator[tuple[int, Folded]]:
+        """The texts as they are indexed: a call's begins with its tool's name."""
+        table = self._corpus.table
         for start in range(0, len(rows), _BATCH):
             batch = rows[start : start + _BATCH]
-            row_of = dict(zip(self._corpus.table.message.take(batch).tolist(), batch.tolist(), strict=True))
-            for id, text in self._storage.texts(row_of.keys()).items():
-                yield row_of[id], Folded(unicodedata.normalize("NFC", text))
+            ids, is_call = table.message.take(batch), table.role.take(batch) == ROLE_CODES[Role.CALL]
+            texts = self._storage.texts(ids[~is_call].tolist()) if not is_call.all() else {}
+            calls = self._storage.messages(ids[is_call].tolist()) if is_call.any() else {}
+            texts |= {id: indexed_text(call.role, call.tool, call.text) for id, call in calls.items()}
+            for row, id in zip(batch.tolist(), ids.tolist(), strict=True):
+                if id in texts:
+                    yield row, Folded(unicodedata.normalize("NFC", texts[id]))
 
     def _starting_with(self, typed: str) -> Postings:
         return self._union(list(self._look_up(self._completions(typed)).values()))
@@ -334,6 +348,11 @@ class Matcher:
             counts[postings.rows] = np.maximum(counts.take(postings.rows), postings.counts)
         rows = np.flatnonzero(counts > 0)
         return Postings(rows, counts.take(rows))
+
+
+def is_foreign(unknown: int, keywords: int) -> bool:
+    """Whether so many of a query's keywords are in no message that it must be in another language than the history."""
+    return unknown > _MAX_SLIPS and unknown >= keywords * _FOREIGN_SHARE
 
 
 def _forms(keyword: Keyword) -> set[str]:

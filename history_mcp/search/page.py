@@ -1,216 +1,256 @@
-"""The last step of a search: one page of the order becomes hits, with most of the room given to the best."""
+"""The last step of a search: a page of the order becomes hits, and the likeliest answers get most of the room."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import numpy as np
 
-from history_mcp.core.model import CLAUDES_WORDS, TOOL_TEXT, Message, Role
-from history_mcp.search.answers import Quote, choose, replies_to
-from history_mcp.search.corpus import OWN, Corpus, Rows, one_of
-from history_mcp.search.excerpts import excerpt, is_failure, marks_in, narrowed, opening, what_came_next
-from history_mcp.search.fuse import Standing
+from history_mcp.core.model import CLAUDES_WORDS, TOOL_TEXT, Role
+from history_mcp.core.settings import calling_session
+from history_mcp.search.answers import Answers
+from history_mcp.search.corpus import OWN, Mask, Rows, changes, one_of
+from history_mcp.search.excerpts import opening, passage_excerpt
+from history_mcp.search.fixes import is_failure, steps_to_fix
 from history_mcp.search.ids import short_id
+from history_mcp.search.later import LaterFinder
 from history_mcp.search.meaning import Nearest
-from history_mcp.search.passages import Reading, read
-from history_mcp.search.rank import Ranking
-from history_mcp.search.request import MAX_LIMIT, SearchRequest
-from history_mcp.search.results import Excerpt, Hit, Score
-from history_mcp.search.select import Selection
-from history_mcp.store.storage import Storage
+from history_mcp.search.order import Ordering
+from history_mcp.search.origins import Origin
+from history_mcp.search.passages import Passages
+from history_mcp.search.projects import project_names
+from history_mcp.search.rank import SHORT_QUERY, Ranking
+from history_mcp.search.request import MAX_LIMIT
+from history_mcp.search.results import Excerpt, Hit, Later, Score
+from history_mcp.search.select import Search
 
-LEADING_HITS = 3  # on a page, these share the room below, by how near each is to the first
-SHARED_CHARS = 2100
-WIDTH = 140  # of any other hit's one excerpt
-_BRIEF_WIDTH = 240
-_SHARPNESS = 10
+LEADING_HITS = 5  # on a page, the passages of so many hits compete for the room
+_ROOM = 2300  # characters
+_WIDTH, _WIDER = 140, 240  # of the one excerpt of any other hit
+_WIDER_HITS = 3  # where no passages compete, so many hits get the wider excerpt, or several of one kind
 _PARTIAL_HITS_QUOTED = 7  # further down a page, a partial match is only named
-_CHARS_A_MESSAGE = 200  # of room, for each message that is considered
-_BROWSED = 3  # messages of one kind that are shown for a leading hit
-
-Excerpts = dict[int, tuple[Excerpt, ...] | None]  # by key; None if the conversation has left the store
+_LIKELY = 0.3  # the chance of holding the answer, from which a later hit is followed up as the first hit is
+_ENDS_OF_DAY = (datetime.min.time(), datetime.max.time())
 
 
-def page_keys(request: SearchRequest, standing: Standing) -> list[int]:
-    end = request.offset + min(request.limit, MAX_LIMIT)
-    return [*standing.order[:end].tolist(), *standing.only_asked][request.offset : end]
+class Quoted(NamedTuple):
+    """What is shown of one hit."""
+
+    excerpts: tuple[Excerpt, ...] = ()
+    is_leading: bool = False
+    later: Later | None = None
 
 
-def page(
-    request: SearchRequest,
-    standing: Standing,
-    excerpts: Excerpts,
-    ranking: Ranking | None,
-    selection: Selection,
-    corpus: Corpus,
-) -> tuple[Hit, ...]:
+Quotes = dict[int, Quoted | None]  # by key; None if the conversation has left the store
+
+
+def hits_of(search: Search, ordering: Ordering, quotes: Quotes, ranking: Ranking | None) -> tuple[Hit, ...]:
+    request, corpus = search.request, search.corpus
     own = ranking.weighted.matches[: ranking.weighted.own] if ranking else []
+    caller = calling_session.get() or search.settings.current_session
     hits: list[Hit] = []
-    for key, shown in excerpts.items():
-        if shown is None:
+    for key, quoted in quotes.items():
+        if quoted is None:
             continue
-        conversation, only_asked = corpus.conversations[key], key in standing.only_asked
+        conversation, only_asked = corpus.conversations[key], key in ordering.only_asked
         if only_asked:
-            seconds = corpus.table.time[standing.only_asked[key][0]]
+            seconds = corpus.table.time[ordering.only_asked[key][0]]
         else:
-            seconds = (standing.mentions.first if request.sort == "oldest" else standing.mentions.last)[key]
-        present = int(ranking.present[key]) if ranking and not only_asked and key not in standing.made else -1
-        uses = [touch.edited for touch in selection.touches if touch.conversation == key]
+            seconds = (ordering.mentions.first if request.sort == "oldest" else ordering.mentions.last)[key]
+        present = int(ranking.present[key]) if ranking and not only_asked and key not in ordering.origins else -1
+        uses = [touch.edited for touch in search.selection.touches if touch.conversation == key]
+        origin = ordering.origins.get(key, Origin())
         hits.append(
             Hit(
                 rank=request.offset + len(hits) + 1,
                 short_id=short_id(corpus.conversations, conversation.id),
                 conversation=conversation,
                 time=datetime.fromtimestamp(int(seconds), UTC),
-                matches=0 if only_asked else int(standing.mentions.count[key]),
-                excerpts=shown,
-                score=Score() if only_asked else standing.score(key),
-                partial=not standing.matching[key],
+                matches=0 if only_asked else int(ordering.mentions.count[key]),
+                excerpts=quoted.excerpts,
+                score=Score() if only_asked else ordering.score(key),
+                partial=not ordering.matching[key],
                 lacks=tuple(each.correction or each.keyword.text for n, each in enumerate(own) if not present >> n & 1),
                 file_use="edited" if any(uses) else "read" if uses else "",
                 only_asked=only_asked,
-                made=standing.made.get(key, ()),
+                made=origin.made,
+                is_named=origin.has_id,
+                is_leading=quoted.is_leading,
+                later=quoted.later,
+                is_current=conversation.id == caller,
+                project=project_names(corpus.conversations)[key],
             )
         )
     return tuple(hits)
 
 
-def quote_matches(
-    request: SearchRequest, standing: Standing, ranking: Ranking, nearest: Nearest, corpus: Corpus, storage: Storage
-) -> Excerpts:
-    """The excerpts of a page's conversations. All their messages are read at once."""
-    keys = page_keys(request, standing)
-    rooms = dict(zip(keys, _rooms(request, standing, keys), strict=True))
-    wanted = _to_read(request, standing, ranking, corpus, rooms)
-    unread = {row: words for some in wanted.values() for row, words in some.items() if row not in ranking.readings}
-    readings = ranking.readings | read(corpus, storage, ranking.weighted, unread)
-
-    found: Excerpts = {}
-    for key, room in rooms.items():
-        some = {row: readings[row] for row in wanted.get(key, ()) if row in readings}
-        if wanted.get(key) and not some:
-            found[key] = None
-            continue
-        title = corpus.conversations[key].title
-        some = {row: each for row, each in some.items() if (each.message.role, each.text) != (Role.TITLE, title)}
-        chosen = choose(request, ranking, corpus, some, room) if some else []
-        shown = list(_excerpts(chosen, some, ranking, room)) if chosen else []
-        if room > _BRIEF_WIDTH and shown and is_failure(shown[0]):
-            shown = _with_follow_up(request, storage, some[chosen[0].row].message, shown)
-        if room and key in nearest.passages and not standing.matching[key] and (not shown or room > _BRIEF_WIDTH):
-            row, offset = nearest.passages[key]
-            if row not in some:
-                shown += [opening(each, _BRIEF_WIDTH, offset) for each in _messages(corpus, storage, [row])]
-        if room and request.detail == "full" and not any(each.number for each in shown):
-            # A title is no place to read from, so the conversation's opening goes with it.
-            first = next(storage.walk(key, roles=[Role.USER]), None)
-            shown += [opening(first, WIDTH)] if first else []
-        found[key] = tuple(shown)
-    return found
+def quote_matches(search: Search, ordering: Ordering, ranking: Ranking, nearest: Nearest) -> Quotes:
+    """The likeliest answers of a page's leading hits, and the best match of each other hit."""
+    request, keys = search.request, _page_keys(search, ordering)
+    if request.detail == "bare":
+        return dict.fromkeys(keys, Quoted())
+    allowed = _quotable(search, ordering, ranking)
+    is_denied = ordering.verdict.is_denied and not ordering.matching.any()
+    answers = None if request.detail == "brief" or is_denied else leading_answers(search, ordering, ranking, nearest)
+    quotes: Quotes = dict(_quote_answers(search, ordering, ranking, answers)) if answers else {}
+    widths = {
+        key: _WIDER if request.detail == "brief" and place < _WIDER_HITS else _WIDTH
+        for place, key in enumerate(keys)
+        if key not in quotes and (place < _PARTIAL_HITS_QUOTED or ordering.matching[key] or key in ordering.only_asked)
+    }
+    quotes |= _quote_best_matches(search, ordering, ranking, widths, allowed)
+    for key, width in widths.items():
+        if (quoted := quotes.get(key, Quoted())) and not any(each.number for each in quoted.excerpts):
+            quotes[key] = Quoted((*quoted.excerpts, *_without_a_match(search, nearest, key, width)))
+    return {key: quotes.get(key, Quoted()) for key in keys}
 
 
-def quote_browsed(
-    request: SearchRequest, standing: Standing, rows: Rows, selection: Selection, corpus: Corpus, storage: Storage
-) -> Excerpts:
+def leading_answers(search: Search, ordering: Ordering, ranking: Ranking, nearest: Nearest) -> Answers | None:
+    keys = [key for key in _page_keys(search, ordering)[:LEADING_HITS] if key not in ordering.only_asked]
+    allowed = _quotable(search, ordering, ranking)
+    if not (search.corpus.rows_of(search.corpus.among(keys)) & allowed & ~search.corpus.titles).any():
+        return None
+    if search.request.sort == "relevance":
+        scores = [ordering.score(key).total * ordering.log_odds for key in keys]
+    else:
+        scores = [-2.0 * place for place in range(len(keys))]
+    return Answers(
+        search, ranking, nearest, {key: score - scores[0] for key, score in zip(keys, scores, strict=True)}, allowed
+    )
+
+
+def quote_browsed(search: Search, ordering: Ordering, rows: Rows) -> Quotes:
     """The last messages of the kind asked for, or the last edit of the file, or else the first prompt."""
-    is_listing = bool(selection.kind or selection.touches)
+    request, corpus, selection = search.request, search.corpus, search.selection
+    is_listing = bool(request.message_kind or selection.touches)
     rows = rows[~corpus.titles.take(rows) & (is_listing | (corpus.scope.take(rows) == OWN))]
     edits = [touch.message for touch in selection.touches if touch.edited]
     approved = [id for id, outcome in selection.outcomes.items() if outcome == "approved"]
     ids, keys = corpus.table.message.take(rows), corpus.table.conversation.take(rows)
     # Of a refusal, the person's reason says more than the call.
-    is_telling = one_of(ids, edits + approved) | (corpus.scope.take(rows) == OWN)
+    is_preferred = one_of(ids, edits + approved) | (corpus.scope.take(rows) == OWN)
     wanted = {}
-    for place, key in enumerate(page_keys(request, standing)):
+    for place, key in enumerate(_page_keys(search, ordering)):
         mine = np.flatnonzero(keys == key)
-        mine = mine.take(np.lexsort((-ids.take(mine) if is_listing else ids.take(mine), ~is_telling.take(mine))))
-        count = 0 if request.detail == "bare" else _BROWSED if selection.kind and place < LEADING_HITS else 1
-        wanted[key] = ids.take(mine[:count]).tolist()
-    messages = storage.messages([id for some in wanted.values() for id in some])
-    return {
-        key: tuple(
-            opening(messages[id], _BRIEF_WIDTH if place < LEADING_HITS else WIDTH) for id in some if id in messages
-        )
-        or (None if some else ())
-        for place, (key, some) in enumerate(wanted.items())
-    }
+        mine = mine.take(np.lexsort((-ids.take(mine) if is_listing else ids.take(mine), ~is_preferred.take(mine))))
+        count = _WIDER_HITS if request.message_kind and place < _WIDER_HITS else 1
+        wanted[key] = [] if request.detail == "bare" else ids.take(mine[:count]).tolist()
+    messages = search.storage.messages([id for some in wanted.values() for id in some])
+    quotes: Quotes = {}
+    for place, (key, some) in enumerate(wanted.items()):
+        shown = [opening(messages[id], _WIDER if place < _WIDER_HITS else _WIDTH) for id in some if id in messages]
+        quotes[key] = Quoted(tuple(shown)) if shown or not some else None
+    return quotes
 
 
-def _rooms(request: SearchRequest, standing: Standing, keys: list[int]) -> list[int]:
-    """How many characters of excerpts each hit gets."""
-    if request.detail == "bare":
-        return [0] * len(keys)
-    rooms = [
-        WIDTH * (place < _PARTIAL_HITS_QUOTED or bool(standing.matching[key]) or key in standing.only_asked)
-        for place, key in enumerate(keys)
-    ]
-    leading = [standing.score(key).total for key in keys[:LEADING_HITS] if key not in standing.only_asked]
-    if request.detail == "brief":
-        return [_BRIEF_WIDTH] * len(leading) + rooms[len(leading) :]
-    claims = [(min(total / (leading[0] or 1), 1) ** _SHARPNESS) / (1 + place) for place, total in enumerate(leading)]
-    shared = SHARED_CHARS if standing.strength == "strong" else SHARED_CHARS * 2 // 3
-    for place, claim in enumerate(claims):
-        rooms[place] += int(shared * claim / (sum(claims) or 1))
-    return rooms
+def _page_keys(search: Search, ordering: Ordering) -> list[int]:
+    start = search.request.offset
+    end = start + min(search.request.limit, MAX_LIMIT)
+    return [*ordering.order[:end].tolist(), *ordering.only_asked][start:end]
 
 
-def _to_read(
-    request: SearchRequest, standing: Standing, ranking: Ranking, corpus: Corpus, rooms: dict[int, int]
-) -> dict[int, dict[int, int]]:
-    """By key, the rows to quote from and their keywords. Under an order by time, the mention that it goes by leads."""
-    evidence = ranking.evidence
-    slots = np.flatnonzero(corpus.among(key for key, room in rooms.items() if room).take(evidence.keys))
-    rows, keys = evidence.rows.take(slots), evidence.keys.take(slots)
-    if request.sort != "relevance":
-        times = standing.mentions.first if request.sort == "oldest" else standing.mentions.last
-        is_dated = corpus.table.time.take(rows) == times.take(keys)
-        kept = is_dated | ~corpus.among(keys[is_dated]).take(keys)
-        slots, rows, keys = slots[kept], rows[kept], keys[kept]
-    promise = (evidence.scores.take(slots) + evidence.context.take(slots) / 2) * ~corpus.titles.take(rows)
-    order = np.lexsort((-promise, keys))
-    slots, keys = slots.take(order), keys.take(order)
-    starts, ends = (np.searchsorted(keys, list(rooms), side).tolist() for side in ("left", "right"))
-    wanted = {}
-    for (key, room), start, end in zip(rooms.items(), starts, ends, strict=True):
-        count = 1 + room // _CHARS_A_MESSAGE + (_BROWSED if request.message_kind else 0)
-        best = slots[start : min(start + count, end)]
-        wanted[key] = dict(zip(evidence.rows.take(best).tolist(), evidence.words.take(best).tolist(), strict=True))
-        if key in standing.only_asked and room:
-            wanted[key] = dict([standing.only_asked[key]])
-        elif room > _BRIEF_WIDTH and len(best):
-            wanted[key] |= replies_to(ranking, corpus, evidence.rows.take(best))
-    return wanted
+def _quotable(search: Search, ordering: Ordering, ranking: Ranking) -> Mask:
+    """The rows that a page may quote. Under an order by time, a hit shows the mention that it is sorted by."""
+    allowed, table = ranking.searched.quotable & ~search.copies, search.corpus.table
+    if search.request.sort != "relevance":
+        times = ordering.mentions.first if search.request.sort == "oldest" else ordering.mentions.last
+        sorted_by = search.corpus.rows_of(times)
+        allowed &= (table.time == sorted_by) | ((table.time > sorted_by) & (ranking.messages.words == 0))
+    if days := search.request.during:
+        start, end = (datetime.combine(day, time).timestamp() for day, time in zip(days, _ENDS_OF_DAY, strict=True))
+        allowed &= (table.time >= max(start, 0)) & (table.time <= end)
+    return allowed
 
 
-def _excerpts(chosen: list[Quote], readings: dict[int, Reading], ranking: Ranking, room: int) -> Iterator[Excerpt]:
-    """MessageTable that adjoin become one excerpt. The best one's comes first."""
-    runs: list[Quote] = []
-    for quote in sorted(chosen, key=lambda each: (readings[each.row].message.id, each.start)):
-        if runs and (runs[-1].row, runs[-1].end) == (quote.row, quote.start):
-            runs[-1] = runs[-1]._replace(end=quote.end, words=runs[-1].words | quote.words)
+def _quote_answers(
+    search: Search, ordering: Ordering, ranking: Ranking, answers: Answers
+) -> Iterator[tuple[int, Quoted]]:
+    """Each hit that has a passage among the chosen. What follows up the first hit takes its room from the rest."""
+    request, passages = search.request, answers.passages
+    first = int(ordering.order[request.offset])
+    is_question = ranking.weighted.own > SHORT_QUERY or bool(search.query.also)
+    followed = {key for key in set(answers.keys.tolist()) if answers.chances[answers.keys == key].sum() >= _LIKELY}
+    steps: dict[int, list[Excerpt]] = {}
+    laters: dict[int, Later | None] = {}
+    for key in followed | {first}:
+        if (best := answers.best_match(key)) is None:
+            continue
+        if is_failure(passage_excerpt(passages, best, best)):
+            steps[key] = steps_to_fix(search.storage, passages.messages[int(passages.rows[best])], _roles(search))
+        elif key == first and is_question and request.sort == "relevance" and not request.offset:
+            laters[key] = LaterFinder(search, ranking, ordering, passages, best).find()
+    shown_later = [(each.conversation.key, quoted) for each in laters.values() if each for quoted in each.excerpts]
+    extras = [*(each for some in steps.values() for each in some), *(each for _, each in shown_later)]
+    chosen = answers.choose(_ROOM - sum(len(each.text) for each in extras) // 2, first)
+
+    for key in dict.fromkeys([first, *answers.keys.take(chosen).tolist()]):
+        mine, best = {each for each in chosen if answers.keys[each] == key}, answers.best_match(key)
+        if best is None and not mine:
+            continue
+        lead, *others = _joined(passages, mine | ({best} if best is not None else set()), best)
+        fix = steps.get(key, [])
+        # A step that was chosen on its own merits is shown as it was chosen, in the step's place.
+        fix = [replace(next((o for o in others if _same_message(o, step)), step), follow_up=True) for step in fix]
+        others = [each for each in others if not any(each.text == step.text for step in fix)]
+        others = [
+            each
+            for each in others
+            if not any(k == key and _same_message(each, q) and each.text == q.text for k, q in shown_later)
+        ]
+        yield key, Quoted((lead, *fix, *others), is_leading=True, later=laters.get(key))
+
+
+def _joined(passages: Passages, chosen: set[int], best: int | None) -> list[Excerpt]:
+    """Passages that adjoin become one excerpt. The one with `best` comes first, and the rest in the order said."""
+    runs: list[list[int]] = []
+    for passage in sorted(chosen):
+        if runs and runs[-1][-1] == passage - 1 and passages.continues[passage]:
+            runs[-1].append(passage)
         else:
-            runs.append(quote)
-    best, weighted = chosen[0], ranking.weighted
-    for _, row, start, end, words, *_ in sorted(
-        runs, key=lambda run: not (run.row == best.row and run.start <= best.start < run.end)
-    ):
-        reading = readings[row]
-        marks = marks_in(reading.text, start, end, weighted.matches, words & weighted.telling or words)
-        span = narrowed(reading.text, start, end, marks, weighted.weights.tolist(), room)
-        yield excerpt(reading.message, reading.text, *span, marks)
+            runs.append([passage])
+    runs.sort(key=lambda run: (best not in run, passages.messages[int(passages.rows[run[0]])].id))
+    return [passage_excerpt(passages, run[0], run[-1]) for run in runs]
 
 
-def _with_follow_up(request: SearchRequest, storage: Storage, failure: Message, shown: list[Excerpt]) -> list[Excerpt]:
-    roles = frozenset(Role).difference(
-        CLAUDES_WORDS if request.include_assistant is False else (), TOOL_TEXT if request.include_tools is False else ()
-    )
-    if not (after := what_came_next(storage, failure, roles)):
-        return shown
-    quoted = next((each for each in shown[1:] if (each.agent, each.number) == (after.agent, after.number)), None)
-    follow_up = replace(quoted or opening(after, WIDTH + 40), follow_up=True)
-    return [shown[0], follow_up, *(each for each in shown[1:] if each is not quoted)]
+def _same_message(one: Excerpt, other: Excerpt) -> bool:
+    return (one.agent, one.number) == (other.agent, other.number)
 
 
-def _messages(corpus: Corpus, storage: Storage, rows: list[int]) -> list[Message]:
-    return list(storage.messages(corpus.table.message.take(rows).tolist()).values())
+def _roles(search: Search) -> frozenset[Role]:
+    """The roles that the request's flags allow. `kind` overrides the flags."""
+    hides_claude, hides_tools = search.request.include_assistant is False, search.request.include_tools is False
+    return frozenset(Role).difference(CLAUDES_WORDS if hides_claude else (), TOOL_TEXT if hides_tools else ())
+
+
+def _quote_best_matches(
+    search: Search, ordering: Ordering, ranking: Ranking, widths: dict[int, int], allowed: Mask
+) -> Quotes:
+    """One excerpt for each of these conversations, of so many characters, if it has a match."""
+    corpus, evidence = search.corpus, ranking.evidence
+    slots = np.flatnonzero(corpus.among(widths).take(evidence.keys) & allowed.take(evidence.rows))
+    scores = evidence.scores.take(slots) * ~corpus.titles.take(evidence.rows.take(slots))
+    slots = slots.take(np.lexsort((-scores, evidence.keys.take(slots))))
+    slots = slots[changes(evidence.keys.take(slots))]
+    words = dict(zip(evidence.rows.take(slots).tolist(), evidence.words.take(slots).tolist(), strict=True))
+    words |= dict(asked for key, asked in ordering.only_asked.items() if key in widths)
+    passages = Passages(corpus, search.storage, ranking.weighted, words)
+    quotes: Quotes = {}
+    for row in words:
+        key, mine = int(corpus.table.conversation[row]), np.flatnonzero(passages.rows == row)
+        if not len(mine):
+            quotes[key] = None
+        elif (passages.messages[row].role, passages.texts[row].text) != (Role.TITLE, corpus.conversations[key].title):
+            best = int(mine[passages.scores.take(mine).argmax()])
+            quotes[key] = Quoted((passage_excerpt(passages, best, best, widths[key]),))
+    return quotes
+
+
+def _without_a_match(search: Search, nearest: Nearest, key: int, width: int) -> list[Excerpt]:
+    """For a hit by its meaning, its title or its id: the nearest passage, or else its first prompt."""
+    if key in nearest.passages:
+        row, offset = nearest.passages[key]
+        messages = search.storage.messages([int(search.corpus.table.message[row])])
+        return [opening(message, _WIDER, offset) for message in messages.values()]
+    first = next(search.storage.walk(key, roles=[Role.USER]), None) if search.request.detail == "full" else None
+    return [opening(first, width)] if first else []

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from history_mcp.core.errors import NotFoundError
@@ -29,7 +30,7 @@ def in_project(conversations: Mapping[int, Conversation], name: str, current_pro
     """The keys of a project's conversations, its worktrees' among them. Raises NotFoundError with the nearest names."""
     places = _places(conversations)
     name = name.strip()
-    for is_meant in _readings(places, name, current_project):
+    for is_meant in _interpretations(places, name, current_project):
         if meant := [place for place in places if is_meant(place)]:
             paths = {place.path_key for place in meant}
             meant += [place for place in places if place.repository_key in paths]
@@ -43,6 +44,19 @@ def in_project(conversations: Mapping[int, Conversation], name: str, current_pro
     else:
         problem = f"No project is called {quoted(name)}"
     raise NotFoundError(f"{problem}. The nearest: {', '.join(_nearest(places, name))}. Name one, or leave project out.")
+
+
+@Latest
+def project_names(conversations: Mapping[int, Conversation]) -> dict[int, str]:
+    """By a conversation's key, its project's name, with as many folders before it as tell it from its namesakes."""
+    places = _places(conversations)
+    paths = {place.repository_key or place.shown: normalized(place.shown).split("/") for place in places}
+    names: dict[str, str] = {}
+    for size in range(1, max(map(len, paths.values()), default=0) + 1):
+        tails = {path: "/".join(parts[-size:]) for path, parts in paths.items() if path not in names}
+        counts = Counter(tails.values())
+        names |= {path: tail for path, tail in tails.items() if counts[tail] == 1}
+    return {key: names.get(place.repository_key or place.shown, "") for place in places for key in place.keys}
 
 
 @Latest
@@ -64,7 +78,7 @@ def _places(conversations: Mapping[int, Conversation]) -> list[_Place]:
     ]
 
 
-def _readings(places: list[_Place], name: str, current_project: str) -> Iterator[Callable[[_Place], bool]]:
+def _interpretations(places: list[_Place], name: str, current_project: str) -> Iterator[Callable[[_Place], bool]]:
     """Tests for the places that a name may mean, the most literal first."""
     wanted = normalized(name)
     if wanted == ".":
@@ -73,6 +87,7 @@ def _readings(places: list[_Place], name: str, current_project: str) -> Iterator
         return
     key = project_key(name)
     yield lambda place: key in (place.path_key, place.repository_key)
+    whole = wanted
     if wanted.startswith(("~", "./", "..")):
         whole = normalized(os.path.normpath(os.path.join(current_project, os.path.expanduser(name))))  # noqa: PTH111, PTH118
         yield lambda place: whole in (place.path, place.repository)
@@ -82,6 +97,11 @@ def _readings(places: list[_Place], name: str, current_project: str) -> Iterator
     yield lambda place: any(
         known.casefold() == folded or known.casefold().endswith("/" + folded)
         for known in (place.path, place.repository, *place.folders)
+    )
+    # A folder that is no project itself stands for all the projects below it.
+    above = whole.casefold().rstrip("/") + "/"
+    yield (
+        lambda place: f"{place.repository}/".casefold().startswith(above) or f"/{above}" in place.repository.casefold()
     )
 
 
@@ -100,8 +120,6 @@ def _enclosing(places: list[_Place], folder: str) -> str | None:
 
 
 def _nearest(places: list[_Place], name: str) -> list[str]:
-    from difflib import SequenceMatcher
-
     wanted = normalized(name).casefold()[-200:]
     last_part = wanted.rpartition("/")[2]
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from history_mcp.core.text import flattened
 from history_mcp.keywords import analysis
 from history_mcp.search.dates import Span, find_time_phrase
-from history_mcp.search.stopwords import FRAMING, STOP_WORDS
+from history_mcp.search.stopwords import FRAMING, STOP_WORDS, is_ordinary
 
 _PHRASE = re.compile(r'["“”„]([^"“”„]*)["“”]')
 _NAME_WORDS = 5  # a longer query is a sentence, in which three words are seldom one name
@@ -22,6 +22,15 @@ _PULL_REQUEST = re.compile(
     re.IGNORECASE,
 )
 _HASH = re.compile(r"\b[0-9a-f]{7,64}\b")
+# What differs between two runs of one failure: line numbers, addresses, timings, times of day and ids of processes.
+_VOLATILE = re.compile(
+    r"(?<=[A-Za-z]):\d+:\d+|\.[A-Za-z]{1,6}\b(?P<line>:\d+|\(\d+,\d+\))|\b0x[0-9a-f]{2,}\b(?<!\b0x8\w{7})"
+    r"|\b(?:line|column|col|goroutine|pid|thread)[ =:#]+(?P<number>\d+)|\b\d+\.\d+ ?(?:[mµn]?s|secs?|seconds)\b"
+    r"|(?<=\()\d+ ?m?s(?=\))|(?:\b\d{4}[-/]\d\d[-/]\d\d[T ])?(?<!\d)\d\d:\d\d:\d\d(?:[.,]\d+)?Z?",
+    re.IGNORECASE,
+)
+_TRACE_WORDS = 3  # a query with fewer other words may well be about the number itself
+_ID = re.compile(r"(?=[\w-]*\d)\w[\w-]{7,}", re.ASCII)
 _SYMBOLS = re.compile(r"(?<!\S)[-/.$@#:]+\w|\w[/:=@?]+\w")  # as in -rf, .env and a/b, but not in a sentence
 
 
@@ -42,15 +51,20 @@ class Keyword:
     words: tuple[analysis.Word, ...]  # several only in a phrase; their places are in `text`
     place: int = 0  # among all the query's words, stop words too
     open_ended: bool = False  # followed by *
-    is_pull_request: bool = False  # it is the number of one
+    is_pull_request: bool = False  # it is the number of a pull request
 
     @property
     def whole(self) -> str:
         return self.words[0].whole
 
     @property
+    def is_ordinary(self) -> bool:
+        """Whether it is everyday English, so that its absence from a history proves nothing, and it is no slip."""
+        return self.kind not in (Kind.PREFIX, Kind.PHRASE) and all(map(is_ordinary, self.text.split("-")))
+
+    @property
     def name(self) -> tuple[Kind, str]:
-        """Equal for two that find the same."""
+        """Equal for two keywords that find the same messages."""
         return self.kind, self.whole if self.kind is Kind.PLAIN else analysis.fold(self.text)
 
     @property
@@ -66,8 +80,8 @@ class Keyword:
     def parts(self) -> list[str]:
         """The terms of its parts, without stop words unless it has too little else."""
         parts = [part for word in self.words for part in word.parts]
-        telling = [part for part in parts if analysis.joined(self.text[part.start : part.end]) not in STOP_WORDS]
-        return list(dict.fromkeys(part.term for part in (telling if len(telling) > 1 else parts)))
+        meant = [part for part in parts if analysis.joined(self.text[part.start : part.end]) not in STOP_WORDS]
+        return list(dict.fromkeys(part.term for part in (meant if len(meant) > 1 else parts)))
 
 
 @dataclass(frozen=True)
@@ -87,12 +101,16 @@ class Query:
 
     @property
     def pull_requests(self) -> list[tuple[int, str]]:
-        """The number of each that it names, with the end of its URL if that was given."""
+        """The number of each pull request that the query names, with the end of its URL if that was given."""
         return [(int(at["in_url"] or at["number"]), at["url"] or "") for at in _PULL_REQUEST.finditer(self.text)]
 
     @property
     def named_pull_requests(self) -> tuple[int, ...]:
         return _named_pull_requests(self.text)
+
+    @property
+    def possible_ids(self) -> list[str]:
+        return _ID.findall(self.text)
 
     @property
     def hashes(self) -> list[str]:
@@ -111,10 +129,12 @@ def parse_query(typed: str, now: datetime | None = None, *, literal: bool = Fals
     def outside(spans: list[tuple[int, int]]) -> list[Keyword]:
         return [word for start, word in placed if not any(left <= start < right for left, right in spans)]
 
-    chosen = _telling(outside(framing + timing))
+    volatile = [found.span(found.lastgroup or 0) for found in _VOLATILE.finditer(unquoted)]
+    chosen = _without_stop_words(outside(framing + timing + volatile))
+    chosen = chosen if len(chosen) >= _TRACE_WORDS else _without_stop_words(outside(framing + timing))
     # "What did we do yesterday?" is about a time alone. A query that is nothing but such words means them.
     if not chosen and not (time and len(outside(timing)) > 1):
-        chosen = _telling(outside(framing)) or _telling(outside([])) or outside([])
+        chosen = _without_stop_words(outside(framing)) or _without_stop_words(outside([])) or outside([])
     numbers = set(map(str, _named_pull_requests(unquoted)))
     distinct: dict[tuple[Kind, str], Keyword] = {}
     for word in chosen:
@@ -122,12 +142,12 @@ def parse_query(typed: str, now: datetime | None = None, *, literal: bool = Fals
         distinct.setdefault(word.name, replace(word, is_pull_request=True) if is_number else word)
     keywords = tuple(distinct.values())
     return Query(
-        keywords,
-        _without(text, []),
-        _without(text, framing + timing) if _telling(outside(framing + timing)) else _without(text, []),
-        _joins([word for _, word in placed], keywords),
-        time.span if time else None,
-        text[time.start : time.end] if time else "",
+        keywords=keywords,
+        text=_without(text, []),
+        topic=_without(text, framing + timing if _without_stop_words(outside(framing + timing)) else []),
+        joins=_joins([word for _, word in placed], keywords),
+        period=time.span if time else None,
+        period_text=text[time.start : time.end] if time else "",
     )
 
 
@@ -144,7 +164,7 @@ def parse_exclusions(typed: str) -> list[Keyword]:
 
 
 def _named_pull_requests(text: str) -> tuple[int, ...]:
-    """Without those written as a bare #12, which may as well be an issue or a colour."""
+    """The numbers of pull requests, but not one written as a bare #12, which may as well be an issue or a colour."""
     return tuple(int(at["in_url"] or at["number"]) for at in _PULL_REQUEST.finditer(text) if at[0][0] != "#")
 
 
@@ -190,16 +210,16 @@ def _kind(typed: str, word: analysis.Word, is_open: bool) -> Kind:
     return Kind.COMPOUND if typed.count("-") == len(word.parts) - 1 == 1 else Kind.IDENTIFIER
 
 
-def _telling(words: list[Keyword]) -> list[Keyword]:
-    """Those that are no stop words. Capitals mark one as meant, as in NOT NULL, unless it may be an operator."""
+def _without_stop_words(words: list[Keyword]) -> list[Keyword]:
+    """A stop word in capitals is kept, as in NOT NULL, unless it may be an operator or the whole query is shouted."""
     is_shouted = len(words) > 4 and all(word.text.isupper() for word in words)
 
-    def tells(word: Keyword) -> bool:
+    def is_meant(word: Keyword) -> bool:
         if word.kind is not Kind.PLAIN or analysis.joined(word.text) not in STOP_WORDS:
             return True
         return word.text.isupper() and word.text not in ("A", "I", "AND", "OR") and not is_shouted
 
-    return [word for word in words if tells(word)]
+    return [word for word in words if is_meant(word)]
 
 
 def _joins(words: list[Keyword], keywords: tuple[Keyword, ...]) -> tuple[tuple[str, tuple[int, ...]], ...]:

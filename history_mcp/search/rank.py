@@ -1,230 +1,332 @@
-"""The second step of a search: how well each message and each conversation matches the keywords."""
+"""The second step of a search: the features that say how well each conversation matches the keywords."""
 
-import math
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from history_mcp.core.index import Postings
+from history_mcp.core.model import Role
 from history_mcp.search import bm25
-from history_mcp.search.bm25 import ROLE_WEIGHTS, Evidence
-from history_mcp.search.corpus import ASSISTANT, OWN, TOOLS, Bits, Corpus, Floats, Mask, Rows, top, turns
+from history_mcp.search.bm25 import MessageScores, WeightedQuery
+from history_mcp.search.context import Context
+from history_mcp.search.corpus import (
+    ASSISTANT,
+    OWN,
+    PARAGRAPH_TERMS,
+    TOOLS,
+    Bits,
+    Corpus,
+    Floats,
+    Mask,
+    Rows,
+    changes,
+    damping,
+    times_seen,
+    top,
+)
 from history_mcp.search.locate import Folded
 from history_mcp.search.matching import Match, Matcher
-from history_mcp.search.passages import AS_TYPED, WITH_SYMBOLS, Reading, Weighted, exactness, read
-from history_mcp.search.query import Query
-from history_mcp.search.request import SearchRequest
-from history_mcp.search.select import Selection, asked_rows
+from history_mcp.search.passages import Passages
+from history_mcp.search.query import Kind, Query
+from history_mcp.search.select import Search, asked_rows, second_class
+from history_mcp.search.weights import ORDER, weighted_sum
 from history_mcp.store.storage import Storage
 
-# A conversation's score is the sum of these BM25 scores, so weighted.
-SIGNALS = {"passage": 1.4, "passages": 0.5, "window": 1.0, "exchange": 0.8, "prompts": 0.4, "tools": 1.2}
-EXACT_BOOSTS = np.array([1.0, 1.6, 2.2], np.float32)  # by a message's exactness
-PASSAGES_SUMMED = 3
-READ_MESSAGES, READ_PER_CONVERSATION = 20, 4
-_READ_LONG, _READ_FOR_SYMBOLS, _READ_TO_SETTLE = 12, 100, 6  # of the messages that have every keyword
-_GLANCE = 50  # candidates for a phrase that are read to tell whether a flag would show more
-_MILLENNIUM = 365_000 * 86_400
+SHORT_QUERY = 2  # words
+_WORDS_NOT_BY_CHANCE = 3  # the longer a query, the less a conversation gains by having every last word
+_SHORTLIST = 16  # conversations whose messages are also scored with their neighbours
+# How many of the messages that have every keyword are read, to see where the keywords stand.
+_READ, _READ_FOR_SYMBOLS, _READ_BEFORE_WIDENING = 24, 100, 6
+_READ_FOR_ADVICE = 50  # candidates for a phrase, to tell whether a flag would show more
+_USUAL_PROSE_TERMS, _USUAL_PROMPT_TERMS = 3000, 300  # of a conversation
+_NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
+_CENTURY = 36_500 * 86_400
+
+
+class Evidence(NamedTuple):
+    """The searched messages that have any keyword, as parallel arrays. Copies of earlier messages are left out."""
+
+    rows: Rows  # rising
+    keys: Rows
+    words: Bits
+    scores: Floats
+
+
+class Searched(NamedTuple):
+    """Which messages a search looked at. The masks are over rows."""
+
+    rows: Mask
+    scopes: int
+    quotable: Mask  # also the tool text that may be quoted though it makes no hit; without `asked`
+    asked: Mask  # requests for a search, and the messages that echo them
+    is_prompted: bool  # some prompt has all of the query's keywords together
 
 
 @dataclass(frozen=True)
 class Ranking:
-    weighted: Weighted
+    weighted: WeightedQuery
+    searched: Searched
+    messages: MessageScores  # of the quotable rows
     evidence: Evidence
-    readings: dict[int, Reading]  # by row
-    windows: list[Floats]  # the scores of the corpus's windows
-    exchanges: Floats  # and of its exchanges
+    context: Context  # of the likeliest conversations
     mentions: Rows  # the rows with about as much of the query as any in their conversation
-    missing: list[Match]  # the query's keywords that no message has
+    missing: list[Match]  # the query's keywords that no searched message has
     # Over conversations:
-    scores: Floats
-    has_phrases: Mask  # it has all that are required
-    present: Bits  # the keywords that it has anywhere
-    fit: Floats  # see _fit
+    features: dict[str, Floats]  # by their names in ORDER
+    present: Bits  # the keywords that a conversation has anywhere
     complete: Mask  # it has all of the query's own keywords together
-    exactness: Floats  # that of its most exact message; at least AS_TYPED if one has all the keywords together
-    # What was searched:
-    rows: Mask
-    scopes: int
-    asked: Mask  # over rows: requests for a search, and their echoes
-    is_prompted: bool  # some prompt has all of the query's keywords together
     more_in: int  # scopes that were left out, and would show more
     notices: tuple[str, ...]
 
 
-class _Found(NamedTuple):
-    """Where the keywords are, and how far the search had to go for them."""
+class _Checked(NamedTuple):
+    """What reading the messages with every keyword has shown. The masks are over conversations."""
 
-    weighted: Weighted
-    joins: list[Postings]
-    rows: Mask
-    scopes: int
-    asked: Mask
-    is_prompted: bool
+    scores: Floats  # of the evidence: a message that was read scores as its best passage, if that is more
+    together: Mask
+    as_typed: Mask
+    with_symbols: Mask
 
 
-def rank(request: SearchRequest, query: Query, selection: Selection, corpus: Corpus, storage: Storage) -> Ranking:
+def rank(search: Search) -> Ranking:
+    query, corpus, storage = search.query, search.corpus, search.storage
     matcher = Matcher(corpus, storage)
-    weighted, joins, rows, scopes, asked, is_prompted = _look_up(request, query, selection, corpus, storage, matcher)
-    scores = bm25.score(corpus, weighted, joins, rows, asked, selection.copies)
-    evidence, exchange = scores.evidence, corpus.highest(corpus.exchanges.keys, scores.exchanges)
+    matches, searched = _look_up(search, matcher)
+    weighted, allowed = bm25.weigh(query, matches, corpus, searched.asked), searched.rows & ~searched.asked
+    messages = bm25.score_messages(corpus, weighted, matcher.joins, searched.quotable, searched.asked)
+    rows = np.flatnonzero(allowed & ((messages.words > 0) | corpus.mask(*(match.loose for match in matches))))
+    present = _keywords_by_conversation(corpus, rows, messages.words)
+    together = _together_in_short_messages(corpus, weighted, rows, messages.words, weighted.has_all(present))
 
-    has_all = weighted.has_all(evidence.words)
-    together = corpus.among(evidence.keys[has_all & (corpus.short.take(evidence.rows) | (weighted.own == 1))])
-    slots, unread = _worth_reading(corpus, evidence, has_all, together, exchange, query)
-    words = dict(zip(evidence.rows.take(slots).tolist(), evidence.words.take(slots).tolist(), strict=True))
-    readings = read(corpus, storage, weighted, words)
-    confirmed = [row for row, each in readings.items() if each.is_complete]
-    together[corpus.table.conversation.take(confirmed)] = True
-    together[evidence.keys.take(unread)] |= bool(confirmed)  # if reading bears the index out, the rest is believed
-    evidence, exact = _with_readings(corpus, evidence, readings)
+    rows = rows[~search.copies.take(rows)]
+    keys = corpus.table.conversation.take(rows).astype(np.intp)
+    evidence = Evidence(rows, keys, messages.words.take(rows), messages.scores.take(rows))
+    checked = _check_by_reading(corpus, storage, weighted, evidence, together)
+    evidence = evidence._replace(scores=checked.scores)
+    messages.scores[rows] = checked.scores
 
-    signals = _passage_signals(corpus, evidence) | {"prompts": scores.prompts}
-    window = np.maximum(*(corpus.highest(g.keys, each) for g, each in zip(corpus.windows, scores.windows, strict=True)))
-    # A passage is a window and an exchange too, however long the message around it.
-    signals |= {"window": np.maximum(window, signals["passage"]), "exchange": np.maximum(exchange, signals["passage"])}
-    own, found = weighted.matches[: weighted.own], int(np.bitwise_or.reduce(scores.present))
+    features = _message_features(corpus, evidence) | {
+        "size": np.log(corpus.prose_terms / _USUAL_PROSE_TERMS + 0.2),
+        "all words": checked.together * min(_WORDS_NOT_BY_CHANCE / weighted.own, 1.0),
+        "as typed": checked.as_typed.astype(np.float32),
+        "symbols": checked.with_symbols.astype(np.float32),
+    }
+    features |= _class_features(search, evidence, checked.together)
+    context = Context(corpus, weighted, _shortlist(corpus, evidence, features), allowed)
+    features |= _context_features(corpus, weighted, evidence, context, features)
+
+    own, found = matches[: weighted.own], int(np.bitwise_or.reduce(present))
     missing = [match for number, match in enumerate(own) if not found >> number & 1]
-    telling = [own[int(weighted.rarities[: len(own)].argmax())], *missing] if request.detail == "full" else []
+    rare = [own[int(weighted.rarities[: len(own)].argmax())], *missing] if search.request.detail == "full" else []
+    unsearched = search.selection.filtered & ~searched.asked & ~corpus.in_scope(searched.scopes)
     return Ranking(
         weighted=weighted,
+        searched=searched,
+        messages=messages,
         evidence=evidence,
-        readings=readings,
-        windows=scores.windows,
-        exchanges=scores.exchanges,
+        context=context,
         mentions=_mentions(corpus, evidence, weighted),
         missing=missing,
-        scores=_total(signals) * corpus.brevity,
-        has_phrases=scores.present & weighted.required == weighted.required,
-        present=scores.present,
-        fit=_fit(signals, weighted),
-        complete=scores.complete | together,
-        exactness=np.maximum(exact, together * AS_TYPED),
-        rows=rows,
-        scopes=scopes,
-        asked=asked,
-        is_prompted=is_prompted,
-        more_in=_more_in(corpus, matcher, telling, selection.filtered & ~asked, ~scopes),
+        features=features,
+        present=present,
+        complete=checked.together,
+        more_in=_scopes_with_matches(corpus, matcher, rare, unsearched),
         notices=tuple(matcher.notices),
     )
 
 
-def _look_up(
-    request: SearchRequest, query: Query, selection: Selection, corpus: Corpus, storage: Storage, matcher: Matcher
-) -> _Found:
+def _look_up(search: Search, matcher: Matcher) -> tuple[list[Match], Searched]:
+    """Find the keywords in prose, and in tool text too unless prose already has the query."""
+    query, selection, corpus = search.query, search.selection, search.corpus
     widest = selection.rows if selection.wider is None else selection.rows | selection.wider
     matches = matcher.match_query(query, widest)
     own = [match for match in matches if not match.is_guess]
     asked = asked_rows(corpus, selection.questions, [match.exact.rows for match in own])
-    if request.detail != "bare":
+    if search.request.detail != "bare":
         matcher.correct(own, corpus.visible & ~asked, widest & ~asked)
     rows, scopes = selection.rows, selection.scopes
     matcher.verify_all(own, rows & ~asked)
-    is_prompted, is_settled = _settles(corpus, storage, query, own, rows & ~asked)
-    if selection.wider is not None and not is_settled:
+    is_prompted, is_in_prose = _prose_has_query(search, own, rows & ~asked)
+    if selection.wider is not None and (query.also or not is_in_prose):
         rows, scopes = selection.wider, scopes | TOOLS
         matcher.verify_all(own, rows & ~asked, sparing=True)
     for match in own:
         matcher.verify(match, rows & asked)
-    return _Found(bm25.weigh(query, matches, corpus, asked), matcher.joins, rows, scopes, asked, is_prompted)
+    # The answer to a question may lie in tool text even where a prompt has all of the question's words.
+    quotable = rows if selection.wider is None or len(own) <= SHORT_QUERY else rows | selection.wider
+    return matches, Searched(rows, scopes, quotable & ~asked, asked, is_prompted)
 
 
-def _settles(corpus: Corpus, storage: Storage, query: Query, own: list[Match], allowed: Mask) -> tuple[bool, bool]:
+def _prose_has_query(search: Search, own: list[Match], allowed: Mask) -> tuple[bool, bool]:
     """Whether a prompt has all the keywords together, and whether any message makes tool text needless.
 
-    Claude retells errors and output in its own words, so beyond a word or two its text must be the query's.
+    Claude retells errors and output in its own words, so beyond a word or two its text must be the query as typed.
     """
+    query, corpus = search.query, search.corpus
     for match in own:
         allowed = allowed & corpus.mask(match.exact.rows)
     rows = np.flatnonzero(allowed)
     is_persons = (corpus.scope.take(rows) == OWN) & ~corpus.automated.take(corpus.table.conversation.take(rows))
     is_short = corpus.short.take(rows) | (len(own) == 1)
-    is_prompted = bool((is_persons & is_short).any())
-    if not query.has_symbols and (is_prompted or (len(own) < 3 and is_short.any() and not is_persons.any())):
+    is_prompted, has_few_words = bool((is_persons & is_short).any()), len(own) <= SHORT_QUERY and bool(is_short.any())
+    if not query.has_symbols and (is_prompted or (has_few_words and not is_persons.any())):
         return is_prompted, True
-    chosen = np.lexsort((corpus.table.length.take(rows), ~is_persons))[:_READ_TO_SETTLE]
+    chosen = np.lexsort((corpus.table.length.take(rows), ~is_persons))[:_READ_BEFORE_WIDENING]
     ids = corpus.table.message.take(rows.take(chosen)).tolist()
-    exact = {id: exactness(Folded(each.text), query) for id, each in storage.messages(ids).items()} if ids else {}
-    is_prompted = is_prompted or any(exact.get(id) for id, at in zip(ids, chosen, strict=True) if is_persons[at])
+    texts = {id: Folded(text) for id, text in search.storage.texts(ids).items()} if ids else {}
+    as_typed = {id for id, text in texts.items() if _has_as_typed(text, query)}
+    is_prompted = is_prompted or any(id in as_typed for id, at in zip(ids, chosen, strict=True) if is_persons[at])
     if query.has_symbols:
-        return is_prompted, WITH_SYMBOLS in exact.values()
-    return is_prompted, any(exact.values()) or (len(own) < 3 and bool(is_short.any()))
+        return is_prompted, any(_has_with_symbols(text, query) for text in texts.values())
+    return is_prompted, bool(as_typed) or has_few_words
 
 
-def _worth_reading(
-    corpus: Corpus, evidence: Evidence, has_all: Mask, together: Mask, exchange: Floats, query: Query
-) -> tuple[Rows, Rows]:
-    """The positions in the evidence of the messages to read, and of the long ones with every keyword that are not."""
-    promise = evidence.scores + (evidence.context + exchange.take(evidence.keys)) / 2
-
-    def best_first(slots: Rows, count: int) -> Rows:
-        # Being read can only help, so of equals the latest are read, as recency would have it.
-        lately = 1 + corpus.table.time.take(evidence.rows.take(slots)) / _MILLENNIUM
-        return slots.take(top(promise.take(slots) * lately, count))
-
-    likeliest = best_first(np.flatnonzero(promise >= promise.max(initial=0) / 2), READ_MESSAGES * 8)
-    likeliest = likeliest[turns(evidence.keys.take(likeliest)) < READ_PER_CONVERSATION][:READ_MESSAGES]
-    doubtful = np.flatnonzero(has_all if query.has_symbols else has_all & ~together.take(evidence.keys))
-    doubtful = best_first(doubtful, len(doubtful))
-    # Each conversation's best comes before any one's second best.
-    doubtful = doubtful.take(np.argsort(turns(evidence.keys.take(doubtful)), kind="stable"))
-    checked, left = np.split(doubtful, [_READ_FOR_SYMBOLS if query.has_symbols else _READ_LONG])
-    unread = left[~corpus.among(evidence.keys.take(checked)).take(evidence.keys.take(left))]
-    return np.concatenate((likeliest, checked)), unread
+def _keywords_by_conversation(corpus: Corpus, rows: Rows, words: Bits) -> Bits:
+    present, keys = np.zeros(corpus.key_count, np.uint64), corpus.table.conversation.take(rows)
+    if len(runs := np.flatnonzero(changes(keys))):
+        np.bitwise_or.at(present, keys.take(runs), np.bitwise_or.reduceat(words.take(rows), runs))
+    return present
 
 
-def _with_readings(corpus: Corpus, evidence: Evidence, readings: dict[int, Reading]) -> tuple[Evidence, Floats]:
-    """The evidence with the scores of the best passages, and the exactness of each conversation."""
-    rows = np.array(list(readings), np.intp)
-    slots, scores = np.searchsorted(evidence.rows, rows), evidence.scores.copy()
-    exact = np.array([each.exactness for each in readings.values()], np.intp)
-    best = np.array([max(passage.score for passage in each.passages) for each in readings.values()])
-    best *= ROLE_WEIGHTS.take(corpus.table.role.take(rows))
-    scores[slots] = np.maximum(scores.take(slots), best) * EXACT_BOOSTS.take(exact)
-    return evidence._replace(scores=scores), corpus.highest(evidence.keys.take(slots), exact.astype(np.float32))
+def _together_in_short_messages(corpus: Corpus, weighted: WeightedQuery, rows: Rows, words: Bits, among: Mask) -> Mask:
+    """Over conversations: whether all the keywords are in one short message, in a few in a row, or in the prompts.
+
+    A long paste has any words somewhere, so it counts only once it has been read.
+    """
+    if weighted.own == 1:
+        return among
+    rows = rows[among.take(corpus.table.conversation.take(rows)) & corpus.short.take(rows)]
+    prompts = _keywords_by_conversation(corpus, rows[corpus.scope.take(rows) == OWN], words)
+    prose = rows[(corpus.scope.take(rows) != TOOLS) & ~corpus.has_role(Role.THINKING).take(rows)]
+    prose = prose.take(np.argsort(corpus.prose_offset.take(prose)))
+    starts, own = corpus.prose_offset.take(prose), words.take(prose)
+    in_a_row = own.copy()
+    for step in range(1, weighted.own + 1):
+        in_a_row[:-step] |= own[step:] * (starts[step:] - starts[:-step] <= PARAGRAPH_TERMS)
+    complete = np.concatenate((rows[weighted.has_all(words.take(rows))], prose[weighted.has_all(in_a_row)]))
+    return corpus.conversations_with(complete) | weighted.has_all(prompts)
 
 
-def _mentions(corpus: Corpus, evidence: Evidence, weighted: Weighted) -> Rows:
-    """Where a message has all of the query, only such count. Where the words are spread out, the bar is lower."""
+def _check_by_reading(
+    corpus: Corpus, storage: Storage, weighted: WeightedQuery, evidence: Evidence, together: Mask
+) -> _Checked:
+    """Read the best of the messages that have every keyword, each conversation's best before any one's second best."""
+    query, slots = weighted.query, np.flatnonzero(weighted.has_all(evidence.words))
+    slots = slots.take(np.argsort(-_latest_of_equals(corpus, evidence, slots), kind="stable"))
+    slots = slots.take(np.argsort(times_seen(evidence.keys.take(slots)), kind="stable"))
+    count = _READ_FOR_SYMBOLS if query.has_symbols else _READ
+    doubtful = slots[count:][~together.take(evidence.keys.take(slots[count:]))]
+    read = np.concatenate((slots[:count], doubtful[: _READ // 2]))
+    words = dict(zip(evidence.rows.take(read).tolist(), evidence.words.take(read).tolist(), strict=True))
+    passages = Passages(corpus, storage, weighted, words)
+    complete = passages.rows_with_all_keywords()
+    together = together | corpus.conversations_with(complete)
+    if len(complete):  # reading has borne the index out, so the index is believed for the conversations not read
+        together |= corpus.among(evidence.keys.take(doubtful)) & ~corpus.among(evidence.keys.take(read))
+
+    scores = evidence.scores.copy()
+    np.maximum.at(scores, np.searchsorted(evidence.rows, passages.rows), passages.scores)
+    texts = {row: passages.texts[row] for row in complete.tolist()}
+    with_symbols = [row for row, text in texts.items() if _has_with_symbols(text, query)]
+    # A file that was read has any words in a row somewhere.
+    as_typed = [r for r, text in texts.items() if passages.messages[r].action != "read" and _has_as_typed(text, query)]
+    return _Checked(
+        scores,
+        together,
+        as_typed=corpus.conversations_with(np.array(as_typed, np.intp)),
+        with_symbols=corpus.conversations_with(np.array(with_symbols, np.intp)),
+    )
+
+
+def _latest_of_equals(corpus: Corpus, evidence: Evidence, slots: Rows) -> Floats:
+    """Scores with their ties broken. A closer look can only help a hit, so of equal hits the latest must get it."""
+    return np.asarray(evidence.scores.take(slots) * (1 + corpus.table.time.take(evidence.rows.take(slots)) / _CENTURY))
+
+
+def _message_features(corpus: Corpus, evidence: Evidence) -> dict[str, Floats]:
+    """Each conversation's best prose, its next two, and its best tool text, as shares of the best message of all."""
+    is_tool, scores = corpus.scope.take(evidence.rows) == TOOLS, evidence.scores / _best_score(evidence)
+    keys, prose, ranked = evidence.keys[~is_tool], scores[~is_tool], []
+    for _ in range(3):
+        ranked.append(best := corpus.highest(keys, prose))
+        prose = prose * (prose < best.take(keys))  # saying the same again adds nothing
+    return {
+        "prose": ranked[0],
+        "more prose": np.mean(ranked[1:], axis=0),
+        "tool text": corpus.highest(evidence.keys, scores * is_tool),
+    }
+
+
+def _class_features(search: Search, evidence: Evidence, complete: Mask) -> dict[str, Floats]:
+    is_second = second_class(search, evidence.rows)
+    is_displaced = is_second & (complete & ~is_second).any()
+    return {"second class": is_second.astype(np.float32), "displaced": is_displaced.astype(np.float32)}
+
+
+def _shortlist(corpus: Corpus, evidence: Evidence, features: dict[str, Floats]) -> list[int]:
+    keys = np.flatnonzero(corpus.among(evidence.keys))
+    latest = corpus.highest(evidence.keys, corpus.table.time.take(evidence.rows) / _CENTURY)
+    # Until it is known, the score with the neighbours is taken to be that of the best message.
+    guess = weighted_sum(ORDER, features | {"nearby": np.maximum(features["prose"], features["tool text"])})
+    shortlist: list[int] = keys.take(top((guess + latest).take(keys), _SHORTLIST)).tolist()
+    return shortlist
+
+
+def _context_features(
+    corpus: Corpus, weighted: WeightedQuery, evidence: Evidence, context: Context, features: dict[str, Floats]
+) -> dict[str, Floats]:
+    """The best score of a message with its neighbours, and the score of all prompts and titles as one text."""
+    best, prompts = _best_score(evidence), np.zeros(corpus.key_count, np.float32)
+    own = np.flatnonzero(corpus.scope.take(context.rows) == OWN)
+    if len(starts := np.flatnonzero(changes(context.keys.take(own)))):
+        counts = np.add.reduceat(context.counts[:, own], starts, axis=1)
+        lengths = np.add.reduceat(corpus.table.length.take(context.rows.take(own)), starts) / _USUAL_PROMPT_TERMS
+        prompts[context.keys.take(own.take(starts))] = weighted.weights @ (counts / (counts + damping(lengths)))
+    nearby = context.best(weighted.weights @ context.nearby) / best
+    return {"nearby": np.maximum.reduce([nearby, features["prose"], features["tool text"]]), "prompts": prompts / best}
+
+
+def _best_score(evidence: Evidence) -> float:
+    return float(evidence.scores.max(initial=0)) or 1
+
+
+def _mentions(corpus: Corpus, evidence: Evidence, weighted: WeightedQuery) -> Rows:
+    """Where a message has all of the query, only such messages count. Where the words are spread, the bar is lower."""
     shares = weighted.shares(evidence.words)
     return evidence.rows.compress(shares >= (corpus.highest(evidence.keys, shares) ** 2 - 1e-4).take(evidence.keys))
 
 
-def _passage_signals(corpus: Corpus, evidence: Evidence) -> dict[str, Floats]:
-    """Each conversation's best message, its next best of prose, and its best of tool text."""
-    is_tool = corpus.scope.take(evidence.rows) == TOOLS
-    prose = np.flatnonzero(~is_tool)
-    keys, scores = evidence.keys.take(prose), evidence.scores.take(prose)
-    ranked = []
-    for _ in range(PASSAGES_SUMMED):
-        ranked.append(best := corpus.highest(keys, scores))
-        scores = scores * (scores < best.take(keys))  # saying the same again adds nothing
-    tools = corpus.highest(evidence.keys, evidence.scores * is_tool)
-    return {
-        "passage": np.maximum(ranked[0], tools),
-        "passages": np.mean(ranked[1:], axis=0),
-        "tools": np.minimum(tools, ranked[0]),  # here it only bears out what was said
-    }
-
-
-def _fit(signals: dict[str, Floats], weighted: Weighted) -> Floats:
-    """The score on a scale that holds for any query and history. It is divided by the length of the query as a vector,
-    not by the sum of its weights, since the longer a question is, the smaller a part of it recurs word for word.
-    """
-    return (signals["passage"] + signals["window"] + signals["exchange"]) / (3 * math.hypot(*weighted.weights))
-
-
-def _total(signals: dict[str, Floats]) -> Floats:
-    return sum((SIGNALS[name] * values for name, values in signals.items()), np.zeros(1))
-
-
-def _more_in(corpus: Corpus, matcher: Matcher, telling: list[Match], rows: Mask, unsearched: int) -> int:
-    """The scopes left out that have any of these keywords."""
+def _scopes_with_matches(corpus: Corpus, matcher: Matcher, matches: list[Match], unsearched: Mask) -> int:
+    """The scopes in which an unsearched message has any of these keywords."""
     found = 0
-    for scope in (scope for scope in (ASSISTANT, TOOLS) if telling and scope & unsearched):
-        outside = rows & corpus.in_scope(scope)
-        for match in telling:
-            matcher.verify(match, outside, _GLANCE)
-            found |= scope * bool(outside.take(match.exact.rows).any())
+    for scope in (ASSISTANT, TOOLS) if matches and unsearched.any() else ():
+        rows = unsearched & corpus.in_scope(scope)
+        for match in matches:
+            matcher.verify(match, rows, _READ_FOR_ADVICE)
+            found |= scope * bool(rows.take(match.exact.rows).any())
     return found
+
+
+def _has_as_typed(text: Folded, query: Query) -> bool:
+    """Whether a text that has all the keywords has the query's words in a row, small words included."""
+    if len(query.keywords) == 1 and query.keywords[0].kind is not Kind.PLAIN:
+        return True
+    wanted, whole = (
+        each.encode(errors="replace").translate(None, _NOT_LETTERS) for each in (_typed(query), text.folded)
+    )
+    return wanted in whole
+
+
+def _has_with_symbols(text: Folded, query: Query) -> bool:
+    """Whether a text has a query such as a flag, a path or a URL, with its punctuation."""
+    if not (query.has_symbols and (typed := _typed(query))):
+        return False
+    literal = r"\s+".join(map(re.escape, typed.split())) + r"(?!\w)" * typed[-1].isalnum()
+    joined = r"[\w-]" if typed[0] == "-" else r"\w" if typed[0].isalnum() else r"(?!)"
+    places = (found.start() for found in re.finditer(literal, text.folded))
+    return any(not re.match(joined, text.folded[at - 1 : at]) for at in places)
+
+
+def _typed(query: Query) -> str:
+    return Folded(query.topic.rstrip("?.! ")).folded

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import date
 from typing import Annotated, Literal, get_args
 
 from history_mcp.core.arguments import MAX_QUERY_CHARS, About, arguments_of, check_flags, check_numbers, check_texts
@@ -10,6 +11,7 @@ from history_mcp.core.model import SourceName, source_named
 from history_mcp.core.text import quoted
 
 Sort = Literal["relevance", "newest", "oldest"]
+Group = Literal["conversation", "message"]
 
 KINDS = ("prompt", "reply", "command", "edit", "error", "plan", "declined")
 MAX_LIMIT = 100  # hits on a page; a larger limit gets this many, and the offset of the next page
@@ -84,9 +86,14 @@ class SearchRequest:
     ] = None
     sort: Annotated[Sort, About("oldest finds a first mention.", in_browser=True, in_ask=True)] = "relevance"
     source: SourceFilter = None
+    group: Annotated[Group, About("message lists every matching message, in pages.")] = "conversation"
     # For our own callers that show less. "brief" has one excerpt a hit, no `more_in` and only the timeline's start.
     # "bare" has no excerpts either, goes by keywords alone, and finds nothing if one is missing.
     detail: Literal["full", "brief", "bare"] = "full"
+    # For the browser.
+    typing: bool = False  # the last word may be unfinished: if it is unknown, it is taken as a prefix
+    by_day: bool = False  # fill `SearchResult.mention_days`
+    during: tuple[date, date] | None = None  # keep only the matches that have a mention on these local days
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "query", "" if self.query is None else self.query)
@@ -96,6 +103,8 @@ class SearchRequest:
         check_numbers(0, offset=self.offset)
         if self.sort not in get_args(Sort):
             raise InputError("sort must be relevance, newest or oldest.")
+        if self.group not in get_args(Group):
+            raise InputError("group must be conversation or message.")
         if self.message_kind not in ("", *KINDS):
             raise InputError(f"There is no kind {quoted(self.message_kind, 40)}; the kinds are {', '.join(KINDS)}.")
         source_named(self.source)

@@ -1,7 +1,7 @@
 """What a search returns."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from history_mcp.core.model import Action, Conversation, Outcome, Role
@@ -31,14 +31,15 @@ class Excerpt:
 
 @dataclass(frozen=True)
 class Score:
-    """The weighted parts of a hit's score. `total` is their sum."""
+    """The weighted parts of a hit's score. `total` is their sum, and the one key by which relevance is sorted."""
 
     total: float = 0.0
     keywords: float = 0.0
     meaning: float = 0.0
     recency: float = 0.0
     period: float = 0.0  # for lying in or near a time that the query names
-    origin: float = 0.0  # for having made the pull request or commit that the query names
+    origin: float = 0.0  # for being the conversation that the query names, or having made what it names
+    features: dict[str, float] = field(default_factory=dict, hash=False)  # the parts of `keywords`, by name
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Later:
     short_id: str
     conversation: Conversation
     excerpts: tuple[Excerpt, ...]  # the last word on it; at least one
-    reason: str = ""  # what ties another conversation to the hit, such as "same file"
+    reason: str = ""  # what ties another conversation to the hit, such as "same branch"
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Hit:
     file_use: Literal["edited", "read", "wrote", "moved", ""] = ""  # by the `file` filter, or for code as the query
     only_asked: bool = False  # all that matches is a prompt that asked for a search
     made: tuple[str, ...] = ()  # those of the query's pull requests and commits that it made, as "PR #362"
+    is_named: bool = False  # the query holds its id
+    is_leading: bool = False  # its excerpts were chosen as likely answers; any other hit shows only its best match
     later: Later | None = None  # only on a leading hit
     is_current: bool = False  # it is the conversation that is calling
     project: str = ""  # the project's name, with as much of its path as tells it from a namesake
@@ -101,4 +104,9 @@ class SearchResult:
     unmade: tuple[int, ...] = ()  # the query's pull requests, if no conversation that was searched made one
     never_discussed: bool = False  # a weak result has evidence that the topic is absent; else the hits are the nearest
     is_unwritten: bool = False  # the query is code, and no edit that was searched wrote it
+    unknown: tuple[str, ...] = ()  # the words worth naming as found nowhere; for a denial, also those of `also`
     filtered_out: tuple[str, ...] = ()  # those of the missing words that are found without the filters
+    hidden_by: tuple[str, ...] = ()  # the names of the filters that hide them
+    is_foreign: bool = False  # most of the query's words are nowhere, as when it is in another language
+    completed: str = ""  # with `typing`, the last word if it was taken as a prefix
+    mention_days: tuple[frozenset[date], ...] = ()  # with `by_day`: of each match, whatever `during` says

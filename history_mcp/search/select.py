@@ -1,20 +1,21 @@
 """The first step of a search: the messages that its filters and flags leave to be searched."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property, reduce
 
 import numpy as np
 
 from history_mcp.core.index import ROLE_CODES
 from history_mcp.core.model import Outcome, Role, nothing_from, source_named
 from history_mcp.core.settings import Settings, calling_session
-from history_mcp.core.text import quoted
+from history_mcp.search.branches import on_branch
 from history_mcp.search.corpus import ASSISTANT, OWN, TOOLS, Corpus, Mask, Rows, changes, one_of
 from history_mcp.search.dates import parse_range
 from history_mcp.search.matching import Matcher
 from history_mcp.search.projects import in_project
-from history_mcp.search.query import parse_exclusions
+from history_mcp.search.query import Query, parse_exclusions
 from history_mcp.search.request import SearchRequest
 from history_mcp.store.storage import FileTouch, Storage
 
@@ -26,84 +27,114 @@ _ROLE_OF_KIND = {"prompt": Role.USER, "reply": Role.ASSISTANT, "error": Role.ERR
 class Selection:
     """The masks are over rows."""
 
-    filtered: Mask  # what passes the filters, whatever the flags say
-    rows: Mask  # what is searched in any case
-    wider: Mask | None  # the same with tool text, if the search may turn to that
-    scopes: int  # of `rows`
-    copies: Mask  # messages that an earlier conversation has too
-    questions: set[int]  # ids of the prompts that asked for a search
-    touches: list[FileTouch]  # the calls that `file` matched
-    kind: str
-    outcomes: Mapping[int, Outcome]  # by id, of the calls or plans that `kind` asked for
-    notices: tuple[str, ...]
+    filtered: Mask  # the messages that pass the filters, whatever the flags say
+    rows: Mask  # the messages that are searched in any case
+    wider: Mask | None = None  # the same with tool text, if the search may turn to that
+    scopes: int = OWN  # of `rows`
+    passing: Mapping[str, Mask] = field(default_factory=dict)  # by a filter's name, the messages that pass it
+    questions: set[int] = field(default_factory=set)  # ids of the prompts that asked for a search
+    touches: Sequence[FileTouch] = ()  # the calls that `file` matched
+    outcomes: Mapping[int, Outcome] = field(default_factory=dict)  # by id, of the calls or plans that `kind` asked for
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Search:
+    """One search with its messages selected: all that the later steps work from."""
+
+    request: SearchRequest
+    query: Query
+    selection: Selection
+    corpus: Corpus
+    storage: Storage
+    settings: Settings
+    now: datetime
+
+    @cached_property
+    def copies(self) -> Mask:
+        """Over rows: the messages that an earlier conversation has too."""
+        return self.corpus.copies(self.selection.filtered)
 
 
 def select(
     request: SearchRequest, corpus: Corpus, storage: Storage, settings: Settings, now: datetime, without: set[int]
 ) -> Selection:
-    filters, table = request.filters, corpus.table
+    """`without` are the keys of conversations to leave out."""
+    filters, kind = request.filters, request.message_kind
     notices: list[str] = []
-    chosen = ~corpus.among(without)
+    keys: dict[str, Iterable[int]] = {}
     if "project" in filters:
-        chosen &= corpus.among(in_project(corpus.conversations, filters["project"], settings.current_project))
+        keys["project"] = in_project(corpus.conversations, filters["project"], settings.current_project)
     if source := source_named(request.source):
-        keys = [key for key, each in corpus.conversations.items() if each.source == source]
-        notices += [] if keys or source in settings.sources else [nothing_from(source)]
-        chosen &= corpus.among(keys)
+        keys["source"] = [key for key, each in corpus.conversations.items() if each.source == source]
+        notices += [] if keys["source"] or source in settings.sources else [nothing_from(source)]
     if "branch" in filters:
-        chosen &= corpus.among(_on_branch(filters["branch"], corpus, storage, notices))
+        branch = on_branch(filters["branch"], storage)
+        keys["branch"] = branch.conversations
+        notices += branch.notices
     touches = _touches(filters["file"], corpus, storage) if "file" in filters else []
     if "file" in filters:
-        chosen &= corpus.among(touch.conversation for touch in touches)
-    filtered = corpus.visible.copy() if chosen.all() else corpus.visible & corpus.rows_of(chosen)
+        keys["file"] = [touch.conversation for touch in touches]
+    passing = {name: corpus.rows_of(corpus.among(some)) for name, some in keys.items()}
     since, until = parse_range(request.since, request.until, now)
     if since:
-        filtered &= table.time >= max(int(since.timestamp()), 0)
+        passing["since"] = corpus.table.time >= max(int(since.timestamp()), 0)
     if until:
-        filtered &= table.time <= int(until.timestamp() // 1)
+        passing["until"] = corpus.table.time <= int(until.timestamp() // 1)
+    outcomes = storage.of_kind(kind) if kind and kind not in _ROLE_OF_KIND else {}
+    if kind:
+        role = _ROLE_OF_KIND.get(kind)
+        passing["kind"] = corpus.has_role(role) if role else corpus.mask(corpus.find(outcomes))
+    visible = corpus.visible & ~corpus.rows_of(corpus.among(without)) if without else corpus.visible
+    filtered = reduce(np.logical_and, passing.values(), visible)
 
-    kind, outcomes = request.message_kind, {}
     scopes = OWN | ASSISTANT * (request.include_assistant is not False) | TOOLS * bool(request.include_tools)
-    if kind in _ROLE_OF_KIND:
-        filtered &= corpus.has_role(_ROLE_OF_KIND[kind])
-    elif kind:
-        filtered &= corpus.mask(corpus.find(outcomes := storage.of_kind(kind)))
     matcher = Matcher(corpus, storage)
     exclusions = [matcher.match(word, filtered) for word in parse_exclusions(request.exclude or "")]
 
     def searched(scopes: int) -> Mask:
         rows = filtered if kind else filtered & corpus.in_scope(scopes)
         if not kind and not scopes & ASSISTANT:  # subagents are on Claude's side, with their tool calls
-            rows &= ~table.subagent | (corpus.scope == OWN)
+            rows &= ~corpus.table.subagent | (corpus.scope == OWN)
         if not exclusions:
             return rows
         # A word in a file dump drops a conversation only if file dumps are being searched.
-        said = rows | (corpus.rows_of(corpus.holding(rows)) & corpus.in_scope(scopes))
+        said = rows | (corpus.rows_of(corpus.conversations_with(rows)) & corpus.in_scope(scopes))
         for match in exclusions:
             matcher.verify(match, said)
-        return rows & ~corpus.rows_of(corpus.holding(said & corpus.mask(*(each.exact.rows for each in exclusions))))
+        excluded = said & corpus.mask(*(match.exact.rows for match in exclusions))
+        return rows & ~corpus.rows_of(corpus.conversations_with(excluded))
 
     return Selection(
-        filtered,
-        searched(scopes),
-        searched(scopes | TOOLS) if request.include_tools is None and not kind else None,
-        OWN | ASSISTANT | TOOLS if kind else scopes,
-        corpus.copies(filtered),
-        storage.questions(calling_session.get() or settings.current_session),
-        touches,
-        kind,
-        outcomes,
-        (*notices, *matcher.notices),
+        filtered=filtered,
+        rows=searched(scopes),
+        wider=searched(scopes | TOOLS) if request.include_tools is None and not kind else None,
+        scopes=OWN | ASSISTANT | TOOLS if kind else scopes,
+        passing=passing,
+        questions=storage.questions(calling_session.get() or settings.current_session),
+        touches=touches,
+        outcomes=outcomes,
+        notices=(*notices, *matcher.notices),
     )
 
 
-def browsed(selection: Selection, corpus: Corpus) -> Rows:
+def browsed(search: Search) -> Rows:
     """The rows that stand for a search without words: the calls that `file` matched, or else all that were selected."""
-    rows = selection.filtered & ~selection.copies & corpus.rows_of(corpus.holding(selection.rows))
+    selection, corpus = search.selection, search.corpus
+    rows = selection.filtered & ~search.copies & corpus.rows_of(corpus.conversations_with(selection.rows))
     if selection.touches:
         touched = rows & corpus.mask(corpus.find([touch.message for touch in selection.touches]))
-        rows = touched if selection.kind in ("", "edit") else rows
+        rows = touched if search.request.message_kind in ("", "edit") else rows
     return np.flatnonzero(rows)
+
+
+def second_class(search: Search, rows: Rows) -> Mask:
+    """Over conversations: automated runs and, when plans are asked for, those whose `rows` are all rejected plans."""
+    corpus = search.corpus
+    if search.request.message_kind != "plan":
+        return corpus.automated
+    rejected = [id for id, outcome in search.selection.outcomes.items() if outcome == "rejected"]
+    return corpus.automated | ~corpus.conversations_with(rows[~one_of(corpus.table.message.take(rows), rejected)])
 
 
 def asked_rows(corpus: Corpus, questions: set[int], matched: list[Rows]) -> Mask:
@@ -121,7 +152,7 @@ def asked_rows(corpus: Corpus, questions: set[int], matched: list[Rows]) -> Mask
     echoed = asked & corpus.mask(*matched)
     if not echoed.any():
         return asked
-    rows = np.flatnonzero(corpus.rows_of(corpus.holding(echoed)) & ~table.subagent)
+    rows = np.flatnonzero(corpus.rows_of(corpus.conversations_with(echoed)) & ~table.subagent)
     rows = rows.take(np.lexsort((table.message.take(rows), table.conversation.take(rows))))
     roles, keys = table.role.take(rows), table.conversation.take(rows)
     is_title = roles == ROLE_CODES[Role.TITLE]
@@ -133,23 +164,8 @@ def asked_rows(corpus: Corpus, questions: set[int], matched: list[Rows]) -> Mask
     asked[rows[is_claudes & is_early & echoed.take(rows.take(prompt))]] = True
     prompts = rows[roles == ROLE_CODES[Role.USER]]
     openings = prompts[changes(table.conversation.take(prompts))]
-    asked[rows[is_title & corpus.holding(openings[echoed.take(openings)]).take(keys)]] = True
+    asked[rows[is_title & corpus.conversations_with(openings[echoed.take(openings)]).take(keys)]] = True
     return asked
-
-
-def _on_branch(name: str, corpus: Corpus, storage: Storage, notices: list[str]) -> set[int]:
-    branches = {
-        branch: keys for branch, keys in storage.branches().items() if any(key in corpus.conversations for key in keys)
-    }
-    bare = name.removeprefix("refs/heads/").casefold()
-    meant = [name] if name in branches else [branch for branch in branches if branch.casefold() == bare]
-    if not meant:
-        from difflib import get_close_matches
-
-        near = [branch for branch in branches if bare in branch.casefold()] or get_close_matches(name[:200], branches)
-        advice = f" The nearest: {', '.join(map(quoted, near[:3]))}." if near else ""
-        notices.append(f"No conversation was on a branch called {quoted(name)}.{advice}")
-    return {key for branch in meant for key in branches[branch]}
 
 
 def _touches(name: str, corpus: Corpus, storage: Storage) -> list[FileTouch]:

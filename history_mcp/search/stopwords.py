@@ -1,6 +1,10 @@
 """Words that say nothing of a topic. They are indexed all the same, and count when a query has little else."""
 
 import re
+from functools import cache
+from pathlib import Path
+
+from history_mcp.keywords.analysis import stem
 
 _FUNCTION_WORDS = """
     a about after again against ago all already also am an and another any anything anywhere are arent as at be
@@ -15,7 +19,7 @@ _FUNCTION_WORDS = """
 """
 STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
 
-# The small change of spoken English. It is rare in a history about code, but tells little, so it counts for less.
+# Filler words of spoken English. They are rare in a history about code but say little, so they count for less.
 _EVERYDAY_WORDS = """
     actually almost along although always anyone anyway around away back bit came come couple else enough even
     everyone everything few gave get gets getting give go goes going gone got guess happen happened idea inside kind
@@ -37,7 +41,7 @@ _IRREGULAR_VERBS = """
     take/took/taken teach/taught think/thought throw/threw/thrown understand/understood undo/undid/undone wake/woke
     wear/wore win/won write/wrote/written
 """
-VERB_FORMS = {form: verb.split("/") for verb in _IRREGULAR_VERBS.split() for form in verb.split("/")}
+VERB_FORMS = {stem(form): verb.split("/") for verb in _IRREGULAR_VERBS.split() for form in verb.split("/")}
 
 _TALK = r"(?:conversation|session|chat|discussion|thread|time)s?"
 _SPEAK = (
@@ -61,3 +65,14 @@ FRAMING = re.compile(
     )\b""",
     re.VERBOSE | re.IGNORECASE,
 )
+
+
+def is_ordinary(word: str) -> bool:
+    """Whether a word is everyday English. One with a capital letter may be a name, as Helm and Scoop are."""
+    return word.islower() and stem(word) in _ordinary_stems()
+
+
+@cache
+def _ordinary_stems() -> frozenset[str]:
+    listed = Path(__file__).with_name("ordinary-words.txt").read_text(encoding="utf-8").split()
+    return frozenset(map(stem, (*listed, *STOP_WORDS, *EVERYDAY_WORDS, *VERB_FORMS)))

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 
 from history_mcp.core.model import DEFAULT_SOURCE, TOOL_TEXT, Role
-from history_mcp.core.text import counted, day, one_line
-from history_mcp.search.results import Excerpt, Hit, Scope, SearchResult
+from history_mcp.core.text import counted, day, minute, one_line
+from history_mcp.search.results import Excerpt, Hit, Later, Scope, SearchResult
 from history_mcp.views.lists import NO_HISTORY, project_name
 from history_mcp.views.transcript import marks, speaker
 
@@ -16,8 +17,10 @@ MAX_CHARS = 24_000
 _SCOPES: dict[Scope, str] = {"assistant": "Claude's replies", "tools": "tool calls and output"}
 _FILE_USES = {"edited": "edited the file", "read": "only read the file", "wrote": "wrote it", "moved": "only moved it"}
 _PARTIALS_AFTER_A_MATCH = 3
-_NEAREST_LISTED, _NEAREST_QUOTED = 10, 5  # on a first page that has no complete match
-_GIVING_WAY = ((1, 200), (1, 130), (0, 200), (1, 0), (0, 110))  # a line of a hit, and what it may keep
+# On a first page that has no complete match.
+_NEAREST_LISTED, _NEAREST_QUOTED = 6, 3
+_LACKS_NAMED = 2  # a hit that lacks more words than this is far from the query, and naming them tells nothing
+_GIVING_WAY = ((1, 200), (1, 130), (0, 200), (1, 0), (0, 110))  # a line of a hit, and the characters it may keep
 
 
 def render_hits(result: SearchResult) -> str:
@@ -25,11 +28,17 @@ def render_hits(result: SearchResult) -> str:
     head = [*(one_line(notice, 400) for notice in result.notices), *summary(result)]
     foot = " ".join(filter(None, [advice(result), *_next_steps(result)]))
     budget = min(max(TWENTY_HITS, len(result.hits) * TWENTY_HITS // 20), MAX_CHARS)
-    blocks = [
-        [_heading(hit, result), *(_excerpt_line(excerpt, hit) for excerpt in hit.excerpts)] for hit in result.hits
-    ]
+    blocks = [hit_lines(hit, result) for hit in result.hits]
     body = _fitted(blocks, budget - sum(len(line) + 1 for line in head) - len(foot))
     return "\n".join([*head, *body, *filter(None, [foot])])
+
+
+def hit_lines(hit: Hit, result: SearchResult) -> list[str]:
+    """A hit's heading and excerpts. Quoted text has no marks in it, so that a path or a command can be copied."""
+    lines = [_heading(hit, result), *(f"   {excerpt_label(each, hit)}: {each.text}" for each in hit.excerpts)]
+    if hit.later:
+        lines += [f"   {later_label(hit.later, each, hit)}: {each.text}" for each in hit.later.excerpts]
+    return lines
 
 
 def shortened(result: SearchResult) -> SearchResult:
@@ -37,11 +46,15 @@ def shortened(result: SearchResult) -> SearchResult:
     hits = [hit for hit in result.hits if not hit.only_asked]
     if result.request.query.strip() and not result.request.offset and hits:
         if result.total and not result.approximate:
-            partials = [place for place, hit in enumerate(hits) if hit.partial]
+            partials = [place for place, hit in enumerate(hits) if hit.partial and not hit.is_leading]
             hits = hits[: min(partials[_PARTIALS_AFTER_A_MATCH:], default=None)]
         elif result.approximate or result.strength == "weak":
-            named = [replace(hit, excerpts=(), lacks=(), matches=0) for hit in hits[_NEAREST_QUOTED:_NEAREST_LISTED]]
-            hits = hits[:_NEAREST_QUOTED] + named
+            # Unless passages were chosen as likely answers, the nearest hits show what they do have.
+            quoted = 0 if any(hit.is_leading for hit in hits) else _NEAREST_QUOTED
+            hits = [
+                hit if place < quoted or hit.is_leading else replace(hit, excerpts=(), lacks=(), matches=0)
+                for place, hit in enumerate(hits[:_NEAREST_LISTED])
+            ]
     asking = [hit for hit in result.hits[len(hits) : len(hits) + 1] if hit.only_asked]
     return replace(result, hits=(*hits, *asking))
 
@@ -61,15 +74,10 @@ def summary(result: SearchResult, flags: Mapping[str, str] = TOOL_FLAGS) -> list
     ]
     if result.unmade and result.hits:
         notes.append(f"None of these is known to have made PR #{result.unmade[0]}.")
-    if result.missing and result.searched:
-        is_narrowed = result.request.filters or len(result.scopes) < len(_SCOPES)
-        if result.is_provisional:
-            notes.append(f"Not found so far: {_words(result.missing)}.")
-        elif result.unindexed:
-            notes.append(f"Not found: {_words(result.missing)} (the middle of a very long output is not searched).")
-        else:
-            notes.append(f"Found nowhere{' in what was searched' if is_narrowed else ''}: {_words(result.missing)}.")
-    if "tools" in result.widened and any(each.role in TOOL_TEXT for hit in result.hits for each in hit.excerpts):
+    notes += _missing_words(result) if result.searched else []
+    # The answer to a question is looked for in tool text as a matter of course.
+    is_tool_text = [each.role in TOOL_TEXT for hit in result.hits for each in hit.excerpts[:1]]
+    if "tools" in result.widened and any(is_tool_text) and result.total and not result.approximate:
         notes.append(f"Widened to {_listed(('tools',), flags)}.")
     if result.held_back:
         since = f", first on {day(result.held_back[0])}" if result.first and result.held_back[0] < result.first else ""
@@ -99,13 +107,15 @@ def remarks(hit: Hit, result: SearchResult) -> list[str]:
     lacks = [one_line(word, 24) for word in hit.lacks if word not in result.missing]
     askings = result.total + result.partial + result.asked - hit.rank
     notes = [
+        "this conversation" if hit.is_current else "",
+        "has this id" if hit.is_named else "",
         f"only asks about it{f', like {askings:,} more' if askings else ''}" if hit.only_asked else "",
         f"made {', '.join(hit.made[:3])}" if hit.made else "",
         "" if not hit.matches or hit.partial else f"{hit.matches:,} matches" if hit.matches > 1 else "1 match",
         "by meaning" if hit.score.meaning and not hit.score.keywords else "",
-        f"lacks {', '.join(lacks[:3])}{', …' if len(lacks) > 3 else ''}" if lacks and hit.matches else "",
+        f"lacks {', '.join(lacks)}" if 0 < len(lacks) <= _LACKS_NAMED and hit.matches and hit.partial else "",
         "words far apart" if hit.partial and hit.matches and not hit.lacks and not result.period else "",
-        "at another time" if hit.partial and hit.score.period and not (hit.score.keywords or hit.score.meaning) else "",
+        "at another time" if hit.partial and hit.score.period and not (hit.matches or hit.score.meaning) else "",
         _FILE_USES.get(hit.file_use, ""),
         "prompts only" if conversation.prompts_only else "archived" if conversation.archived else "",
         "automated" if conversation.automated else "",
@@ -128,23 +138,71 @@ def excerpt_label(excerpt: Excerpt, hit: Hit) -> str:
     return f"{label} ({', '.join(notes)})" if notes else label
 
 
+def later_label(later: Later, excerpt: Excerpt, hit: Hit) -> str:
+    """When and where a hit's matter was taken up again, with the message's number and speaker."""
+    first = hit.excerpts[0].time if hit.excerpts else hit.time
+    is_elsewhere = later.conversation.key != hit.conversation.key
+    place = f", in {one_line(later.short_id, 200)} ({later.reason})" if is_elsewhere else ""
+    agent = f' (agent="{one_line(excerpt.agent, 80)}")' if excerpt.agent else ""
+    who = speaker(excerpt, later.conversation.source)
+    return f"Taken up again {_duration(excerpt.time - first)} later{place}, #{excerpt.number} {who}{agent}"
+
+
+def start_of(hit: Hit, result: SearchResult) -> str:
+    """The day on which a hit's conversation began, and the time too if another hit began on that day."""
+    started = hit.conversation.started
+    shares_day = any(other is not hit and day(other.conversation.started) == day(started) for other in result.hits)
+    return minute(started) if shares_day else day(started)
+
+
+def _duration(length: timedelta) -> str:
+    minutes = max(round(length.total_seconds() / 60), 1)
+    if minutes < 120:
+        return counted(minutes, "minute")
+    return counted(minutes // 60, "hour") if minutes < 48 * 60 else counted(minutes // (24 * 60), "day")
+
+
+def _missing_words(result: SearchResult) -> list[str]:
+    notes = []
+    if result.filtered_out:
+        filters = result.request.filters
+        hiding = ", ".join(f"{name}={_words([filters[name]])}" for name in result.hidden_by)
+        notes.append(f"{_words(result.filtered_out)} can be found without {hiding}.")
+    if result.is_foreign and not result.total:
+        notes.append("Most of these words are in no conversation: was it held in another language?")
+    if not result.unknown:
+        return notes
+    if result.is_provisional:
+        return [*notes, f"Not found so far: {_words(result.unknown)}."]
+    if result.unindexed:
+        return [*notes, f"Not found: {_words(result.unknown)} (the middle of a very long output is not searched)."]
+    is_narrowed = result.request.exclude or len(result.scopes) < len(_SCOPES)
+    return [*notes, f"Found nowhere{' in what was searched' if is_narrowed else ''}: {_words(result.unknown)}."]
+
+
+def _weak_verdict(result: SearchResult) -> str:
+    if result.is_unwritten:
+        return "no edit that was searched wrote this code. These only moved it, or have some of its words."
+    if result.period and not any(hit.matches or hit.score.meaning for hit in result.hits):
+        return "no conversation was held at that time. These are the nearest."
+    if result.is_provisional:
+        return "so far no conversation has enough of these words together, but not all are indexed."
+    if result.never_discussed:
+        return "this was probably never discussed."
+    return (
+        "no conversation has enough of these words together. These are the nearest; if none answers, try other words."
+    )
+
+
 def _verdict(result: SearchResult) -> str:
     filters = ", ".join(f"{name}={_words([value])}" for name, value in result.request.filters.items())
     if result.first and result.last:
-        dates = f"first on {day(result.first)}, last on {day(result.last)}"
-        partial = f"; {result.partial:,} more in part" if result.partial else ""
         verb = "matches" if result.total == 1 else "match"
         extent = " most of it" if result.approximate else ""
-        return f"{counted(result.total, 'conversation')} {verb}{extent}; {dates}{partial}"
-    if result.is_unwritten and result.hits:
-        return "Weak match: no edit that was searched wrote this code. These only moved it, or have some of its words."
+        dates = f"first on {day(result.first)}, last on {day(result.last)}"
+        return f"{counted(result.total, 'conversation')} {verb}{extent}; {dates}"
     if result.strength == "weak":
-        cause = "no conversation has enough of these words together, so this was probably never discussed"
-        if result.is_provisional:
-            cause = "so far no conversation has enough of these words together, but not all are indexed"
-        if result.period and not any(hit.matches or hit.score.meaning for hit in result.hits):
-            return "Weak match: no conversation was held at that time. These are the nearest."
-        return f"Weak match: {cause} ({result.partial:,} near it)."
+        return f"Weak match: {_weak_verdict(result)}"
     if not result.searched:
         return f"Nothing found: none of {counted(result.stored, 'conversation')} " + (
             f"passes the filters ({filters})." if filters else "is indexed yet."
@@ -173,16 +231,10 @@ def _next_steps(result: SearchResult) -> list[str]:
 
 def _heading(hit: Hit, result: SearchResult) -> str:
     title = one_line(hit.conversation.title, 50 if hit.partial and hit.rank > 3 else 80)
-    fields = [one_line(hit.short_id, 200), day(hit.conversation.started), project_name(hit.conversation), title]
+    project = one_line(hit.project, 60) or project_name(hit.conversation)
+    fields = [one_line(hit.short_id, 255), start_of(hit, result), project, title]
     notes = "; ".join(remarks(hit, result))
     return f"{hit.rank}. {' · '.join(filter(None, fields))}{f' ({notes})' if notes else ''}"
-
-
-def _excerpt_line(excerpt: Excerpt, hit: Hit) -> str:
-    text = excerpt.text
-    for start, end in reversed(excerpt.highlights):
-        text = f"{text[:start]}**{text[start:end]}**{text[end:]}"
-    return f"   {excerpt_label(excerpt, hit)}: {text}"
 
 
 def _fitted(blocks: list[list[str]], budget: int) -> list[str]:

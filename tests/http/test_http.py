@@ -37,13 +37,13 @@ def test_the_same_tools_answer_over_each_transport(server, http, mode):
 
     listed, found = asyncio.run(use())
     assert {tool.name for tool in listed.tools} == FOUR_TOOLS
-    assert "**retry** loop never sleeps" in found.content[0].text
+    assert "retry loop never sleeps" in found.content[0].text
 
 
 def test_a_new_conversation_is_found_while_serving(server, http):
     token = server.token()
     server.box.talk().user("rotate the kumquat certificate")
-    assert wait_until(lambda: "**kumquat**" in call(http, token, "search_conversations", query="kumquat")[0])
+    assert wait_until(lambda: "#1 user" in call(http, token, "search_conversations", query="kumquat")[0])
 
 
 @pytest.mark.parametrize(("method", "path"), MCP_ROUTES)

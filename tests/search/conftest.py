@@ -27,6 +27,11 @@ class Asker:
     def text(self, query="", **arguments):
         return render_hits(self.result(query, **arguments))
 
+    def marked(self, query="", **arguments):
+        """The stretches that the excerpts highlight."""
+        excerpts = [each for hit in self.result(query, **arguments).hits for each in hit.excerpts]
+        return [each.text[start:end] for each in excerpts for start, end in each.highlights]
+
 
 @pytest.fixture
 def ask(box):

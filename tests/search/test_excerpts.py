@@ -11,7 +11,7 @@ def test_the_contracts_layout(box, ask):
     assert ask.text("retry").splitlines() == [
         f"1 conversation matches; first on {day}, last on {day}",
         f"1. {id} · {day} · shop · Gateway trouble (1 match)",
-        "   #2 user: So the **retry** loop never sleeps.",
+        "   #2 user: So the retry loop never sleeps.",
         f'Read one: get_conversation(sessionId="{id}", around=2)',
     ]
     assert "\n   #1 user: Start.\n" in ask.text("gateway")
@@ -27,9 +27,9 @@ def test_the_telling_sentence_of_a_long_message(box, ask):
 def test_a_match_deep_among_look_alikes(box, ask):
     box.talk().user(" ".join(f"piece{n}x" for n in range(9000)))
     box.talk().user("Import the imports. " * 3000 + "The port is closed. " + "is_valid " + FILLER * 100)
-    assert "**piece8500x**" in ask.text("piece8500x")
-    assert "The **port** is closed" in ask.text("port")
-    assert "**is_valid**" in ask.text("isvalid")
+    assert ask.marked("piece8500x") == ["piece8500x"]
+    assert "The port is closed" in ask.text("port") and ask.marked("port") == ["port"]
+    assert ask.marked("isvalid") == ["is_valid"]
 
 
 def test_an_error_leads_to_what_was_done_next(box, ask):
@@ -44,7 +44,7 @@ def test_an_error_leads_to_what_was_done_next(box, ask):
 def test_a_subagent_is_named(box, ask):
     box.talk().user("Look into it.").subagent("a7c41e9").user("Investigate.").claude("The gecko query is slow.")
     text = ask.text("gecko")
-    assert '#2 claude (agent="a7c41e9"): The **gecko**' in text and 'agent="a7c41e9", around=2)' in text
+    assert '#2 claude (agent="a7c41e9"): The gecko' in text and 'agent="a7c41e9", around=2)' in text
 
 
 def test_an_archived_conversation_is_marked(box, ask):

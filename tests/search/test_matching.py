@@ -70,8 +70,8 @@ def test_accents_and_other_scripts(box, ask):
     talks = {query: box.talk().user(text) for query, text in texts.items()}
     for query, talk in talks.items():
         assert ask.ids(query) == ask.ids(f'"{query}"') == [talk.id], query
-        assert "**" in ask.text(query), query
-    assert "**Straße** ist" in ask.text("strasse")
+        assert ask.marked(query), query
+    assert ask.marked("strasse") == ["Straße"]
     assert ask.ids("什么时候说过数据库迁移") == [talks["库"].id]
 
 
@@ -119,7 +119,7 @@ def test_a_phrase_is_checked_in_every_candidate(box, ask):
     exact = box.talk(days_ago=90).user("Filler. " * 5000 + "The Connection\n  pools are dry.")
     assert ask.ids('"connection pool"') == ask.ids('"connection po*" zebra') == [exact.id]
     assert ask.ids('"pool connection"') == ask.ids('"connection pool" "no connection"') == []
-    assert "**Connection pools**" in ask.text('"connection pool"')
+    assert ask.marked('"connection pool"') == ["Connection pools"]
 
 
 def test_a_phrase_keeps_its_small_words_and_is_not_respelled(box, ask):
@@ -142,7 +142,7 @@ def test_a_prefix_is_of_the_word_as_written(box, ask):
     assert ask.ids("tokeniz*") == ask.ids("migrati*") == ask.ids("migration*") == [tokenizer.id]
     assert ask.matching("tok*") == {tokenizer.id, token.id}
     assert ask.ids("fetch_us*") == ask.ids("UserProf*") == [token.id]
-    assert "**tokenizer**" in ask.text("tokeniz*")
+    assert ask.marked("tokeniz*") == ["tokenizer"]
 
 
 def test_the_word_as_spelled_beats_one_with_its_stem(box, ask):

@@ -111,9 +111,9 @@ def test_counts_and_dates_rest_on_the_whole_topic(box, ask):
     talk.user("The retry loop spins.")
     spread = box.talk(days_ago=5).user("Add a retry.").user("Now the loop.")
     head = ask.text("retry loop").splitlines()[0]
-    assert head == f"2 conversations match; first on {day(90)}, last on {day(5)}; 1 more in part"
+    assert head == f"2 conversations match; first on {day(90)}, last on {day(5)}"
     assert ask.ids("retry loop", sort="oldest")[:2] == [talk.id, spread.id]
-    assert f"#2 user ({day(90)}): The **retry loop** spins." in ask.text("retry loop")
+    assert f"#2 user ({day(90)}): The retry loop spins." in ask.text("retry loop")
     assert "(lacks retry)" in ask.text("retry loop")
 
 

@@ -17,8 +17,8 @@ def test_a_command_says_how_it_ended_and_the_one_that_worked_leads(box, ask):
     talk.tool("Read", {"file_path": "/work/shop/deploy-release.md"}, "deploy release")
     lines = ask.text("deploy release", kind="command", include_tools=False).splitlines()[2:-1]
     assert lines == [
-        "   #5 Bash call (ok): …**deploy release** --puma",
-        "   #3 Bash call (failed): **deploy release** --lynx",
+        "   #5 Bash call (ok): …deploy release --puma",
+        "   #3 Bash call (failed): deploy release --lynx",
     ]
 
 
@@ -108,4 +108,4 @@ def test_an_undone_turn_is_labelled(box, ask):
     talk = box.talk().user("We need a queue.").claude("Which kind?", uuid="fork")
     talk.user("Use the egret broker.", parentUuid="fork").claude("It is set up.")
     talk.user("Use the heron broker.", parentUuid="fork")
-    assert "user (undone): Use the **egret** broker." in ask.text("egret")
+    assert "user (undone): Use the egret broker." in ask.text("egret")

@@ -8,11 +8,11 @@ from datetime import datetime
 from rich.text import Text
 
 from history_mcp.cli.terminal import FAINT, MATCH, PLACE, open_console, print_line, print_wrapped
-from history_mcp.cli.terminal.lists import INDENT, dated, print_heading
+from history_mcp.cli.terminal.lists import INDENT, print_heading
 from history_mcp.core.shell import our_command
-from history_mcp.core.text import day, one_line
+from history_mcp.core.text import ago, day, one_line
 from history_mcp.search.results import SearchResult
-from history_mcp.views.hits import excerpt_label, remarks
+from history_mcp.views.hits import excerpt_label, later_label, remarks, start_of
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CHART_COLUMNS = 48
@@ -28,14 +28,17 @@ def draw_hits(result: SearchResult, above: list[str], below: list[str], explanat
         print_line(console, (f"{first} ", FAINT), (bars, PLACE), (f" {last}", FAINT))
     for hit, explanation in zip(result.hits, explanations, strict=True):
         console.print()
-        print_heading(
-            console, hit.rank, hit.short_id, hit.conversation, dated(hit.conversation.started), remarks(hit, result)
-        )
-        for excerpt in hit.excerpts:
+        when = f"{start_of(hit, result)}, {ago(hit.conversation.started)}"
+        about = [hit.project] * ("/" in hit.project) + remarks(hit, result)
+        print_heading(console, hit.rank, hit.short_id, hit.conversation, when, about)
+        labelled = [(excerpt_label(excerpt, hit), FAINT, excerpt) for excerpt in hit.excerpts]
+        if later := hit.later:
+            labelled += [(later_label(later, excerpt, hit), "yellow", excerpt) for excerpt in later.excerpts]
+        for label, style, excerpt in labelled:
             text = Text(excerpt.text)
             for start, end in excerpt.highlights:
                 text.stylize(MATCH, start, end)
-            print_wrapped(console, Text.assemble((f"{excerpt_label(excerpt, hit)}: ", FAINT), text), INDENT, 2)
+            print_wrapped(console, Text.assemble((f"{label}: ", style), text), INDENT, 2)
         if explanation:
             print_wrapped(console, Text(explanation, "green"), INDENT, 2)
     console.print()

@@ -1,0 +1,73 @@
+"""The messages of a few conversations in order, to score each message together with those around it.
+
+A remembered question shares its words with a prompt, a command, its error and the reply, and seldom with one of them.
+"""
+
+from collections.abc import Collection
+from functools import cached_property
+
+import numpy as np
+
+from history_mcp.core.index import ROLE_CODES
+from history_mcp.core.model import Role
+from history_mcp.search.bm25 import WeightedQuery, strengths
+from history_mcp.search.corpus import Corpus, Floats, Mask, Rows, changes
+
+_FADING = 0.93  # what is left of a word's strength in the next message
+_STEPS = (1, 2, 4, 8)  # taken one after another, they carry a word 15 messages each way
+
+
+class Context:
+    """Arrays are over these messages, or over keywords and these messages."""
+
+    def __init__(self, corpus: Corpus, weighted: WeightedQuery, keys: Collection[int], allowed: Mask) -> None:
+        self._corpus = corpus
+        self.rows = rows = corpus.in_order(np.flatnonzero(corpus.rows_of(corpus.among(keys)) & allowed))
+        self.keys = corpus.table.conversation.take(rows)
+        self.subagent = corpus.table.subagent.take(rows)
+        self._roles = corpus.table.role.take(rows)
+        self.opens_thread = changes(self.keys) | changes(self.subagent)
+        self._threads = np.cumsum(self.opens_thread)  # a conversation's subagents count as one thread
+
+        positions = np.full(corpus.size, -1, np.int32)
+        positions[rows] = np.arange(len(rows))
+        self.counts = np.zeros((len(weighted.matches), len(rows)), np.float32)
+        for counts, match in zip(self.counts, weighted.matches, strict=True):
+            at = positions.take(match.exact.rows)
+            inside = np.flatnonzero(at >= 0)
+            counts[at.take(inside)] = match.exact.counts.take(inside)
+        self.strengths = strengths(corpus, rows, self.counts)
+
+    @cached_property
+    def nearby(self) -> Floats:
+        """Each keyword's strength in each message or, fading with the distance, in a message near it."""
+        nearby = self.strengths.copy()
+        for step in _STEPS:
+            left = (self._threads[step:] == self._threads[:-step]) * np.float32(_FADING**step)
+            earlier, later = nearby[:, :-step] * left, nearby[:, step:] * left
+            np.maximum(nearby[:, step:], earlier, out=nearby[:, step:])
+            np.maximum(nearby[:, :-step], later, out=nearby[:, :-step])
+        return nearby
+
+    @cached_property
+    def turns(self) -> Rows:
+        """The number of each message's turn, from 0. A turn is a prompt and all that follows until the next."""
+        return np.cumsum(self.opens_thread | self.has_role(Role.USER) | self.has_role(Role.TASK)) - 1
+
+    @cached_property
+    def is_last_reply(self) -> Mask:
+        """Whether each message is Claude's last reply in its turn."""
+        replies, is_last = np.flatnonzero(self.has_role(Role.ASSISTANT)), np.zeros(len(self.rows), np.bool_)
+        is_last[replies[changes(self.turns.take(replies)[::-1])[::-1]]] = True
+        return is_last
+
+    def has_role(self, role: Role) -> Mask:
+        return np.asarray(self._roles == ROLE_CODES[role])
+
+    def earlier(self, values: Floats | Mask, step: int) -> Floats:
+        """For each message, the value of the one `step` before it in its thread, or 0."""
+        return np.asarray(np.roll(values, step) * (np.roll(self._threads, step) == self._threads))
+
+    def best(self, values: Floats) -> Floats:
+        """Over conversations: the highest value among each one's messages."""
+        return self._corpus.highest(self.keys, values)

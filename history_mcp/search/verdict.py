@@ -1,0 +1,83 @@
+"""Whether a query's topic was discussed. A match is claimed if that is likely, and denied only on evidence."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from history_mcp.search.matching import Match, is_foreign
+from history_mcp.search.meaning import PARAPHRASE, Nearest
+from history_mcp.search.query import Kind
+from history_mcp.search.rank import SHORT_QUERY, Ranking
+from history_mcp.search.select import Search
+from history_mcp.search.weights import VERDICT, weighted_sum
+
+_CLAIMED, _DENIED = 0.0, -1.0  # log-odds
+_STRONG_WORDING = 1.1  # a fit at which one wording alone is a match: four of its words in one short message
+
+
+class Verdict(NamedTuple):
+    is_likely: bool = False  # the best hit has enough of the query to be about its topic
+    is_denied: bool = False
+    unknown: tuple[Match, ...] = ()  # the distinctive keywords, of any wording, that no message has
+    is_foreign: bool = False
+
+
+def judge(search: Search, ranking: Ranking, nearest: Nearest, best: int | None) -> Verdict:
+    """`best` is the key of the best hit."""
+    weighted = ranking.weighted
+    features = verdict_features(search, ranking, best)
+    odds, foreign = weighted_sum(VERDICT, features), _is_foreign(search, ranking)
+    unknown = [each for each in _nowhere(search, ranking) if not each.keyword.is_ordinary]
+    unknown = [each for each in unknown if each.is_guess or not foreign]
+    has_strong_wording = bool((_fits(ranking, best)[1:] >= _STRONG_WORDING).any())
+    is_question = weighted.own > SHORT_QUERY or bool(search.query.also)  # of a word or two, all must be found
+    is_unlikely = odds < _DENIED or not is_question
+    return Verdict(
+        is_likely=is_question and odds >= _CLAIMED,
+        is_denied=bool(unknown) and is_unlikely and not has_strong_wording and nearest.closest < PARAPHRASE,
+        unknown=tuple(unknown),
+        is_foreign=foreign,
+    )
+
+
+def verdict_features(search: Search, ranking: Ranking, best: int | None) -> dict[str, float]:
+    fits, has_also, foreign = _fits(ranking, best), bool(search.query.also), _is_foreign(search, ranking)
+    fit = float(np.mean(fits[1:] if foreign and len(fits) > 1 else fits))
+    has_unknown = any(not (each.is_guess or each.keyword.is_ordinary) for each in _nowhere(search, ranking))
+    return {
+        "base": 1,
+        "fit": fit,
+        "with also": has_also,
+        "fit with also": fit * has_also,
+        "unknown word": has_unknown and not foreign,
+    }
+
+
+def _fits(ranking: Ranking, key: int | None) -> np.typing.NDArray[np.float32]:
+    """For each wording, its best score in one conversation, on a scale that holds for any query and history.
+
+    The score is divided by the length of the wording's weights as a vector, and not by their sum: the longer a
+    question is, the smaller a share of it recurs word for word.
+    """
+    shares, context = ranking.weighted.wording_shares, ranking.context
+    scores = (shares / np.linalg.norm(shares, axis=1, keepdims=True)) @ context.nearby[:, context.keys == key]
+    return np.asarray(scores.max(axis=1, initial=0))
+
+
+def _nowhere(search: Search, ranking: Ranking) -> list[Match]:
+    """The keywords that no message has, whatever the filters. An identifier whose parts are found may yet be there."""
+    known = search.corpus.visible & ~ranking.searched.asked
+    return [
+        match
+        for match in ranking.weighted.matches
+        if not known.take(match.exact.rows).any()
+        and not (match.parts and all(len(part.rows) for part in match.parts.values()))
+        and (match.keyword.kind is not Kind.PHRASE or match.is_required)
+    ]
+
+
+def _is_foreign(search: Search, ranking: Ranking) -> bool:
+    own = [match for match in _nowhere(search, ranking) if not (match.is_guess or match.keyword.is_ordinary)]
+    # A sentence in a script without spaces is one keyword.
+    sentences = [match for match in own if not match.keyword.whole]
+    return is_foreign(len(own), ranking.weighted.own) or any(len(match.parts) > SHORT_QUERY + 1 for match in sentences)

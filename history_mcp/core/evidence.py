@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 MAX_FILE_CHARS = 1_000_000  # of one file or edit that is kept whole
 MAX_FILE_BYTES = 4 * MAX_FILE_CHARS  # a larger file has too many characters, whatever they are
+BYTE_ORDER_MARK = "\ufeff"
 
 EvidenceKind = Literal[
     "before",  # the whole file, just before the call
@@ -16,6 +17,7 @@ EvidenceKind = Literal[
     "read",  # lines that a tool read: all of them, unless `first_line` is set
     "listing",  # like "read", but taken from numbered output, which may not show that it was cut short
     "hunk",  # the checksum of some lines just after the call, from its patch
+    "edit",  # a replacement as it was made, where the person or the tool altered the call's
 ]
 Gap = Literal["", "absent", "too large", "binary"]  # why a whole file has no text
 
@@ -36,11 +38,15 @@ class Evidence:
     line_count: int = 0  # of a hunk; for part of a file that was read, of the whole file if that is known
     gap: Gap = ""
     time: int = 0  # when a copy was made, in milliseconds, if that was not at its message
+    old: str = ""  # of an edit
+    new: str = ""
+    replace_all: bool = False
 
     def masked(self, mask: Callable[[str], str]) -> Self:
         text = self.text and mask(self.text)
         is_new = text is not None and text != self.text and self.hash
-        return replace(self, path=mask(self.path), text=text, hash=content_hash(text or "") if is_new else self.hash)
+        text_hash = content_hash(text or "") if is_new else self.hash
+        return replace(self, path=mask(self.path), text=text, hash=text_hash, old=mask(self.old), new=mask(self.new))
 
 
 def content_hash(text: str) -> int:
@@ -50,4 +56,5 @@ def content_hash(text: str) -> int:
 
 def lines_checksum(lines: Iterable[str]) -> int:
     """Ignores whitespace, since patches show tabs as spaces. It is too short to give away a secret in the lines."""
-    return zlib.crc32("\n".join("".join(line.split()) for line in lines).encode(errors="replace")) & 0xFFFF
+    bare = "\n".join("".join(line.split()) for line in lines).removeprefix(BYTE_ORDER_MARK)
+    return zlib.crc32(bare.encode(errors="replace")) & 0xFFFF

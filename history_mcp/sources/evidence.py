@@ -89,6 +89,12 @@ class FileRecorder:
         """The file did not exist before the call."""
         self._add(Evidence(path, "before", gap="absent"))
 
+    def altered(self, edits: Sequence[Edit]) -> None:
+        """The replacements that were made are not quite the call's."""
+        for edit in edits if not any(_gap(edit.old) or _gap(edit.new) for edit in edits) else ():
+            old, new = file_text(edit.old, self._redact), file_text(edit.new, self._redact)
+            self._add(Evidence(edit.path, "edit", old=old, new=new, replace_all=edit.replace_all))
+
     def patched(self, path: str, hunks: Sequence[tuple[int, list[str]]]) -> None:
         """Some of a file's lines just after a call, each stretch with the number of its first."""
         for first, lines in hunks[:_MAX_HUNKS]:

@@ -7,8 +7,8 @@ from history_mcp.core.evidence import Evidence
 from history_mcp.core.paths import normalized
 from history_mcp.sources.jsontext import LongText, Record, string
 
-CUT_LINE_CHARS = 2_000  # tools that read files cut a longer line
-_DEFAULT_LIMIT = 2_000  # and stop after so many lines, unless they are told otherwise
+_CUT_LINE_CHARS = range(2_000, 2_100)  # some tools cut a longer line to 2,000 characters, and may add a note
+_DEFAULT_LIMIT = 2_000  # tools stop after so many lines, unless they are told otherwise
 
 _NUMBERED_LINE = re.compile(r" *(\d{1,9})(?:[→\t]|[.:|] |[.:|]$)(.*)")
 _WRAPPER_LINE = re.compile(r"</?(?:file|content)>|<(?:path|type)>.*|\((?:End of file|File has more|Showing lines).*")
@@ -65,7 +65,7 @@ def listing(call: ReadCall, output: str) -> Evidence | None:
         # Most tools number the nothing that follows the last line end. One that says where the file ends does not.
         first, lines = int(numbered[0][1]), [found[2] for found in numbered]
         has_line_end = bool(lines[-1]) and "(End of file" in output[-200:]
-    if not first or max(map(len, lines)) >= CUT_LINE_CHARS:
+    if not first or not is_faithful("\n".join(lines)):
         return None
     is_at_end = len(lines) < call.limit and not _GOES_ON.search(output[-300:])
     if not is_at_end:
@@ -74,6 +74,11 @@ def listing(call: ReadCall, output: str) -> Evidence | None:
     if first == 1:
         return Evidence(call.path, "listing", text)
     return Evidence(call.path, "listing", text, first_line=first, line_count=first + text.count("\n"))
+
+
+def is_faithful(read: str) -> bool:
+    """False if a tool seems to have cut a line of what it read, or met bytes that are not UTF-8."""
+    return "\ufffd" not in read and max(map(len, read.split("\n"))) not in _CUT_LINE_CHARS
 
 
 def hunks_in_diff(diff: object) -> list[tuple[int, list[str]]]:

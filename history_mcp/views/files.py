@@ -45,6 +45,8 @@ def about(found: RecoveredFile, how_to_get: HowToGet) -> list[str]:
     if masked := version.masked_lines:
         subject = f"line{'s' * (len(masked) > 1)} {_ranges(masked)}"
         lines.append(f"Secrets were masked as [redacted] on {subject}; put them back by hand.")
+    if version.path[1:2] == ":" and version.kind != "write" and "\r" not in found.text:
+        lines.append("Records give every file plain line ends; on Windows this one may have had CRLF.")
     if version.undone:
         lines.append("That turn was rewound afterwards.")
     if found.last_change:

@@ -144,11 +144,22 @@ def test_a_failed_or_declined_edit_changed_nothing_and_a_deletion_leaves_the_las
     assert told(history.recover(PATH, before=talk.id)) == (None, "absent")
 
 
-def test_what_the_person_changed_in_an_edit_is_what_counts(box):
-    result = {"filePath": PATH, "oldString": "DELAY = 3", "newString": "DELAY = 7", "originalFile": START}
+@pytest.mark.parametrize(("original", "basis"), [(START, "recorded"), (None, "replayed")])
+def test_what_the_person_changed_in_an_edit_is_what_counts(box, original, basis):
+    result = {"filePath": PATH, "oldString": "DELAY = 3", "newString": "DELAY = 7", "originalFile": original}
     arguments = {"file_path": PATH, "old_string": "DELAY = 3", "new_string": "DELAY = 9"}
-    box.talk().tool("Edit", arguments, "Updated.", toolUseResult=result | {"userModified": True})
-    assert told(box.history().recover(PATH)) == (START.replace("DELAY = 3", "DELAY = 7"), "recorded")
+    Disk(box.talk()).read().talk.tool("Edit", arguments, "Updated.", toolUseResult=result | {"userModified": True})
+    assert told(box.history().recover(PATH)) == (START.replace("DELAY = 3", "DELAY = 7"), basis)
+
+
+def test_a_byte_order_mark_that_a_read_leaves_out_is_kept(box):
+    disk = Disk(box.talk()).read()
+    disk.text = f"\ufeff{START}"
+    edited = disk.edit("import time", "import os").text
+    disk.text = edited[1:]
+    disk.read()
+    history = box.history()
+    assert (told(history.recover(PATH)), len(history.file_versions(PATH))) == ((edited, "recorded"), 2)
 
 
 def test_another_servers_tool_is_not_taken_to_have_written_the_whole_file(box):

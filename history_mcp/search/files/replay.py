@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from history_mcp.core.edits import apply_edits, with_line_ends
-from history_mcp.core.evidence import MAX_FILE_CHARS, Evidence, content_hash, lines_checksum
+from history_mcp.core.evidence import BYTE_ORDER_MARK, MAX_FILE_CHARS, Evidence, content_hash, lines_checksum
 from history_mcp.core.parts import Edit
 from history_mcp.masking import MARK
 from history_mcp.search.files.results import Basis, VersionKind
@@ -91,25 +91,27 @@ class Replay:
                 self._add(Revision(step, "found", basis, _GAPS.get(evidence.gap, "its text was lost from the store")))
             return
         if evidence.kind == "listing":
-            if self._text is None or _plain(self._text).rstrip("\n") != _plain(text).rstrip("\n"):
+            if self._text is None or _as_read(self._text).rstrip("\n") != _as_read(text).rstrip("\n"):
                 self._contradict(step)
                 self._add(Revision(step, "found", "replayed", _SOURCES["listing"], text), text)
             return
         if evidence.kind != "copy":
             self._seen_by[step.thread] = text
-        if last is None or self._text is None or _plain(self._text) != _plain(text):
-            self._contradict(step)
+        if last is None or self._text is None or _as_read(self._text) != _as_read(text):
+            if _as_read(self._text or "").rstrip("\n") != _as_read(text).rstrip("\n"):
+                self._contradict(step)
             self._add(last := Revision(step, "found", "recorded", _SOURCES[evidence.kind], text), text)
         last.whole_in.add(step.message.conversation)
         if last.basis == "replayed":
             last.basis, last.origin = "recorded", f"a replay of the edits, confirmed by {_SOURCES[evidence.kind]}"
-        if evidence.kind == "copy" and text != self._text:  # only a backup has the true line ends
+        # Only a backup has the true line ends, and a read leaves out a byte-order mark.
+        if evidence.kind == "copy" or (evidence.kind == "before" and _plain(text) != _plain(self._text or "")):
             last.whole = self._text = text
 
     def _see_part(self, step: Step, read: Evidence) -> None:
-        shown = _plain(read.text or "").split("\n")
+        shown = _as_read(read.text or "").split("\n")
         if self._text is not None:
-            lines = _plain(self._text).split("\n")
+            lines = _as_read(self._text).split("\n")
             held = lines[read.first_line - 1 : read.first_line - 1 + len(shown)]
             is_alike = all(a == b or MARK in a + b for a, b in zip(held, shown, strict=False))
             if is_alike and len(held) >= len(shown) - 1 and read.line_count in (0, len(lines)):
@@ -260,6 +262,10 @@ def _fits(text: str, hunks: Sequence[Evidence]) -> bool:
         if lines_checksum(held) != hunk.hash and not any(MARK in line for line in held):
             return False
     return True
+
+
+def _as_read(text: str) -> str:
+    return _plain(text).removeprefix(BYTE_ORDER_MARK)
 
 
 def _plain(text: str) -> str:

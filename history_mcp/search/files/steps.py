@@ -88,6 +88,11 @@ def load_steps(storage: Storage, name: str) -> dict[str, list[Step]]:
             else:
                 step = steps.setdefault((key, message.id), step)
             step.evidence.append(evidence)
+    for step in calls.values():
+        if made := [each for each in step.evidence if each.kind == "edit"]:
+            step.edits = tuple(
+                Edit(each.path, old=each.old, new=each.new, replace_all=each.replace_all) for each in made
+            )
     by_path: dict[str, list[Step]] = defaultdict(list)
     for step in _in_order(_without_repeats(steps.values(), conversations), copies):
         step.numbers.setdefault(step.message.conversation, step.message.number)

@@ -12,7 +12,7 @@ from history_mcp.sources.claude_code.markup import without_reminders
 from history_mcp.sources.claude_code.parser import Parser
 from history_mcp.sources.claude_code.state import key_of, remember
 from history_mcp.sources.jsontext import Record, mapping, string
-from history_mcp.sources.listings import CUT_LINE_CHARS, listing, tool_read
+from history_mcp.sources.listings import is_faithful, listing, tool_read
 from history_mcp.sources.times import milliseconds
 
 BACKUP_RECORDS = frozenset({"file-history-snapshot", "file-history-delta"})
@@ -38,7 +38,7 @@ def note_result(parser: Parser, call: str, tool: str, output: str) -> None:
         # A subagent's records have only the numbered lines that Claude saw.
         expected = parser.files.expected(call)
         read = _read(details) if details else expected and listing(expected, without_reminders(output))
-        if read and max(map(len, (read.text or "").split("\n"))) < CUT_LINE_CHARS:
+        if read and is_faithful(read.text or ""):
             parser.files.read(parser.agent, read)
 
 
@@ -86,8 +86,10 @@ def _note_edit(parser: Parser, path: str, details: Record, called: str) -> None:
         and (with_line_ends(before or "", edits) != edits or not _agrees(after, hunks))
     ):
         after = None  # the record does not settle it, so it is left to a replay
-    parser.files.edited(parser.agent, path, before, after, edits if _key_of_edits(edits) == called else ())
+    is_as_called = _key_of_edits(edits) == called
+    parser.files.edited(parser.agent, path, before, after, edits if is_as_called else ())
     if after is None:
+        parser.files.altered(() if is_as_called else edits)
         parser.files.patched(path, hunks)
 
 

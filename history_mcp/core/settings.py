@@ -15,7 +15,7 @@ import platformdirs
 from history_mcp.core.encoding import decode_text
 from history_mcp.core.errors import SettingsError
 from history_mcp.core.setting_values import READERS, SemanticMode, WatcherMode
-from history_mcp.core.system import expand_typed_path, make_private
+from history_mcp.core.system import expand_typed_path, in_true_case, make_private
 
 APP_NAME = "history-mcp"
 ENV_PREFIX = "HISTORY_MCP_"
@@ -245,7 +245,7 @@ def _refuse_unknown(values: Mapping[str, Any], known: list[str], place: str) -> 
 
 def _path(path: str | Path, base: Path | None = None) -> Path:
     expanded = Path(expand_typed_path(str(path)))
-    return (base / expanded if base else expanded).absolute()
+    return in_true_case((base / expanded if base else expanded).absolute())
 
 
 def _working_folder() -> str:

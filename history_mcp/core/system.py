@@ -45,6 +45,12 @@ def expand_typed_path(path: str) -> str:
     return _GIT_BASH_DRIVE.sub(r"\1:/", path) if sys.platform == "win32" else path
 
 
+def in_true_case(path: Path) -> Path:
+    """On Windows, an absolute path in the letter case that the disk has, so that one folder has one stored name."""
+    real = Path(os.path.realpath(path)) if sys.platform == "win32" else path
+    return real if real == path else path  # Windows paths compare without case, so this follows no link
+
+
 def retry_while_in_use(change: Callable[[], object]) -> None:
     """Replace or delete a file. Windows refuses while a reader or a virus scanner has it open, which soon passes."""
     deadline = time.monotonic() + _IN_USE_SECONDS

@@ -7,6 +7,7 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
+from history_mcp.core.system import open_shared
 from history_mcp.sources.jsontext import Record, load, mapping
 
 _MAX_SIDECAR_BYTES = 16 << 20
@@ -15,11 +16,11 @@ _BUSY_SECONDS = 1.0
 
 
 def open_regular(path: str | Path, *, follow_links: bool = True) -> BinaryIO:
-    """Open for reading without ever blocking. Raises OSError for a FIFO, a device or a folder."""
+    """Open for reading, without blocking us or the file's owner. Raises OSError for a FIFO, a device or a folder."""
     extra = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
     if not follow_links:
         extra |= getattr(os, "O_NOFOLLOW", 0)
-    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | extra))  # noqa: SIM115
+    file = open(path, "rb", opener=lambda name, flags: open_shared(name, flags | extra))  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         file.close()
         raise OSError(errno.EINVAL, "not a regular file", str(path))

@@ -3,6 +3,7 @@
 import codecs
 import errno
 import io
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -59,11 +60,19 @@ def is_intact(path: str, position: Position, *, thorough: bool) -> bool:
 
 
 def read_chunks(path: str, position: Position) -> Iterator[Chunk]:
-    """The records after a position. An unfinished last one is left for the next time. Raises OSError."""
+    """The records after a position. An unfinished last one is left for the next time. Raises OSError.
+
+    The file is closed between chunks, because Windows would not let its agent put another file in its place.
+    """
     with open_regular(path) as file:
-        reader = _LineReader(file, path, position)
-        while chunk := reader.next_chunk():
-            yield chunk
+        status, reader = os.fstat(file.fileno()), _LineReader(file, path, position)
+        chunk = reader.next_chunk()
+    while chunk:
+        yield chunk
+        if chunk.position.offset >= status.st_size:
+            return
+        with open_regular(path) as reader.file:
+            chunk = reader.next_chunk() if os.path.samestat(status, os.fstat(reader.file.fileno())) else None
 
 
 def records_in(path: str) -> Iterator[Record]:
@@ -85,7 +94,7 @@ class _LineReader:
     def __init__(self, file: BinaryIO, path: str, position: Position) -> None:
         if file.read(4).startswith(_WIDE_OPENINGS):
             raise OSError(errno.EILSEQ, "it was saved as UTF-16 or UTF-32, and transcripts are UTF-8")
-        self._file, self._path, self._position = file, path, position
+        self.file, self._path, self._position = file, path, position
         self._recent = _bytes_before(file, position.offset)
         # Whatever is appended from now on brings an event of its own, and a busy file must not hold us forever.
         self._size = file.seek(0, io.SEEK_END)
@@ -94,8 +103,8 @@ class _LineReader:
         start, chunk = self._position.offset, Chunk(self._path, self._position)
         size = min(BLOCK_BYTES, self._size - start)
         while size > 0:
-            self._file.seek(start)
-            block = self._file.read(size)
+            self.file.seek(start)
+            block = self.file.read(size)
             at_end = len(block) < size or start + size == self._size
             used, lines = _parse_block(block, chunk, at_end=at_end)
             if used:
@@ -112,11 +121,11 @@ class _LineReader:
 
     def _skip_long_line(self, chunk: Chunk, size: int) -> Chunk | None:
         start = self._position.offset
-        last = _bytes_before(self._file, start + size)
+        last = _bytes_before(self.file, start + size)
         if not last.endswith(b"\n"):
             return None
         chunk.skip(self._position.line + 1, TOO_LONG)
-        checksum = _checksum(self._file, start, start + size, self._position.checksum)
+        checksum = _checksum(self.file, start, start + size, self._position.checksum)
         return self._advance(chunk, size, 1, checksum, memoryview(last)[-size:])
 
     def _advance(self, chunk: Chunk, size: int, lines: int, checksum: int, taken: memoryview) -> Chunk:
@@ -127,8 +136,8 @@ class _LineReader:
 
     def _line_end(self, at: int) -> int:
         """The offset after the next line end, else the file's size."""
-        self._file.seek(at)
-        while at < self._size and (block := self._file.readline(BLOCK_BYTES)):
+        self.file.seek(at)
+        while at < self._size and (block := self.file.readline(BLOCK_BYTES)):
             at += len(block)
             if block.endswith(b"\n"):
                 break

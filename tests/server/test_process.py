@@ -24,7 +24,7 @@ def serving(box, *arguments, env=None, stderr=subprocess.PIPE):
     """A server that has answered the handshake."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
     with subprocess.Popen(
-        [*box.command, *arguments], text=True, cwd=box.root, env=os.environ | (env or {}), **pipes
+        [*box.command, *arguments], encoding="utf-8", cwd=box.root, env=os.environ | (env or {}), **pipes
     ) as process:
         try:
             client = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}

@@ -9,6 +9,7 @@ from pathlib import Path
 from history_mcp.core.batch import Transcript as Transcript
 from history_mcp.core.model import DEFAULT_SOURCE
 from history_mcp.core.results import Problem
+from history_mcp.core.system import long_path
 from history_mcp.sources.format import describe_file, problem_with
 
 REBUILT = "72656275-696c-4000-8000-"  # begins the uuid of each record in a transcript of our own making
@@ -38,7 +39,7 @@ def identify(root: Path, path: str) -> Transcript | Problem | None:
 
 def _walk(folder: str, parts: tuple[str, ...]) -> Iterator[Transcript | Problem]:
     try:
-        with os.scandir(folder) as listing:
+        with os.scandir(long_path(folder)) as listing:
             entries = list(listing)
     except (FileNotFoundError, NotADirectoryError):
         return
@@ -46,19 +47,19 @@ def _walk(folder: str, parts: tuple[str, ...]) -> Iterator[Transcript | Problem]
         yield problem_with(folder, error)
         return
     for entry in entries:
-        inner = (*parts, entry.name)
-        if found := _describe(entry.path, inner):
+        path, inner = f"{folder}{os.sep}{entry.name}", (*parts, entry.name)
+        if found := _describe(path, inner):
             yield found
         elif len(inner) < _MAX_DEPTH and (len(inner) != 3 or entry.name == _SUBAGENTS):
             try:
                 if not entry.is_dir():
                     continue
-                if entry.is_symlink() and _leads_back(entry.path, len(inner)):
+                if entry.is_symlink() and _leads_back(path, len(inner)):
                     raise OSError(errno.ELOOP, "")
             except OSError as error:
-                yield problem_with(entry.path, error)
+                yield problem_with(path, error)
             else:
-                yield from _walk(entry.path, inner)
+                yield from _walk(path, inner)
 
 
 def _leads_back(link: str, depth: int) -> bool:

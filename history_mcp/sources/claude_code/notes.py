@@ -11,6 +11,7 @@ import orjson
 
 from history_mcp.core.errors import SettingsError
 from history_mcp.core.files import read_json
+from history_mcp.sources.files import open_regular
 
 _CWD = re.compile(rb'"cwd": ?("(?:[^"\\]|\\.){1,4096}")')
 _TRANSCRIPTS_TRIED = 5
@@ -54,7 +55,7 @@ def project_in(folder: Path) -> str:
     """The path that a project folder's transcripts name, or else its encoded name: notes outlive transcripts."""
     with suppress(OSError, orjson.JSONDecodeError):
         for transcript in islice(filter(Path.is_file, folder.glob("*.jsonl")), _TRANSCRIPTS_TRIED):
-            with transcript.open("rb") as file:
+            with open_regular(transcript) as file:
                 if found := _CWD.search(file.read(_BYTES_TRIED)):
                     return str(orjson.loads(found[1]))
     return folder.name

@@ -74,7 +74,7 @@ class FileRecorder:
         if before is not None and not self._is_left_out(path, "before", before):
             is_known = known is not None and known[0] == content_hash(before)
             masked_before = before if is_known and known and known[1] else file_text(before, self._redact)
-            if not is_known:
+            if not is_known or after is None:  # only the hash of the text after it would vouch for a known one
                 self._add(Evidence(path, "before", masked_before, content_hash(masked_before)))
         if after is None or self._is_left_out(path, "after", after):
             return

@@ -59,5 +59,5 @@ def _note_edit(builder: Builder, call: str, path: str, record: Record) -> None:
     before = before if isinstance(before, str) else None
     builder.files.edited(builder.agent, path, before, after, edits if is_this_file else ())
     if after is None:
-        diff = record.get("diff") or record.get("patch") or record.get("fileDiff") or record.get("detailedContent")
+        diff = record.get("diff") or record.get("patch") or record.get("fileDiff")
         builder.files.patched(path, hunks_in_diff(diff))

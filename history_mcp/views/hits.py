@@ -182,7 +182,7 @@ def _missing_words(result: SearchResult) -> list[str]:
 
 def _weak_verdict(result: SearchResult) -> str:
     if result.is_unwritten:
-        return "no edit that was searched wrote this code. These only moved it, or have some of its words."
+        return "no edit that was searched wrote this code. These moved it, wrote it elsewhere or have its words."
     if result.period and not any(hit.matches or hit.score.meaning for hit in result.hits):
         return "no conversation was held at that time. These are the nearest."
     if result.is_provisional:

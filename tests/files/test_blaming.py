@@ -89,6 +89,7 @@ def test_a_renamed_file_and_another_clone_are_followed_but_not_a_namesake(box):
     Disk(talk := box.talk(), None).write(f"import os\n{HELPER}")
     history = box.history()
     assert authors(history, HELPER, "/work/shop/renamed.py") == [talk.id] * 3
+    assert writers(history, HELPER, file="renamed.py") == ("weak", [(talk.id, "wrote")])
     assert authors(history, "import os\n", "/home/bo/shop/retry.py") == [talk.id]
     assert authors(history, "import os\n", "/work/blog/retry.py") == [None]
 

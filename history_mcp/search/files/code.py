@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -60,25 +61,23 @@ def with_writers(found: SearchResult, storage: Storage, corpus: Corpus, filtered
     path = request.filters.get("file", "").strip("\"'`").removeprefix("@")
     path = "" if path.endswith(("/", "\\")) else path
 
-    def elsewhere() -> list[str]:
-        longest = sorted(code.split("\n"), key=lambda line: -len(bare(line)))[:_LINES_LOOKED_UP]
-        return files_with(files, corpus.snapshot, longest)
-
-    names = [last_part(path)] if path else elsewhere()
-    lines = _whole_lines(bare_lines(code), files, names)
-    if lines is None:
+    longest = sorted(code.split("\n"), key=lambda line: -len(bare(line)))[:_LINES_LOOKED_UP]
+    holders = cache(lambda: files_with(files, corpus.snapshot, longest))
+    if (lines := _whole_lines(bare_lines(code), files, [last_part(path)] if path else holders())) is None:
         return found
-    attribution = Attribution(files, lines, lambda change: change.step.message.id in allowed)
-    for name in names:
-        attribution.consider(name, lambda other, _conversation: not path or ends_with(other, path))
-    if path and not any(attribution.best()):  # the file may have had another name
-        for name in elsewhere():
-            attribution.consider(name, lambda _other, _conversation: False)
-    best = attribution.best()
-    claims = [(place, claim) for place, claim in enumerate(best) if claim]
-    writers = _shares(lines, ((place, claim) for place, claim in claims if not claim.is_move))
-    movers = _shares(lines, ((place, claim) for place, claim in claims if claim.is_move))
-    total = sum(map(len, lines))
+
+    def attributed(counts: Callable[[Change], bool]) -> Attribution:
+        attribution = Attribution(files, lines, counts)
+        if path:
+            attribution.consider(last_part(path), lambda other, _conversation: ends_with(other, path))
+        if not any(attribution.best()):  # with a path, the file may have had another name
+            for name in holders():
+                attribution.consider(name, lambda _other, _conversation: not path)
+        return attribution
+
+    attribution = attributed(lambda change: change.step.message.id in allowed)
+    best, total = attribution.best(), sum(map(len, lines))
+    writers = _shares(lines, ((place, claim) for place, claim in enumerate(best) if claim and not claim.is_move))
     if sum(share.weight for share in writers.values()) >= min(total, max(total // 3, TELLING_WEIGHT)):
         # After those whose lines stand come those who wrote or moved the same lines at another time.
         others = _shares(lines, attribution.rivals(best))
@@ -86,8 +85,11 @@ def with_writers(found: SearchResult, storage: Storage, corpus: Corpus, filtered
         return _written(found, files, shares, code)
     if not is_code(code):
         return found
-    leading = [_hit(files, share, code, _LESSER_REASON_CHARS) for share in (movers | writers).values()]
-    return _unwritten(found, leading if not request.offset else [])
+    if request.filters.keys() == {"file", "kind"}:  # whoever wrote it under another name never touched this file
+        best = attributed(lambda _change: True).best()
+    nearest = _shares(lines, ((place, claim) for place, claim in enumerate(best) if claim))
+    leading = [_hit(files, share, code, _LESSER_REASON_CHARS) for share in nearest.values()]
+    return _unwritten(found, [] if request.offset else leading)
 
 
 def _whole_lines(lines: list[str], files: Files, names: Sequence[str]) -> list[str] | None:
@@ -139,7 +141,7 @@ def _written(found: SearchResult, files: Files, shares: list[_Share], code: str)
 
 
 def _unwritten(found: SearchResult, leading: list[Hit]) -> SearchResult:
-    """No match is claimed. Those that moved the code come first, then those whose edits have its words."""
+    """No match is claimed. Those that moved the code or wrote it elsewhere lead those whose edits have its words."""
     keys, request = {hit.conversation.key for hit in leading}, found.request
     hits = [*leading, *(hit for hit in found.hits if hit.conversation.key not in keys)][: request.limit]
     return replace(

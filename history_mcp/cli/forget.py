@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,11 +9,9 @@ from history_mcp.cli.context import current_settings, open_history
 from history_mcp.core.errors import InputError
 from history_mcp.core.model import Conversation
 from history_mcp.core.text import counted, day, one_line
+from history_mcp.library.forgetting import Choice
+from history_mcp.library.history import ManagedHistory
 from history_mcp.views.console import emit, progress_bar
-
-if TYPE_CHECKING:
-    from history_mcp.library.forgetting import Choice
-    from history_mcp.library.history import ManagedHistory
 
 _MOST_LISTED = 20
 
@@ -42,13 +39,11 @@ def command(
 ) -> None:
     """Remove conversations from the store, and keep them out.
 
-    The text also leaves our backups and indexes. Claude Code's own transcripts are never touched.
+    The text also leaves our backups and indexes. The coding agents' own files are never touched.
     Conditions given together must all hold.
 
     Example: history-mcp forget --project shop --before 2026-03
     """
-    from history_mcp.library.forgetting import Choice
-
     history = open_history()
     if listing:
         for name in history.forgotten():
@@ -58,14 +53,16 @@ def command(
     elif before or since or until or archived or not (ids or project):
         raise InputError("--undo takes ids or --project; `forget --list` shows the forgotten ids.")
     else:
-        named, back = history.undo_forgetting(ids, project)
+        named, back, remarks = history.undo_forgetting(ids, project)
         if not named:
             raise InputError("No forgotten conversation has a transcript in that project; see `forget --list`.")
         lost = f" The text of {named - back} is no longer on this machine." if back < named else ""
         emit(f"{counted(back, 'conversation')} read again.{lost}")
+        for remark in remarks:
+            emit(remark)
 
 
-def _forget(history: "ManagedHistory", choice: "Choice", yes: bool) -> None:
+def _forget(history: ManagedHistory, choice: Choice, yes: bool) -> None:
     with progress_bar(after=2) as show:
         plan = history.plan_forgetting(choice, show)
     if not plan.ids:
@@ -83,7 +80,7 @@ def _forget(history: "ManagedHistory", choice: "Choice", yes: bool) -> None:
         click.get_current_context().exit(1)
 
     remarks, warnings = history.forget(plan.ids)
-    emit(f"Forgot {counted(len(plan.ids), 'conversation')}. Claude Code's own files were not touched.")
+    emit(f"Forgot {counted(len(plan.ids), 'conversation')}. The coding agent's own files were not touched.")
     for remark in remarks:
         emit(remark)
     if choice.project:

@@ -28,6 +28,8 @@ class Extension(Protocol):
 
     def after_forgetting(self) -> str: ...
 
+    def after_undoing(self) -> str: ...
+
 
 class Forgotten(NamedTuple):
     remarks: list[str]  # on the copies that extensions keep
@@ -124,7 +126,7 @@ class ManagedHistory(LocalHistory):
     def restore(self, path: Path, on_progress: OnProgress = None) -> tuple[Restored, list[str]]:
         """Put back what a backup has and this home lacks. Also gives the warnings of any forgetting."""
         self._pipeline.settings.refuse_read_only()
-        self.catch_up(timeout=None, on_progress=on_progress)  # a transcript that is still there is the truth
+        self.catch_up(timeout=None, on_progress=on_progress)  # so that only what no transcript has is put back
         restored = backups.restore(self._pipeline.store, path, self._own_files())
         warnings = self.forget(restored.to_forget).warnings if restored.to_forget else []
         self.refresh(on_progress=on_progress)
@@ -149,11 +151,12 @@ class ManagedHistory(LocalHistory):
     def forgotten(self) -> list[str]:
         return forgetting.forgotten(self._pipeline.store)
 
-    def undo_forgetting(self, prefixes: Sequence[str], project: str | None) -> tuple[int, int]:
-        """How many forgotten conversations were named, and how many of them came back."""
+    def undo_forgetting(self, prefixes: Sequence[str], project: str | None) -> tuple[int, int, list[str]]:
+        """How many forgotten conversations were named, how many came back, and what extensions' copies still need."""
         self._pipeline.settings.refuse_read_only()
         ids = forgetting.find_forgotten(self._pipeline, prefixes, project)
-        return len(ids), forgetting.undo(self._pipeline, ids) if ids else 0
+        back = forgetting.undo(self._pipeline, ids) if ids else 0
+        return len(ids), back, [remark for each in self._extensions if (remark := each.after_undoing())]
 
     def _own_files(self) -> dict[str, OwnFiles]:
         return {place: files for each in self._extensions for place, files in each.own_files().items()}

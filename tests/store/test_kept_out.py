@@ -1,7 +1,10 @@
 """Secrets and excluded projects stay out of the store."""
 
+from hashlib import sha256
+
 import pytest
 
+from tests.agents import writers
 from tests.store.files import recall
 from tests.support import found, texts
 
@@ -64,3 +67,54 @@ def test_a_password_that_looks_like_a_file_is_not_kept_as_one(box):
     talk = box.talk().user("go").tool("Bash", {"command": "sshpass -p Hushword7.x9k scp notes.md host:"}, "ok")
     assert found(box.history(), "", file="notes.md") == [talk.id]
     assert b"hushword" not in box.stored_bytes().lower()
+
+
+def test_a_new_pattern_masks_an_archived_branch_and_call(box):
+    talk = box.talk().user("heron", gitBranch="fix/wren-55501")
+    message = {"id": "m1", "model": "claude", "content": "ok", "usage": {"output_tokens": 5}}
+    talk.append(talk.record("assistant", message=message, gitBranch="fix/wren-55502"))
+    talk.tool("Bash", {"command": "make", "description": "For wren-55503"}, "ok", gitBranch="fix/wren-55504")
+    history = box.history()
+    talk.path.unlink()
+    history.refresh()
+    box.configure(r"secret_patterns = ['wren-\d+']")
+    history.refresh()
+    assert history.conversation(talk.id).branch == "fix/[redacted]" and b"wren-" not in box.stored_bytes().replace(
+        (box.home / "config.toml").read_bytes(), b""
+    )
+
+
+@pytest.mark.parametrize("who", ["the person", "a subagent"])
+def test_a_conversation_that_goes_into_an_excluded_folder_is_kept_out_from_then_on(box, who):
+    box.configure("exclude_projects = ['clients']")
+    talk = box.talk("/work").user("heron")
+    history = box.history()
+    (talk if who == "the person" else talk.subagent()).user("hushword", cwd="/work/clients/acme")
+    history.refresh()
+    talk.claude("more of the hushword")
+    history.refresh()
+    assert b"hushword" not in box.stored_bytes() and found(history, "heron") == []
+    box.configure("")
+    assert found(box.history(), "hushword", include_assistant=True) == [talk.id]
+
+
+def test_a_later_pattern_hides_an_archived_visit_and_forget_finds_it(box):
+    talk = box.talk("/work").user("heron").user("hushword", cwd="/work/clients/acme")
+    other = box.talk("/work").user("heron")
+    box.history()
+    talk.path.unlink()
+    box.configure("exclude_projects = ['clients']")
+    assert found(box.history(), "heron") == [other.id]
+    assert "Forgot 1 conversation" in box.run("forget", "--project", "acme", "--yes").stdout
+    assert b"hushword" not in box.stored_bytes()
+
+
+def test_a_gemini_session_known_only_by_its_hash_waits_while_any_project_is_excluded(box):
+    talk = writers.Gemini(box.root, "/work/diary", folder=sha256(b"/work/diary").hexdigest()).user("hushword")
+    box.configure("sources = ['gemini']\nexclude_projects = ['diary']")
+    assert "Not read: 1 transcript" in " ".join(box.history().status().notices)
+    assert b"hushword" not in box.stored_bytes()
+    box.configure("sources = ['gemini']")
+    assert found(box.history(), "hushword") == [talk.id]
+    box.configure("sources = ['gemini']\nexclude_projects = ['diary']")
+    assert found(box.history(), "hushword") == []

@@ -42,7 +42,6 @@ def test_a_file_that_trips_the_reader_costs_only_itself(box, monkeypatch):
 
 
 def test_what_is_said_during_a_long_read_goes_first(box, monkeypatch):
-    monkeypatch.setattr(sync, "_GLANCE_SECONDS", 0)
     monkeypatch.setattr(sync, "_BYTES_PER_JOB", 1)
     for _ in range(3):
         box.talk().user("pad " * 150_000)

@@ -70,9 +70,8 @@ def whole_transcript(folder: Path, messages: int) -> None:
     gemini = format_named("gemini")
     [transcript] = (each for each in gemini.scan(root) if isinstance(each, Transcript))
     parsing = cpu_seconds(lambda: list(gemini.read(transcript, Position(), Redactor())))
-    print(
-        f"Gemini, {messages:,} messages: {first:.2f} s at first; one more turn {again:.2f} s, {again / parsing:.1f} parses"
-    )
+    print(f"Gemini, {messages:,} messages: {first:.2f} s at first")
+    print(f"One more turn: {again:.2f} s, {again / parsing:.1f} times the parsing alone")
 
 
 def rewinds(folder: Path, turns: int, *, rewound: bool) -> float:

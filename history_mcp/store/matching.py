@@ -1,8 +1,9 @@
 """Telling which stored message, if any, each incoming message is."""
 
 import sqlite3
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import orjson
@@ -35,6 +36,7 @@ class StoredRow(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(StoredRow._fields)} FROM messages"
+_moment = attrgetter("role", "call", "time")
 
 
 def whole_thread(sql: sqlite3.Connection, conversation: int, agent: str) -> list[StoredRow]:
@@ -86,6 +88,9 @@ def match(messages: Sequence[Packed], rows: Sequence[StoredRow], *, positional: 
         lambda message: (record(message), message.role),
         record,  # a newer parser gives it another role
     ]
+    if positional:  # it was edited and its origin has shifted too, so only a time that no other has can tell it
+        alike = Counter(map(_moment, rows))
+        keys.insert(3, lambda message: _moment(message) if alike[_moment(message)] == 1 else id(message))
     matched: list[StoredRow | None] = [None] * len(messages)
     places, free = list(range(len(messages))), list(rows)
     for key in keys:

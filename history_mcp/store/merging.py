@@ -142,7 +142,8 @@ class Merge:
                 if is_same:
                     self._confirm(row, message, self._provenance, incoming)
                 else:
-                    self._revise(row, message, incoming, may_be_unfinished=incoming.whole and message.time == end)
+                    is_last_reply = message.time == end and message.role != Role.USER
+                    self._revise(row, message, incoming, may_be_unfinished=incoming.whole and is_last_reply)
                 continue
             while ahead and ahead[0].id not in self.matched and ahead[0].time <= message.time:
                 after = ahead.popleft().number
@@ -179,7 +180,7 @@ class Merge:
             if (message.preview and not row.preview) or (may_be_unfinished and old.startswith(text)):
                 self._confirm(row, message, keeping, incoming)
                 return
-            if old not in text and not row.preview:
+            if old not in text and not (row.preview or may_be_unfinished):
                 self._note_text_removed(row)
         elif has_lost_its_call:
             self._confirm(row, message, keeping, incoming)

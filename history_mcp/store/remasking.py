@@ -21,6 +21,11 @@ def is_due(database: Database, redactor: int) -> bool:
 
 def remask(database: Database, redact: Callable[[str], str], redactor: int) -> Iterator[None]:
     """Yields after each transaction. It only ever masks more, so two releases cannot undo each other's work."""
+    with database.writing() as sql:
+        # In stores from before format 3, a branch's name may have been left out when its messages were masked again.
+        for key, branch in sql.execute("SELECT conversation, branch FROM branches").fetchall():
+            if redact(branch) != branch:
+                sql.execute("UPDATE messages SET redactor = 0 WHERE conversation = ? AND branch = ?", (key, branch))
     with database.connection() as sql:
         query = "SELECT DISTINCT conversation FROM messages WHERE redactor != ? AND number"
         keys = [key for (key,) in sql.execute(query, (redactor,))]

@@ -28,6 +28,7 @@ def test_another_account_is_not_shown_or_forgotten_and_status_names_it(box, work
     assert found(history, "plover") == [own.id] and history.recent().total == 1
     with pytest.raises(NotFoundError):
         history.conversation(work.merger.id)
+    assert "merger" not in box.run("search", "mergre").stdout
     assert f"Left out: 2 conversations of {work.claude}" in " ".join(history.status().notices)
     assert "Forgot 1 conversation" in box.run("forget", "--before", "2099", "--yes").stdout
     assert work.merger.id[:8] in box.run("search", "merger", env=work.env).stdout

@@ -4,8 +4,11 @@ import random
 import shutil
 import sqlite3
 import threading
+import time
 from contextlib import closing
+from pathlib import Path
 
+import psutil
 import pytest
 
 from history_mcp.core.model import Entry, Role
@@ -110,6 +113,61 @@ def test_long_messages_and_pull_requests_outlive_the_schema_and_every_root_page(
     history = box.history()
     assert [texts(history, talk) for talk in talks] == said
     assert [each.number for each in history.conversation(talks[0].id).pull_requests] == [7]
+
+
+def test_parts_tokens_files_and_folders_outlive_the_header(box, store_path):
+    talk = box.talk().user("heron").user("stork", cwd="/work/other")
+    message = {"id": "m1", "model": "claude", "content": "ok", "usage": {"input_tokens": 3, "output_tokens": 500}}
+    talk.append(talk.record("assistant", message=message))
+    edit = {"filePath": "/work/shop/a.py", "oldString": "one", "newString": "two", "originalFile": "line one\n"}
+    talk.tool(
+        "Edit", {"file_path": edit["filePath"], "old_string": "one", "new_string": "two"}, "ok", toolUseResult=edit
+    )
+    box.history().close()
+    queries = [
+        *(f"SELECT * FROM {table}" for table in ("usage", "file_contents", "file_evidence")),
+        "SELECT id, parts FROM messages WHERE parts NOTNULL",
+        "SELECT visited, config_folders FROM conversations",
+    ]
+    before = [run_sql(store_path, query) for query in queries]
+    assert box.run("backup", backup := box.root / "saved").returncode == 0
+    overwrite(store_path, 0, bytes(4096))
+    Store(store_path).close()
+    assert [run_sql(store_path, query) for query in queries] == before and all(before)
+
+    shutil.rmtree(box.home), talk.path.unlink()
+    assert box.run("restore", backup).returncode == 0
+    assert [run_sql(store_path, query) for query in queries] == before
+
+
+def test_a_store_is_set_aside_only_once_others_have_closed_it(store_path, monkeypatch):
+    """As on Windows, which refuses to rename a file that is open."""
+
+    def replace(path, target, real=Path.replace):
+        if any(file.path == str(path) for file in psutil.Process().open_files()):
+            raise PermissionError(13, "in use")
+        return real(path, target)
+
+    def use_now_and_then():
+        while other.id == first_id:
+            time.sleep(0.05)
+
+    with closing(Store(store_path)) as store, closing(Store(store_path)) as other:
+        put(other, "kept", [Entry(Role.USER, "heron", 1, "a")])
+        first_id = store.id
+        monkeypatch.setattr(Path, "replace", replace)
+        (user := threading.Thread(target=use_now_and_then, daemon=True)).start()
+        store.database.mark_damaged()
+        assert store.id != first_id
+        user.join()
+        assert [each.id for each in other.storage.conversations().values()] == ["kept"]
+
+
+def test_a_rescue_that_was_killed_between_its_renames_is_finished(box, store_path):
+    (talk,) = archived_talks(box)
+    store_path.rename(store_path.with_suffix(".rescued"))
+    store_path.with_suffix(".rescuing").touch()
+    assert found(box.history(), "heron0") == [talk.id] and not list(box.home.glob("*.rescu*"))
 
 
 def test_what_only_the_log_holds_is_rescued_and_what_it_removed_is_not(box, store_path, tmp_path):

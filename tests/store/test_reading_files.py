@@ -3,7 +3,7 @@
 import os
 import time
 
-from history_mcp.indexer import ingest, sync
+from history_mcp.indexer import indexer, ingest, sync
 from history_mcp.sources.claude_code import records as claude_reader
 from tests.support import found, texts
 
@@ -42,6 +42,7 @@ def test_a_file_that_trips_the_reader_costs_only_itself(box, monkeypatch):
 
 
 def test_what_is_said_during_a_long_read_goes_first(box, monkeypatch):
+    monkeypatch.setattr(indexer, "_FIRST_BREAK_SECONDS", 0)
     monkeypatch.setattr(sync, "_BYTES_PER_JOB", 1)
     for _ in range(3):
         box.talk().user("pad " * 150_000)

@@ -7,14 +7,16 @@ import subprocess
 import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
+from history_mcp import StoreError
+from history_mcp.masking import Redactor
 from history_mcp.store import schema
 from tests.store.files import recall, run_sql
 from tests.support import REPOSITORY, found, texts
 
-FIRST = REPOSITORY / "fixtures/stores/format-1.sqlite3"
 STORED = "SELECT conversation, agent, number, time, body FROM messages WHERE number ORDER BY 1, 2, 3"
 
 DIE_AFTER = """
@@ -38,9 +40,17 @@ History().refresh()
 """
 
 
+from_each_release = pytest.mark.parametrize("version", [1, 2])
+
+
 @pytest.fixture
-def released(store_path):
-    shutil.copy(FIRST, store_path)
+def version():
+    return 1
+
+
+@pytest.fixture
+def released(store_path, version):
+    shutil.copy(REPOSITORY / f"fixtures/stores/format-{version}.sqlite3", store_path)
     return run_sql(store_path, STORED)
 
 
@@ -76,6 +86,7 @@ def test_the_store_is_copied_first_and_its_old_index_goes(box, store_path, relea
     assert run_sql(store_path, "PRAGMA integrity_check") == [("ok",)] and not old_index.exists()
 
 
+@from_each_release
 @pytest.mark.parametrize(
     ("statement", "count"),
     [
@@ -87,16 +98,34 @@ def test_the_store_is_copied_first_and_its_old_index_goes(box, store_path, relea
         ("parent = 0", 2),
     ],
 )
-def test_a_kill_loses_nothing(box, store_path, released, statement, count):
+def test_a_kill_loses_nothing(box, store_path, released, version, statement, count):
     assert subprocess.run([sys.executable, "-c", DIE_AFTER, statement, str(count)]).returncode == -9
-    has_columns = run_sql(store_path, "SELECT 1 FROM pragma_table_info('conversations') WHERE name = 'source'")
-    assert run_sql(store_path, "PRAGMA user_version") == [(schema.FORMAT_VERSION if has_columns else 1,)]
+    has_columns = run_sql(store_path, "SELECT 1 FROM pragma_table_info('conversations') WHERE name = 'visited'")
+    assert run_sql(store_path, "PRAGMA user_version") == [(schema.FORMAT_VERSION if has_columns else version,)]
     box.history()
     assert run_sql(store_path, STORED) == released
     assert run_sql(store_path, "SELECT 1 FROM messages WHERE role = 'call' AND action = ''") == []
     assert not list(box.home.rglob("*.part"))
 
 
+def test_too_little_room_is_refused_with_how_much_is_needed(box, store_path, released, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=store_path.stat().st_size))
+    with pytest.raises(StoreError, match="needs 1 MB of free space, and only 0 MB are free"):
+        box.history()
+    assert run_sql(store_path, "PRAGMA user_version") == [(1,)] and not (box.home / "backups").exists()
+
+
+def test_a_branch_that_an_earlier_release_left_unmasked_is_masked(box, store_path):
+    shutil.copy(REPOSITORY / "fixtures/stores/format-2.sqlite3", store_path)
+    box.configure("secret_patterns = ['wren-[0-9]+']")
+    rules = Redactor(["wren-[0-9]+"]).version
+    run_sql(store_path, f"UPDATE messages SET redactor = {rules}, branch = iif(branch = '', '', 'wren-1')")
+    run_sql(store_path, "UPDATE OR REPLACE branches SET branch = 'wren-1'")
+    run_sql(store_path, f"INSERT OR REPLACE INTO meta VALUES ('masked_with', {rules})")
+    assert {each.conversation.branch for each in box.history().recent(limit=50).conversations} == {"", "[redacted]"}
+
+
+@from_each_release
 @pytest.mark.parametrize("room", [0.3, 0.95, 1.02])
 def test_a_full_disk_is_named_and_loses_nothing(box, store_path, released, room):
     limit = int(store_path.stat().st_size * room)
@@ -104,6 +133,7 @@ def test_a_full_disk_is_named_and_loses_nothing(box, store_path, released, room)
     assert done.returncode == 2 and "space" in done.stderr and done.stderr.count("\n") == 1
     assert run_sql(store_path, STORED) == released
     assert box.run("index").returncode == 0 and run_sql(store_path, STORED) == released
+    assert len(list((box.home / "backups").iterdir())) == 1
 
 
 def test_processes_that_start_together_migrate_once(box, store_path, released):

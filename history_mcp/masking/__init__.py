@@ -1,18 +1,19 @@
-"""Masks credentials in text before it is stored. Best effort: docs/secrets.md says what is covered.
+"""Masks credentials in text before it is stored. Best effort: docs/privacy.md says what is covered.
 
-The rules and their engine load on first use, so a process that only compares `version` pays nothing for them.
+The rules and their engine load on first use, so a process that only compares `version` does not compile them.
 """
 
-import hashlib
 from collections.abc import Callable, Iterable
 from functools import cache
+
+from history_mcp.core.model import stable_hash
 
 MARK = "[redacted]"
 
 # Raise this when the rules change. Live transcripts are then read again, and archived text is masked again.
 _RULES_VERSION = 2
 
-# A mark changes what its neighbours look like, so masking repeats until the text rests. The cap keeps it linear.
+# A mark changes what its neighbours look like, so masking repeats until nothing changes. The cap keeps it linear.
 _MAX_PASSES = 8
 
 
@@ -24,8 +25,7 @@ class Redactor:
 
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self._patterns = tuple(sorted(set(patterns)))
-        digest = hashlib.blake2b(ascii((_RULES_VERSION, self._patterns)).encode(), digest_size=8).digest()
-        self.version = int.from_bytes(digest, signed=True)
+        self.version = stable_hash(ascii((_RULES_VERSION, self._patterns)))
         self._custom: Callable[[str], str] | None = None
         if self._patterns:
             from history_mcp.masking.custom import CustomPatterns

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from history_mcp.masking.names import NAME_TAIL, kind_of, name_at
 from history_mcp.masking.scanner import Rule, Span, compiled
-from history_mcp.masking.values import Kind, Value, is_secret, read_value, stands_out, whole_span
+from history_mcp.masking.values import Kind, Value, is_secret, is_secret_in_prose, read_value, whole_span
 
 _QUOTE = r"""\\*["'`]"""
 _BREAK = r"(?:\r?\n|\\n)(?: *\d+(?:\t|\?))?"  # with the next line's number, as file viewers print it
@@ -38,7 +38,7 @@ def _assigned(text: str, start: int, end: int) -> Iterator[Span]:
         kind = Kind.KEY  # a scope or a channel, such as secrets:read
     if kind is Kind.KEY and before in ("?", "&") and "." not in name:
         kind = Kind.TOKEN
-    if value and _is_verb(text, begin, name, sign) and not stands_out(kind, value):
+    if value and _is_verb(text, begin, name, sign) and not is_secret_in_prose(kind, value):
         return
     if value and is_secret(kind, value, literal=_holds_no_code(text, begin, name, sign, value)):
         yield whole_span(text, value)
@@ -111,7 +111,7 @@ def _spaced(text: str, start: int, end: int) -> Iterator[Span]:
     gap = compiled(r"(?:[`*]* +\|)?[ \t]+").match(text, begin + len(name), end)
     if kind is None or gap is None or name.lower() in ("pass", "pw", "pwd", "auth"):
         return
-    if (value := read_value(text, gap.end())) and stands_out(kind, value):
+    if (value := read_value(text, gap.end())) and is_secret_in_prose(kind, value):
         yield whole_span(text, value)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from history_mcp.masking.scanner import Rule, Span, compiled, starts_word
-from history_mcp.masking.values import Kind, is_secret, read_value, stands_out, whole_span
+from history_mcp.masking.values import Kind, is_secret, is_secret_in_prose, read_value, whole_span
 
 # Up to 30 more words of the same command, which may go on after a backslash.
 _WORDS = r"(?:(?:[ \t]|\\\r?\n)+[^\s|;&]+){0,30}?(?:[ \t]|\\\r?\n)+"
@@ -16,7 +16,7 @@ _ARGUMENT = rf"(?:{_STRING}|[\w.$]+|\{{[^{{}}\n]*\}}), *"
 def _password_after(
     trigger: str, lead: str = "", *, stops: str = "", sign: str = "", kind: Kind = Kind.PASSWORD
 ) -> Rule:
-    """A password follows `trigger` and then `lead`. `sign` is a text without which `lead` is not worth trying."""
+    """A rule for a password after `trigger` and then `lead`. `lead` is tried only if the text `sign` is near."""
 
     def read(text: str, start: int, end: int) -> Iterator[Span]:
         if text.find(sign, end, end + _REACH) < 0 or (text[start].isalpha() and not starts_word(text, start)):
@@ -46,7 +46,7 @@ def _piped(text: str, start: int, end: int) -> Iterator[Span]:
 def _after_user(text: str, start: int, end: int) -> Iterator[Span]:
     """After a user's name, an unknown program's `-p` may as well be a port, a path or a priority."""
     value = read_value(text, end)
-    if value and not compiled(r"[\d.]+[:/]|-").match(value.head) and stands_out(Kind.PASSWORD, value):
+    if value and not compiled(r"[\d.]+[:/]|-").match(value.head) and is_secret_in_prose(Kind.PASSWORD, value):
         yield whole_span(text, value)
 
 

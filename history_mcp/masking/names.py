@@ -6,7 +6,7 @@ from functools import lru_cache
 from history_mcp.masking.values import Kind
 from history_mcp.masking.words import looks_random, word_set, words_of
 
-# The RE2 pattern for a name from its telling word on: "PASSWORD_PROD" in DB_PASSWORD_PROD.
+# The RE2 pattern for a name, from the keyword in it that suggests a secret: "PASSWORD_PROD" in DB_PASSWORD_PROD.
 NAME_TAIL = (
     r"(?:(?i:pass(?:words?|wd|phrase|code|wort)?|pwd?|psk|secrets?|token|keys?|credentials?|creds|auth|salt|pepper"
     r"|signature|mnemonic|senha|contrase.a)|TOKENS|_PAT|_PIN|_SEED)(?:[A-Z0-9_-][\w-]*)?"
@@ -20,7 +20,7 @@ _PASSWORD = re.compile(
 _SECRET = re.compile(r"\w*secrets?|(?:api|access|secret|private|auth|app|master|license)(?:keys?|token)|pepper")
 _TOKEN = re.compile(r"\w*tokens?|credentials?|creds|auth|pat|salt|seed")
 
-# Words after the telling one that leave its meaning alone, and words that make the name about something else.
+# Words after the keyword that leave its meaning alone, and words that make the name about something else.
 _VARIANTS = word_set(
     "prod production dev development staging stage live test local old new value base data raw plain string str b hex a"
     " confirm confirmation primary secondary backup v"
@@ -46,7 +46,7 @@ _HARMLESS = word_set(
 
 
 def name_at(text: str, start: int) -> tuple[int, str]:
-    """The whole name, and where it begins, whose telling word begins at `start`."""
+    """The whole name, and where it begins, whose keyword begins at `start`."""
     before = _NAME.match(text[max(0, start - 80) : start][::-1])
     begin = start - before.end() if before else start
     if begin < start and text[begin - 1 : begin + 1] in ("\\n", "\\t", "\\r"):
@@ -64,7 +64,7 @@ def kind_of(name: str) -> Kind | None:
         words.pop()
     if not words or words[-1] in _ABOUT or words[:2] == ["public", "key"]:
         return None
-    kind = _kind_of_ending(words, shouted=name.isupper())
+    kind = _kind_of_ending(words, in_capitals=name.isupper())
     if kind is None and any(_kind_of_ending(words[:size]) in _CERTAIN for size in range(1, len(words))):
         return None if looks_random(name) else Kind.TOKEN  # random text spells "pw" by chance
     return kind
@@ -73,7 +73,7 @@ def kind_of(name: str) -> Kind | None:
 _CERTAIN = (Kind.PASSWORD, Kind.SECRET)
 
 
-def _kind_of_ending(words: list[str], *, shouted: bool = False) -> Kind | None:
+def _kind_of_ending(words: list[str], *, in_capitals: bool = False) -> Kind | None:
     last = words[-1]
     before = words[-2] if len(words) > 1 else ""
     if last == "pin":
@@ -82,10 +82,10 @@ def _kind_of_ending(words: list[str], *, shouted: bool = False) -> Kind | None:
         return None if before in _HARMLESS and (len(last) <= 4 or before in ("has", "is", "use")) else Kind.PASSWORD
     if _SECRET.fullmatch(last):
         return Kind.SECRET
-    if before in _HARMLESS and not (shouted and before in ("storage", "primary")):
+    if before in _HARMLESS and not (in_capitals and before in ("storage", "primary")):
         return None
     if _TOKEN.fullmatch(last):
-        return Kind.SECRET if last == "token" and (before in _SECRET_TOKENS or (shouted and before)) else Kind.TOKEN
+        return Kind.SECRET if last == "token" and (before in _SECRET_TOKENS or (in_capitals and before)) else Kind.TOKEN
     if last in ("key", "keys"):
-        return Kind.SECRET if before in _SECRET_KEYS else Kind.TOKEN if shouted and before else Kind.KEY
+        return Kind.SECRET if before in _SECRET_KEYS else Kind.TOKEN if in_capitals and before else Kind.KEY
     return Kind.KEY if last == "signature" and before else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from history_mcp.masking.names import NAME_TAIL, kind_of, name_at
 from history_mcp.masking.scanner import Rule, Span, compiled
-from history_mcp.masking.values import Kind, Value, is_code, is_secret, read_value, stands_out, whole_span
+from history_mcp.masking.values import Kind, Value, is_code, is_secret, is_secret_in_prose, read_value, whole_span
 from history_mcp.masking.words import is_generated, word_set
 
 _PASSWORD = r"(?:[Pp]ass(?:word|phrase|code|wd|wort)|\bpw)"
@@ -14,7 +14,7 @@ _LINK = rf"(?:{_IS}| (?:to|be):?|:| -| \?| =)"
 _QUOTE = r"""(?:\\*["'`]|\?)"""
 _ACCOUNT = r"(?i:user(?:name)?|login|log in as|e-?mail):? [\w.@+-]+(?:,| /| and| with|, and)? (?:the )?"
 
-# What a sentence says about a password, as against what the password is. Most such words are known by their ending.
+# Words that describe a password, and so are not the password. Most such words are known by their ending.
 _DESCRIBING_END = r"ed|ing|[ai]ble|al|ic|ive|ous|less|ful|ly|[ae]nt|ary|ory|ion|ity|where"
 _DESCRIBING = word_set(
     """weak strong short long safe secure insecure unsafe valid right fine good bad okay different there here above
@@ -42,7 +42,11 @@ def _last_value(text: str, start: int, end: int) -> Value | None:
 
 
 def _told(text: str, start: int, end: int) -> Iterator[Span]:
-    if (kind := _kind_before(text, start)) and (value := _last_value(text, start, end)) and stands_out(kind, value):
+    if (
+        (kind := _kind_before(text, start))
+        and (value := _last_value(text, start, end))
+        and is_secret_in_prose(kind, value)
+    ):
         yield whole_span(text, value)
 
 
@@ -66,7 +70,7 @@ def _quoted(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 def _bare_word(text: str, start: int, end: int) -> Iterator[Span]:
-    """With no quotes, a word is the password only if it ends the sentence and cannot be said about one."""
+    """With no quotes, a word is the password only if it ends the sentence and does not describe a password."""
     value = _last_value(text, start, end)
     if not value or not compiled(r"[.!]?(?:[ \t]*(?:[\r\n]|\\n|\Z))|[.!] ").match(text, value.end, value.end + 80):
         return
@@ -78,7 +82,7 @@ def _bare_word(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 def _nearby(text: str, start: int, end: int) -> Iterator[Span]:
-    """A few words after its name, however they are put, only what a generator drew is a secret."""
+    """A value that comes a few words after a keyword is a secret only if it looks random."""
     kind, value = _kind_before(text, start), _last_value(text, start, end)
     if not kind or not value or not is_generated(value.head):
         return
@@ -95,7 +99,7 @@ def _named_after(text: str, start: int, end: int) -> Iterator[Span]:
     goes_on = compiled(r"[\w-]| (?!(?:for|of|on|in|to|and|when|if|here|now|please|instead)\b)\w").match(text, end)
     if not value or not kind or goes_on:
         return
-    if stands_out(kind, value) or (kind is Kind.PASSWORD and _is_quoted_password(text, value)):
+    if is_secret_in_prose(kind, value) or (kind is Kind.PASSWORD and _is_quoted_password(text, value)):
         yield value.start, value.end
 
 

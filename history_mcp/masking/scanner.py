@@ -1,4 +1,4 @@
-"""What a rule is, and running rules: one RE2 pass tells whose triggers a text holds, and only those look closer."""
+"""Running the masking rules. One RE2 pass finds which rules' triggers a text holds, and only those rules are run."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from history_mcp.masking import MARK
 
 Span = tuple[int, int]
 
-# Keeps a pattern for good, so that rules compile only those that a history calls for.
+# Rules compile a pattern when they first need it, and it is then kept.
 # No pattern may be possessive or atomic: before Python 3.11.5 those can end at the wrong place.
 compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
@@ -21,7 +21,7 @@ _OVERLAP = 1 << 10
 
 
 class Rule(NamedTuple):
-    """A cheap sign that a secret may be near, and the closer look that follows.
+    """A cheap pattern that says a secret may be near, and the function that finds it.
 
     `trigger` is an RE2 pattern. It sees every character outside ASCII as "?".
     `read(text, start, end)` gets the place of one trigger and yields the secrets there, in order. To keep masking

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from history_mcp.masking.scanner import Span, compiled
 from history_mcp.masking.words import is_generated, is_label, looks_random, word_set, words_of
 
-# A value is judged by its head, which bounds the work for one that is then left alone.
+# A value is judged by its first characters, which bounds the work for a long one that is no secret.
 _HEAD = 256
 
 
 class Kind(Enum):
-    """What a name promises, from the most to the least certain."""
+    """The kind of secret that a name suggests, from the most to the least certain."""
 
     PASSWORD = auto()  # anything a person may choose
     PIN = auto()  # digits: any other pin is a version or part of a chip
@@ -131,7 +131,7 @@ def is_secret(kind: Kind, value: Value, *, literal: bool = False) -> bool:
 _SHORTEST = {Kind.PASSWORD: 4, Kind.PIN: 4, Kind.SECRET: 8, Kind.TOKEN: 12, Kind.KEY: 20}
 
 
-def stands_out(kind: Kind, value: Value) -> bool:
+def is_secret_in_prose(kind: Kind, value: Value) -> bool:
     """Whether a value is a secret even among ordinary words, with no sign to tie it to its name."""
     text = value.head
     if kind is not Kind.PASSWORD:

@@ -52,7 +52,7 @@ _AMBIGUOUS = {
     _DOTTED: (r"SG\.|ya29\.|sl\.|sk\.eyJ|dt0c01\.|v[24]\.local\.",),
 }
 
-# Shapes that a prefix does not settle: the trigger, and the secret from the trigger's start on.
+# Tokens that a prefix alone does not identify: the trigger, and the secret's pattern from the trigger's start.
 _SHAPES = (
     (r"A[KS]IA", r"(A[KS]IA[A-Z0-9]{16})(?![A-Za-z0-9])"),  # AWS
     (r"\bA3-[A-Z0-9]{6}-", r"(A3-[A-Z0-9-]{30,40})"),  # 1Password
@@ -73,7 +73,7 @@ _SHAPES = (
     (r"hooks\.zapier\.com/", r"[\w.]+/hooks/catch/\d{1,20}/(\w{5,})"),
 )
 
-# Tokens whose sign is in the middle. A trigger that spelled out what comes before would swell RE2's automaton.
+# Tokens whose fixed part is in the middle. A trigger that spelled out what comes before would enlarge RE2's automaton.
 _INFIXED = (
     (r"\d:AA", r"\d{8}:(AA[\w-]{30,})"),  # Telegram
     (r"-us\d", r"\b([0-9a-f]{32}-us\d\d?)\b"),  # Mailchimp

@@ -1,4 +1,4 @@
-"""Splits names and values into words, and tells what a person wrote from what a generator drew."""
+"""Splits names and values into words, and tells text that a person wrote from random text."""
 
 import re
 

@@ -17,7 +17,7 @@ from history_mcp.store.connection import connect, database_uri
 class SavedFile(NamedTuple):
     """A file that a backup holds beside the store."""
 
-    place: str  # its owner's name for a file or a folder
+    place: str  # a feature's name for one of its files or folders
     name: bytes  # its path from there
     data: bytes
 
@@ -29,13 +29,13 @@ def default_path(store: Path, label: str = "") -> Path:
 
 
 def write_copy(sql: sqlite3.Connection, target: Path, files: Iterable[SavedFile] = ()) -> None:
-    """Write a whole store at `target`, or nothing, and note its place so that forgetting reaches it."""
+    """Write a whole store at `target`, or nothing, and note its path so that `forget` can edit it."""
     make_private_folder(target.parent)
     sql.execute("INSERT OR IGNORE INTO backups VALUES (?)", (os.fsencode(target),))
     with drafting(target) as draft:
         sql.execute("VACUUM INTO ?", (database_uri(draft),))
         with closing(connect(draft)) as copy:
-            # Once restored, the copy's counters part from the original's, so no follower may take one for the other.
+            # Once restored, the copy counts ids on its own, so no index may mistake it for the original.
             copy.execute("UPDATE meta SET value = lower(hex(randomblob(6))) WHERE key = 'id'")
             with copy:
                 copy.execute("BEGIN")
@@ -56,6 +56,6 @@ def workspace(store: Path) -> Path:
 
 
 def known_copies(sql: sqlite3.Connection, store: Path) -> list[Path]:
-    """Where we have written copies. Some may be gone."""
+    """The paths at which backups were written. Some may be gone."""
     noted = {Path(os.fsdecode(path)) for (path,) in sql.execute("SELECT path FROM backups")}
     return sorted({*noted, *(store.parent / "backups").glob(f"{store.stem}-*.sqlite3")} - {store})

@@ -1,4 +1,4 @@
-"""One SQLite connection, and its failures in the user's terms."""
+"""Opening an SQLite connection, and explaining its failures in the user's terms."""
 
 import os
 import sqlite3
@@ -43,7 +43,7 @@ def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
 
 
 def checkpoint_if_due(path: Path) -> None:
-    """Copy a long log into its file, with the write lock held. To be called after a commit.
+    """Copy a long write-ahead log into the database, with the write lock held. Call it after a commit.
 
     SQLite before 3.51.3 can lose a commit that starts the log again while another connection's checkpoint is starting
     (https://www.sqlite.org/wal.html#walresetbug). Its automatic checkpoints take no write lock, so we make our own.
@@ -74,7 +74,7 @@ def checked_version(sql: sqlite3.Connection, path: Path) -> int:
         application, version, tables = sql.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
-    except UnicodeDecodeError:  # SQLite's complaint quotes the garbled schema
+    except UnicodeDecodeError:  # SQLite's error message quotes the garbled schema
         raise _damaged(path) from None
     if application != APPLICATION_ID and (application or version or tables):
         raise StoreError(

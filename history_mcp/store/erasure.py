@@ -1,4 +1,4 @@
-"""Removing conversations from a store's rows, and removed rows from its bytes."""
+"""Deleting conversations from a store, and erasing deleted text from its file."""
 
 import sqlite3
 import time

@@ -1,7 +1,7 @@
 """What a follower (an index, the vectors, a pool) reads from the store to keep up with it.
 
-What it gives of a message never changes, and ids only grow, so a follower's whole position is the last id and the last
-removal that it has seen.
+A message whose text or number changes gets a new id, and ids only grow. So a follower needs to remember only the last
+id and the last removal that it has seen.
 """
 
 from collections.abc import Collection

@@ -39,6 +39,7 @@ def complete(sql: sqlite3.Connection, reading: Reading, superseded: Collection[i
 def retire(sql: sqlite3.Connection, reading: Reading, *, archive: bool) -> None:
     """A reading's file is gone or begins again. Its messages are kept or, with the archive off, deleted."""
     assert reading.conversation is not None
+    archive = archive or reading.rebuilt  # it carries on an archived conversation, perhaps another account's
     tracking.end(sql, reading.id)
     is_unsettled = _take_unsettled(sql, reading.id)
     if not archive:

@@ -8,7 +8,7 @@ from history_mcp.store.database import Database
 
 
 class Tasks(NamedTuple):
-    """What is due for one index. Any ticket asks for a full catch-up."""
+    """The work that is due for one index. Every ticket also asks for all transcripts to be checked."""
 
     ticket: int
     rebuild: bool

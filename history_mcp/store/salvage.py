@@ -46,7 +46,7 @@ def _mapped(stack: ExitStack, path: Path) -> bytes | mmap.mmap:
 
 
 def _pages(file: bytes | mmap.mmap, log: bytes | mmap.mmap) -> _Pages:
-    """What the log has committed stands above what the file has."""
+    """A page that the write-ahead log has committed replaces the file's."""
     pages: _Pages = {n + 1: (file, start) for n, start in enumerate(range(0, len(file), PAGE_BYTES))}
     pending: _Pages = {}
     frame, size = _FRAME_HEADER + PAGE_BYTES, None

@@ -1,4 +1,8 @@
-"""Title records, and matching each summary to the conversations that hold its leaf."""
+"""Title records, and matching each summary to its conversations.
+
+Claude Code may write a summary into any file. It names only its "leaf", the last record that it covers. So the hashes
+of all records are kept in the table `chains`, and a summary titles each conversation that has its leaf.
+"""
 
 import sqlite3
 import struct

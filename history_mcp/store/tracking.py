@@ -43,6 +43,7 @@ class Reading(NamedTuple):
     redactor: int
     verified: int
     first_record: int | None
+    rebuilt: bool  # `resume` wrote the file
     excluded_project: str
 
     def position(self, parser: int) -> Position:

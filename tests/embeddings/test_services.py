@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from history_mcp.features.models.embeddings import hosted
-from history_mcp.features.models.faults import RequestError
+from history_mcp.features.models.faults import ServiceError
 from history_mcp.vectors import MeaningError
 from tests.embeddings.servers import KEY
 from tests.support import put, wait_until
@@ -85,12 +85,12 @@ def test_waits_as_long_as_it_is_told_and_stops_waiting_when_closed(server, conne
     [({"retry-after": "7"}, 7), ({"retry-after-ms": "1500", "retry-after": "9"}, 1.5), ({"retry-after": "soon"}, 0)],
 )
 def test_retry_after_as_a_number(headers, seconds):
-    assert RequestError.of_status(429, headers).retry_after == seconds
+    assert ServiceError.of_status(429, headers).retry_after == seconds
 
 
 def test_retry_after_as_a_date():
     headers = {"retry-after": formatdate(time.time() + 3600, usegmt=True)}
-    assert 3000 < RequestError.of_status(429, headers).retry_after <= 3600
+    assert 3000 < ServiceError.of_status(429, headers).retry_after <= 3600
 
 
 def test_resumes_after_an_outage_without_paying_twice(server, connect):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from history_mcp.features.memory.drafts import Draft
-from tests.support import REPOSITORY, texts
+from tests.support import REPOSITORY, texts, wait_until
 
 
 def test_it_gives_what_bears_on_this_project(desk):
@@ -98,6 +98,33 @@ def test_files_that_cannot_be_read_in_time_are_named_as_stale(desk):
     notes = {str(desk.write(f"{number}.md", "words")) for number in range(130)}
     stale = desk.memory.mirror.sync_own_within(0)
     assert len(stale) == 30 and stale < notes
+
+
+SLOW_INSTALL = """
+import time
+from pathlib import Path
+from history_mcp.core import extras
+
+def require(extra):
+    while not Path("may-finish").exists():
+        time.sleep(0.05)
+    Path("installed").touch()
+
+extras.under_run_sh, extras.require, extras.is_installed = lambda: True, require, lambda _: Path("installed").exists()
+"""
+
+
+def test_a_slow_install_of_its_extra_goes_on_after_it(desk):
+    box = desk.box
+    desk.write("a.md", "capybara")
+    desk.write(box.root / "sitecustomize.py", SLOW_INSTALL)
+    env = {"PYTHONPATH": f"{box.root}{os.pathsep}{REPOSITORY}"}
+    try:
+        assert "still installing" in box.run("hook", input="{}", env=env).stdout
+    finally:
+        (box.root / "may-finish").touch()
+    wait_until((box.root / "installed").exists)
+    assert "capybara" in box.run("hook", input="{}", env=env).stdout
 
 
 def test_after_remember_it_refreshes_the_cache_and_says_nothing(desk):

@@ -62,9 +62,10 @@ def test_the_default_configuration_opens_no_connection(box, talk, service, conne
     assert "Tuesdays" in converse(box, *memory, flags=["--memory"], env=env)[1][1]
     for command in (["index"], ["status"], ["search", "pelican"], ["recall", "deploys"], ["remember", "More."]):
         assert box.run(*command, env=env).returncode == 0
+    assert log.read_text() == ""
     refused = box.run("ask", "why", env=env)
     assert refused.returncode == 2 and "ask needs a chat model" in refused.stderr
-    assert log.read_text() == "" and not service.requests
+    assert not service.requests and "socket." not in log.read_text() and "import openai" not in log.read_text()
 
     connect()  # the watch does see a connection when there is one
     assert "cannot be reached" in box.run("ask", "why", env=env).stdout

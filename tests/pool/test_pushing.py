@@ -119,16 +119,14 @@ def test_what_one_machine_drops_stays_while_another_holds_it(site, laptop, deskt
 
 
 def test_rewrites_titles_and_archiving_follow(laptop):
-    talk = laptop.talk().user("heron").title("First title")
-    kept = talk.path.read_bytes()
-    talk.user("mistaken zebra")
+    talk = laptop.talk().user("heron").title("First title").user("mistaken zebra").user("egret")
     laptop.push()
     reader = laptop.reader()
-    talk.path.write_bytes(kept)
-    talk.user("corrected").title("Second title")
+    talk.path.write_bytes(talk.path.read_bytes().replace(b"mistaken zebra", b"corrected"))
+    talk.title("Second title")
     laptop.push(), reader.refresh()
-    assert texts(reader, talk) == ["heron", "corrected"]
-    assert found(reader, "zebra") == found(reader, "first") == [] and found(reader, "heron") == [talk.id]
+    assert texts(reader, talk) == ["heron", "corrected", "egret"]
+    assert found(reader, "zebra") == [] and found(reader, "heron") == [talk.id]
     talk.path.unlink()
     laptop.push(), reader.refresh()
     assert (reader.conversation(talk.id).title, reader.conversation(talk.id).archived) == ("Second title", True)

@@ -159,11 +159,11 @@ def test_two_machines_with_one_name_and_one_path_overwrite_nothing(site, laptop)
     assert {"the marlin turn", "the tarpon turn", "The marlin note.", "The tarpon note."} <= set(site.bodies())
 
 
-def test_every_source_is_pushed(laptop):
+def test_every_source_is_pushed(laptop, desktop):
     agents = REPOSITORY / "fixtures/agents"
     env = {"HISTORY_MCP_SOURCES": "codex", "CODEX_HOME": str(agents / ".codex")}
     for command in (["import", agents / "exports/chatgpt.json"], ["push"]):
         assert laptop.run(*command, env=env).returncode == 0
-    pooled = laptop.reader()
+    pooled = desktop.reader()
     for source in ("codex", "chatgpt"):
         assert {each.conversation.source for each in pooled.recent(source=source).conversations} == {source}

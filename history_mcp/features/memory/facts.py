@@ -10,7 +10,7 @@ from history_mcp.core.model import stable_hash
 from history_mcp.core.text import clean, one_line
 from history_mcp.features.memory import yaml_text
 from history_mcp.features.memory.drafts import MAX_CONTEXT_CHARS
-from history_mcp.features.memory.items import FileFault, Item, ParsedFile, ParsedItem, Section
+from history_mcp.features.memory.items import FileFault, Item, ItemSection, ParsedFile, ParsedItem
 from history_mcp.features.memory.values import folded, parse_day, slug, start_of
 from history_mcp.features.memory.yaml_text import Node, Value
 
@@ -146,7 +146,7 @@ def read_facts(text: str, path: str, redact: Callable[[str], str]) -> ParsedFile
             valid_to=str(fact.valid_to or ""),
             confidence=one_line(fact.confidence, 20),
         )
-        sections = [Section(f"{' '.join(fact.statement.split())}\n{fact.context}".removesuffix("\n"))]
+        sections = [ItemSection(f"{' '.join(fact.statement.split())}\n{fact.context}".removesuffix("\n"))]
         parsed.items.append(ParsedItem(item, sections, start_of(fact.valid_from) if fact.valid_from else None))
     return parsed
 

@@ -67,10 +67,11 @@ def _briefing(event: dict[str, Any]) -> str:
 
 
 def _install_extra() -> bool:
-    """Whether the install has ended in time. If not, it goes on after the hook, in a session of its own."""
+    """False if the install takes too long. It then goes on after the hook, in a session of its own."""
     command = [sys.executable, "-Pc", "from history_mcp.core.extras import require; require('memory')"]
     null = subprocess.DEVNULL
     install = subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
     with suppress(subprocess.TimeoutExpired):
-        install.wait(_WAIT_SECONDS)
-    return install.returncode is not None
+        if install.wait(_WAIT_SECONDS):
+            raise extras.MissingExtraError("The extra 'memory' could not be installed.")
+    return install.returncode == 0

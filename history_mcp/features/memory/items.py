@@ -47,7 +47,7 @@ class Item:
         return self.valid_from <= today.isoformat() < (self.valid_to or "~")
 
 
-class Section(NamedTuple):
+class ItemSection(NamedTuple):
     """One message of an item. `label` is a document's line number and heading, and is kept in `Message.tool`."""
 
     text: str
@@ -56,7 +56,7 @@ class Section(NamedTuple):
 
 class ParsedItem(NamedTuple):
     item: Item
-    sections: list[Section]
+    sections: list[ItemSection]
     time: datetime | None = None  # None for the time of the file
 
 

@@ -40,7 +40,7 @@ CREATE TABLE IF NOT EXISTS read_files (
 """
 
 
-class _Change(NamedTuple):
+class _FileUpdate(NamedTuple):
     path: str
     stamp: str  # empty if the file is no longer in its group
     parsed: ParsedFile
@@ -96,11 +96,11 @@ class Mirror:
             gone = [path for path in gone if known[path][0] != scan.stamp(path) or known[path][1] != rules]
         stale = [path for path, stamp in stamps.items() if known.get(path) != (stamp, rules)]
         if gone:
-            self._save(group, rules, [_Change(path, "", ParsedFile()) for path in gone])
+            self._save(group, rules, [_FileUpdate(path, "", ParsedFile()) for path in gone])
         done, total = 0, sum(_size(stamps[path]) for path in stale)
         waiting = iter(stale)
         while step := list(islice(waiting, _FILES_A_STEP)):
-            self._save(group, rules, [_Change(path, stamps[path], _read(parser, group, path)) for path in step])
+            self._save(group, rules, [_FileUpdate(path, stamps[path], _read(parser, group, path)) for path in step])
             done += sum(_size(stamps[path]) for path in step)
             yield Progress("reading", done, total)
 
@@ -168,7 +168,7 @@ class Mirror:
                         _remove(sql, name)
         self._prepared = store_id
 
-    def _save(self, group: str, rules: int, changes: list[_Change]) -> None:
+    def _save(self, group: str, rules: int, changes: list[_FileUpdate]) -> None:
         with self.store.database.writing() as sql:
             for change in changes:
                 # If the file has changed again, another process may have stored the newer text already.
@@ -187,7 +187,7 @@ def _read(parser: FileParser, group: str, path: str) -> ParsedFile:
         return ParsedFile()
 
 
-def _save_file(sql: sqlite3.Connection, group: str, rules: int, change: _Change) -> None:
+def _save_file(sql: sqlite3.Connection, group: str, rules: int, change: _FileUpdate) -> None:
     key = (group, os.fsencode(change.path))
     query = "DELETE FROM read_files WHERE file_group = ? AND path = ? RETURNING items, rules"
     listed, old_rules = sql.execute(query, key).fetchone() or ("{}", rules)
@@ -206,7 +206,7 @@ def _save_file(sql: sqlite3.Connection, group: str, rules: int, change: _Change)
         sql.execute("INSERT INTO read_files VALUES (?, ?, ?, ?, ?, ?)", (*key, change.stamp, rules, *texts))
 
 
-def _put(sql: sqlite3.Connection, parsed: ParsedItem, change: _Change) -> None:
+def _put(sql: sqlite3.Connection, parsed: ParsedItem, change: _FileUpdate) -> None:
     when = parsed.time or datetime.fromtimestamp(min(max(_modified(change.stamp), 0), 2**32))
     item, stamp = parsed.item, int(when.timestamp() * 1000)
     entries = (

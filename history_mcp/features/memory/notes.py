@@ -10,7 +10,7 @@ from history_mcp.core.errors import InputError
 from history_mcp.core.model import stable_hash
 from history_mcp.core.text import clean, one_line
 from history_mcp.features.memory import yaml_text
-from history_mcp.features.memory.items import FileFault, Item, ParsedFile, ParsedItem, Section
+from history_mcp.features.memory.items import FileFault, Item, ItemSection, ParsedFile, ParsedItem
 from history_mcp.features.memory.sections import split_sections
 from history_mcp.features.memory.values import folded, parse_day, slug, start_of
 from history_mcp.features.memory.yaml_text import Node, Value
@@ -25,7 +25,7 @@ _KEY_LINE = re.compile(rf"^ {{0,4}}({'|'.join(_KEYS)}): (.*)\n", re.MULTILINE)
 _EMPTY = Node("map", 0, 0, 1)
 
 
-class _Layout(NamedTuple):
+class _NoteLayout(NamedTuple):
     """Places in a note's text."""
 
     start: int  # of the front matter
@@ -53,9 +53,9 @@ def read_note(text: str, known: Item, redact: Callable[[str], str]) -> ParsedFil
 
     body, description = redact(clean(body)).strip(), values.get("description", "")
     name = values.get("name") or values.get("title")
-    sections = [Section(section.text) for section in split_sections(body, ".md")]
+    sections = [ItemSection(section.text) for section in split_sections(body, ".md")]
     if folded(description.rstrip("…")) not in folded(body):
-        sections.insert(0, Section(description))
+        sections.insert(0, ItemSection(description))
     if sections or name:
         item = Item(
             known.id,
@@ -67,7 +67,7 @@ def read_note(text: str, known: Item, redact: Callable[[str], str]) -> ParsedFil
             source=one_line(values.get("source", ""), 200),
             fingerprint=fingerprint(body or description),
         )
-        parsed.items.append(ParsedItem(item, sections or [Section(item.title)], time))
+        parsed.items.append(ParsedItem(item, sections or [ItemSection(item.title)], time))
     return parsed
 
 
@@ -100,16 +100,16 @@ def retired(text: str, today: date) -> str:
     return text[: layout.start] + new + text[layout.end :]
 
 
-def _front_matter(text: str) -> tuple[Node, _Layout]:
+def _front_matter(text: str) -> tuple[Node, _NoteLayout]:
     if not (opening := _OPENING.match(text)):
-        return _EMPTY, _Layout(0, 0, 0)
+        return _EMPTY, _NoteLayout(0, 0, 0)
     line = text.count("\n", 0, opening.end())
     if not (closing := _CLOSING.search(text, opening.end())):
         raise FileFault(line, "the front matter never ends; add a line of --- below it")
     head = yaml_text.parse(text[opening.end() : closing.start()], line + 1)
     if head.kind == "list" or head.value:
         raise FileFault(head.line, "the front matter must be lines such as `name: …`")
-    return head, _Layout(opening.end(), closing.start(), closing.end())
+    return head, _NoteLayout(opening.end(), closing.start(), closing.end())
 
 
 def _salvaged(text: str) -> tuple[dict[str, str], str]:

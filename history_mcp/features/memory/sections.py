@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from history_mcp.core.text import one_line
-from history_mcp.features.memory.items import Section
+from history_mcp.features.memory.items import ItemSection
 
 MAX_SECTION_CHARS = 2000
 _PROSE = frozenset({"", ".md", ".markdown", ".mdx", ".txt", ".text", ".rst", ".adoc", ".asciidoc", ".org"})
@@ -36,7 +36,7 @@ _DEFINITION = re.compile(
 _TOP_KEY = re.compile(r"[\w.-]++:[ ]*+$")
 
 
-def split_sections(text: str, suffix: str) -> list[Section]:
+def split_sections(text: str, suffix: str) -> list[ItemSection]:
     """Every line that is not blank is in one section. Labels are a line number, then the heading if there is one."""
     lines = text.split("\n")
     starts = dict(_headings(lines, suffix) if suffix in _PROSE else _definitions(lines, suffix))
@@ -48,7 +48,7 @@ def split_sections(text: str, suffix: str) -> list[Section]:
         if not is_bare or end == len(lines):
             heading = one_line(starts.get(start, ""), 80)
             for line, piece in _pieces("\n".join(lines[first:end]), first + 1):
-                sections.append(Section(piece, f"{line} {heading}".rstrip()))
+                sections.append(ItemSection(piece, f"{line} {heading}".rstrip()))
             first = end
     return sections
 

@@ -60,7 +60,7 @@ def parse(text: str, first_line: int = 1) -> Node:
     plain = _ODD_SPACES.sub(" ", text)
     if odd := _UNPRINTABLE.search(plain):
         raise FileFault(first_line + text.count("\n", 0, odd.start()), "not valid YAML; remove the control character")
-    builder = _Builder(plain, first_line)
+    builder = _NodeBuilder(plain, first_line)
     try:
         documents = list(builder.documents())
     except yaml.MarkedYAMLError as error:
@@ -147,7 +147,7 @@ def _line_end(text: str, place: int) -> int:
     return len(text) if end < 0 else end
 
 
-class _Builder:
+class _NodeBuilder:
     """Nodes from the parser's events. PyYAML's own composer has no limit on depth."""
 
     def __init__(self, text: str, first_line: int) -> None:

@@ -46,13 +46,13 @@ _BY_STATUS = {
 }
 
 
-class RequestError(Exception):
+class ServiceError(Exception):
     def __init__(self, fault: Fault, retry_after: float = 0) -> None:
         super().__init__(fault.value)
         self.fault, self.retry_after = fault, retry_after
 
     @classmethod
-    def of_status(cls, status: int, headers: Mapping[str, str]) -> "RequestError":
+    def of_status(cls, status: int, headers: Mapping[str, str]) -> "ServiceError":
         usual = Fault.GARBLED if status < 300 else Fault.UNKNOWN if status < 499 else Fault.DOWN
         return cls(_BY_STATUS.get(status, usual), _retry_after(headers))
 
@@ -63,7 +63,7 @@ def retrying(request: Callable[[], T], retries: Mapping[Fault, int], pause: Call
     while True:
         try:
             return request()
-        except RequestError as error:
+        except ServiceError as error:
             seconds = max(_FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(1, 1.25), error.retry_after)
             if attempt >= retries.get(error.fault, 0) or not pause(seconds):
                 raise

@@ -11,7 +11,7 @@ import httpx2
 import openai
 
 from history_mcp.features.models.endpoint import OPENAI, Endpoint
-from history_mcp.features.models.faults import Fault, RequestError
+from history_mcp.features.models.faults import Fault, ServiceError
 from history_mcp.features.models.messages import ChatMessage, Reply, Schema
 from history_mcp.features.models.settings import ChatTarget, EmbeddingTarget
 
@@ -41,19 +41,19 @@ def _headers_for(endpoint: Endpoint, key: str) -> dict[str, str | openai.Omit]:
 
 @contextmanager
 def _as_request_errors() -> Iterator[None]:
-    """The library's errors, and those of reading a reply of the wrong shape, as RequestError."""
+    """The library's errors, and those of reading a reply of the wrong shape, as ServiceError."""
     try:
         yield
     except openai.APITimeoutError as error:
-        raise RequestError(Fault.SLOW) from error
+        raise ServiceError(Fault.SLOW) from error
     except openai.APIConnectionError as error:
-        raise RequestError(Fault.UNREACHABLE) from error
+        raise ServiceError(Fault.UNREACHABLE) from error
     except openai.APIStatusError as error:
         if error.code == "insufficient_quota":  # a 429 that waiting does not mend
-            raise RequestError(Fault.UNPAID) from error
-        raise RequestError.of_status(error.status_code, error.response.headers) from error
+            raise ServiceError(Fault.UNPAID) from error
+        raise ServiceError.of_status(error.status_code, error.response.headers) from error
     except (openai.OpenAIError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise RequestError(Fault.GARBLED) from error
+        raise ServiceError(Fault.GARBLED) from error
 
 
 class ChatConnection:
@@ -67,7 +67,7 @@ class ChatConnection:
     def complete(
         self, messages: Sequence[ChatMessage], tools: Sequence[Schema], schema: Schema | None, deadline: float
     ) -> Reply:
-        """Tries once, and again only with a field changed that the server names. Raises RequestError."""
+        """Tries once, and again only with a field changed that the server names. Raises ServiceError."""
         with _as_request_errors():
             while True:
                 fields = self._optional_fields(tools, schema)
@@ -76,7 +76,7 @@ class ChatConnection:
                 except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
                     said = str(error.body).lower()
                     if any(words in said for words in _WORDS_FOR_TOO_LONG):
-                        raise RequestError(Fault.TOO_LONG) from error
+                        raise ServiceError(Fault.TOO_LONG) from error
                     if tools and "reasoning_effort" in said and not self._tools_need_no_reasoning:
                         self._tools_need_no_reasoning = True
                         continue
@@ -110,13 +110,13 @@ class ChatConnection:
                 for piece in response.iter_bytes():
                     body += piece
                     if time.monotonic() > deadline:
-                        raise RequestError(Fault.SLOW)
+                        raise ServiceError(Fault.SLOW)
                     if len(body) > _MOST_REPLY_BYTES:
-                        raise RequestError(Fault.GARBLED)
+                        raise ServiceError(Fault.GARBLED)
         except httpx2.TimeoutException as error:
-            raise RequestError(Fault.SLOW) from error
+            raise ServiceError(Fault.SLOW) from error
         except httpx2.HTTPError as error:
-            raise RequestError(Fault.GARBLED) from error
+            raise ServiceError(Fault.GARBLED) from error
         return bytes(body)
 
 
@@ -126,14 +126,14 @@ def _reply(body: bytes) -> Reply:
     # OpenRouter has sent 200 by the time that a provider fails, and puts the real status in the body.
     if error := whole.get("error") or choice.get("error"):
         status = error.get("code")
-        raise RequestError.of_status(status if isinstance(status, int) else 500, {})
+        raise ServiceError.of_status(status if isinstance(status, int) else 500, {})
     if fault := _BAD_ENDINGS.get(choice.get("finish_reason")):
-        raise RequestError(fault)
+        raise ServiceError(fault)
     if choice.get("message", {}).get("refusal"):
-        raise RequestError(Fault.DECLINED)
+        raise ServiceError(Fault.DECLINED)
     reply = Reply.model_validate(choice.get("message"))
     if not (reply.text or reply.tool_calls):
-        raise RequestError(Fault.GARBLED)
+        raise ServiceError(Fault.GARBLED)
     return reply
 
 
@@ -158,7 +158,7 @@ class OpenAIEmbeddingClient:
             # Some servers leave `index` out, or give 0 throughout; their order is then that of the texts.
             places = [item.index or 0 for item in reply.data]
             if any(places) and sorted(places) != list(range(len(texts))):
-                raise RequestError(Fault.GARBLED)
+                raise ServiceError(Fault.GARBLED)
             return [item.embedding for item in sorted(reply.data, key=lambda item: item.index or 0)]
 
     def close(self) -> None:

@@ -1,8 +1,9 @@
 """The tables `[chat]`, `[embeddings]` and `[ask]`, and each service's defaults."""
 
-from typing import Literal, NamedTuple, get_args
+import re
+from typing import Annotated, Literal, NamedTuple, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 from pydantic_core import PydanticCustomError
 
 from history_mcp.core.errors import SettingsError
@@ -30,28 +31,23 @@ _SENT = {
     "ask": "ask's questions, with the conversations, notes and documents that it reads",
 }
 
+# People write "LM Studio" for lmstudio, and one value where a list is meant.
+_ANY_SPELLING = BeforeValidator(lambda name: re.sub(r"[\W_]", "", name.lower()) if isinstance(name, str) else name)
+_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_WORDS = BeforeValidator(lambda text: text.lower().replace(",", " ").split() if isinstance(text, str) else text)
+
 
 class ChatOptions(BaseModel):
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
 
-    service: Literal["openai", "openrouter", "ollama", "lmstudio"] | None = None
+    service: Annotated[Literal["openai", "openrouter", "ollama", "lmstudio"] | None, _ANY_SPELLING] = None
     model: str = Field("", max_length=200)
     base_url: BaseUrl = ""
     api_key_env: KeyVariable = ""
-    use_for: tuple[Use, ...] = get_args(Use)
+    use_for: Annotated[tuple[Use, ...], _WORDS] = get_args(Use)
     context_tokens: int | None = Field(None, ge=4096, le=2_000_000)
     reply_tokens: int | None = Field(None, ge=64)
     timeout: float = Field(45, gt=0, le=3600)
-
-    @field_validator("service", mode="before")
-    @classmethod
-    def _in_any_spelling(cls, service: object) -> object:
-        return "".join(filter(str.isalnum, service.lower())) if isinstance(service, str) else service
-
-    @field_validator("use_for", mode="before")
-    @classmethod
-    def _one_or_many(cls, uses: object) -> object:
-        return uses.lower().replace(",", " ").split() if isinstance(uses, str) else uses
 
 
 class ChatTarget(NamedTuple):
@@ -109,7 +105,7 @@ SERVICES = {
 class EmbeddingOptions(BaseModel):
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True)
 
-    service: Literal["openai", "cohere", "bedrock"]
+    service: Annotated[Literal["openai", "cohere", "bedrock"], _ANY_SPELLING]
     model: str = ""
     base_url: BaseUrl = ""
     api_key_env: KeyVariable = ""
@@ -118,11 +114,6 @@ class EmbeddingOptions(BaseModel):
     batch_size: int | None = Field(None, ge=1)
     timeout: float = Field(60, gt=0, le=3600)
     query_timeout: float = Field(3, gt=0, le=60)
-
-    @field_validator("service", mode="before")
-    @classmethod
-    def _in_any_case(cls, service: object) -> object:
-        return service.strip().lower() if isinstance(service, str) else service
 
 
 class EmbeddingTarget(NamedTuple):
@@ -154,15 +145,10 @@ class AskOptions(BaseModel):
 
     steps: int = Field(6, ge=0, le=30)
     timeout: float = Field(120, gt=0, le=3600)
-    presets: tuple[Literal["gcloud"], ...] = ()
-    commands: tuple[str, ...] = Field((), max_length=100)
-    pass_env: tuple[KeyVariable, ...] = ()
+    presets: Annotated[tuple[Literal["gcloud"], ...], _ONE_OR_MANY] = ()
+    commands: Annotated[tuple[str, ...], _ONE_OR_MANY] = Field((), max_length=100)
+    pass_env: Annotated[tuple[KeyVariable, ...], _ONE_OR_MANY] = ()
     command_timeout: float = Field(30, gt=0, le=600)
-
-    @field_validator("presets", "commands", "pass_env", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
 
     @field_validator("commands")
     @classmethod

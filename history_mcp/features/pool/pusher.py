@@ -29,7 +29,7 @@ _CHANGES_A_STEP = 100
 _REMOVALS_A_STEP = 5000
 
 
-class _Step(NamedTuple):
+class _PushStep(NamedTuple):
     store: int
     reached: PushPosition
     added: int
@@ -133,7 +133,7 @@ class Pusher:
         permitted = self._database.permitted(self._options.destinations, writing=True)
         return list(dict.fromkeys([*(tenant for (tenant,) in earlier), *permitted]))
 
-    def _step(self, tenant: str, workers: Workers, removals_only: bool, sql: Session) -> _Step:
+    def _step(self, tenant: str, workers: Workers, removals_only: bool, sql: Session) -> _PushStep:
         """Changes to conversations go first, so that forgetting never waits behind a backlog."""
         outbox, added = self._outbox, 0
         with writing(sql, tenant, self._kind, workers) as writer:
@@ -160,7 +160,7 @@ class Pusher:
                 is_last = not (writer.renew_analysis() or (self._kind is StoreKind.HISTORY and upgrade_one(writer)))
             if outbox.store.id != local_id:
                 raise StoreError("The store was replaced while it was being pushed; push again.")
-        return _Step(store.id, reached, added, began_again, is_last)
+        return _PushStep(store.id, reached, added, began_again, is_last)
 
     def _carry_changes(self, merger: Merger, tenant: str, changed: list[LocalConversation], message: int) -> int:
         """Returns the message to go on from: an earlier one, if a conversation that was passed over is now wanted."""

@@ -82,7 +82,7 @@ class _PlannedEntry(BaseModel):
         return "" if text is None else text
 
 
-class _Plan(BaseModel):
+class _FilingPlan(BaseModel):
     entries: list[_PlannedEntry] = Field(min_length=1, max_length=MAX_ENTRIES)
 
 
@@ -138,7 +138,7 @@ class _Filing:
             raise ChatError(f"It is too long for {model.name}; raise context_tokens if the model allows.")
         self._show_related(min(room, _MOST_RELATED_BYTES))
         parts = ["Existing entries:", *self._shown.blocks] if self._shown.blocks else []
-        entries = model.fill(request(_INSTRUCTIONS, [*parts, text]), self._schema(), _Plan).entries
+        entries = model.fill(request(_INSTRUCTIONS, [*parts, text]), self._schema(), _FilingPlan).entries
         if any(number not in sentences.numbers for entry in entries for number in entry.sentences):
             raise model.bad_reply("named a sentence that is not in the text")
 

@@ -10,7 +10,7 @@ from history_mcp.core.cancelling import check_cancelled
 from history_mcp.core.extras import require
 from history_mcp.core.settings import Settings
 from history_mcp.core.text import clean
-from history_mcp.features.models.faults import Fault, RequestError, retrying
+from history_mcp.features.models.faults import Fault, ServiceError, retrying
 from history_mcp.features.models.messages import ChatError, ChatMessage, M, Reply, Schema, TooHardError, parsed
 from history_mcp.features.models.settings import ChatTarget
 from history_mcp.masking import MARK, Redactor
@@ -57,7 +57,7 @@ class ChatModel:
             # The library times each read and not the whole, so a trickling reply would outlast its time-out.
             job = in_background(partial(self._connection.complete, masked, tools, schema, deadline))
             if not _wait_for(job, deadline):
-                raise RequestError(Fault.SLOW)
+                raise ServiceError(Fault.SLOW)
             return job.result()
 
         def pause(seconds: float) -> bool:
@@ -66,7 +66,7 @@ class ChatModel:
 
         try:
             return retrying(request, _RETRIES, pause)
-        except RequestError as error:
+        except ServiceError as error:
             raise self._explained(error.fault) from None
 
     def fill(

@@ -8,7 +8,7 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
-from history_mcp.features.models.faults import Fault, RequestError
+from history_mcp.features.models.faults import Fault, ServiceError
 from history_mcp.features.models.settings import EmbeddingTarget
 
 
@@ -35,7 +35,7 @@ class BedrockClient:
                 for seconds in (options.timeout, options.query_timeout)
             )
         except (exceptions.BotoCoreError, ValueError) as error:
-            raise RequestError(Fault.NO_CREDENTIALS) from error
+            raise ServiceError(Fault.NO_CREDENTIALS) from error
 
     def embed(self, texts: Sequence[str], *, is_query: bool) -> object:
         (text,) = texts
@@ -50,18 +50,18 @@ class BedrockClient:
             )
             return [json.loads(reply["body"].read())["embedding"]]
         except (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError) as error:
-            raise RequestError(Fault.SLOW) from error
+            raise ServiceError(Fault.SLOW) from error
         except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
-            raise RequestError(Fault.UNREACHABLE) from error
+            raise ServiceError(Fault.UNREACHABLE) from error
         except exceptions.ClientError as error:
             if error.response.get("Error", {}).get("Code") == "ServiceQuotaExceededException":  # a 400 that passes
-                raise RequestError(Fault.LIMITED) from error
+                raise ServiceError(Fault.LIMITED) from error
             head = error.response.get("ResponseMetadata", {})
-            raise RequestError.of_status(head.get("HTTPStatusCode", 0), head.get("HTTPHeaders", {})) from error
+            raise ServiceError.of_status(head.get("HTTPStatusCode", 0), head.get("HTTPHeaders", {})) from error
         except exceptions.BotoCoreError as error:
-            raise RequestError(Fault.NO_CREDENTIALS) from error
+            raise ServiceError(Fault.NO_CREDENTIALS) from error
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-            raise RequestError(Fault.GARBLED) from error
+            raise ServiceError(Fault.GARBLED) from error
 
     def close(self) -> None:
         self._for_texts.close()

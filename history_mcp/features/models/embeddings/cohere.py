@@ -7,7 +7,7 @@ import cohere
 import httpx
 from cohere.core.api_error import ApiError
 
-from history_mcp.features.models.faults import Fault, RequestError
+from history_mcp.features.models.faults import Fault, ServiceError
 from history_mcp.features.models.settings import EmbeddingTarget
 
 
@@ -34,13 +34,13 @@ class CohereClient:
                 **size,
             ).embeddings.float_
         except httpx.TimeoutException as error:
-            raise RequestError(Fault.SLOW) from error
+            raise ServiceError(Fault.SLOW) from error
         except httpx.HTTPError as error:
-            raise RequestError(Fault.UNREACHABLE) from error
+            raise ServiceError(Fault.UNREACHABLE) from error
         except ApiError as error:
-            raise RequestError.of_status(error.status_code or 0, error.headers or {}) from error
+            raise ServiceError.of_status(error.status_code or 0, error.headers or {}) from error
         except Exception as error:  # the library's errors for a reply of the wrong shape share no root
-            raise RequestError(Fault.GARBLED) from error
+            raise ServiceError(Fault.GARBLED) from error
 
     def close(self) -> None:
         self._http.close()

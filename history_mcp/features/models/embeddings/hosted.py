@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from history_mcp.core.extras import MissingExtraError, is_installed, require
 from history_mcp.core.settings import Settings
-from history_mcp.features.models.faults import Fault, RequestError, retrying
+from history_mcp.features.models.faults import Fault, ServiceError, retrying
 from history_mcp.features.models.settings import SERVICES, EmbeddingOptions, EmbeddingTarget
 from history_mcp.masking import Redactor
 from history_mcp.vectors.embedder import MeaningError, RefusedTextError, in_background
@@ -40,7 +40,7 @@ class EmbeddingClient(Protocol):
     """A connection to one provider."""
 
     def embed(self, texts: Sequence[str], *, is_query: bool) -> object:
-        """The vectors as the service sent them, unchecked. Tries once. Raises RequestError."""
+        """The vectors as the service sent them, unchecked. Tries once. Raises ServiceError."""
         ...
 
     def close(self) -> None: ...
@@ -83,7 +83,7 @@ class HostedModel:
                 wait(jobs := [in_background(partial(self._request_with_retries, [text])) for text in some])
                 vectors += [job.result()[0] for job in jobs]
             return _checked(vectors, len(texts))
-        except RequestError as error:
+        except ServiceError as error:
             raise self._explained(error.fault) from None
 
     def embed_query(self, query: str) -> NDArray[np.float32]:
@@ -97,7 +97,7 @@ class HostedModel:
             return np.asarray(job.result(self._target.options.query_timeout)[0])
         except TimeoutError:
             fault = Fault.SLOW
-        except RequestError as error:
+        except ServiceError as error:
             fault = error.fault
         failure = self._explained(fault)
         if fault is not Fault.REFUSED:
@@ -160,8 +160,8 @@ def _checked(reply: object, count: int) -> NDArray[np.float32]:
     try:
         vectors = np.asarray(reply)
     except ValueError:
-        raise RequestError(Fault.GARBLED) from None
+        raise ServiceError(Fault.GARBLED) from None
     is_sound = vectors.dtype.kind in "fi" and vectors.ndim == 2 and len(vectors) == count and vectors.shape[1] > 1
     if not (is_sound and np.abs(vectors).max() < 1e12):  # false for NaN too
-        raise RequestError(Fault.GARBLED)
+        raise ServiceError(Fault.GARBLED)
     return vectors.astype(np.float32)

@@ -35,7 +35,8 @@ def command(session_id: str, agent_arguments: tuple[str, ...], only_print: bool)
         remark([f"It was imported from {agent.label}. Continue it there:"])
         emit(address[0])
         return
-    if conversation.prompts_only or not conversation.message_count or (conversation.archived and not agent.rebuilds):
+    is_gone = conversation.prompts_only or (conversation.archived and not agent.rebuilds)
+    if is_gone or not (address and conversation.message_count):
         name = quote(conversation.id)
         raise HistoryError(
             f"{resuming(conversation)} Read it with `show {name}`, save it with `export {name}`, "

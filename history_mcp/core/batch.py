@@ -55,6 +55,7 @@ class Batch:
     parent: str = ""  # parentUuid of the first of them
     cwd: str = ""  # the first one seen
     repository: str = ""  # the main project, if a record says that this is a worktree of it
+    remote: int = 0  # the hash of the address of its git remote, by which a removed worktree finds its project
     questions: list[str] = field(default_factory=list)  # origins of prompts that caused a call to our own tools
     agents: dict[str, str] = field(default_factory=dict)  # subagent -> description
     seen: list[tuple[str, str, int]] = field(default_factory=list)  # each record's thread, origin and time

@@ -15,7 +15,7 @@ TitleKind = Literal["custom", "ai", "summary"]
 Action = Literal["", "command", "edit", "read", "plan", "question", "agent", "other"]
 # How a call ended; empty while that is not known. A plan is approved or rejected; the person declines any other call.
 Outcome = Literal["", "ok", "failed", "declined", "approved", "rejected"]
-SourceName = Literal["claude-code", "codex", "gemini", "copilot", "opencode", "claude-ai", "chatgpt"]
+SourceName = Literal["claude-code", "cowork", "codex", "gemini", "copilot", "opencode", "claude-ai", "chatgpt"]
 
 DEFAULT_SOURCE: SourceName = "claude-code"
 UNKNOWN_CALLER = "?"  # in place of an id, for a call whose conversation was looked for and not found

@@ -5,8 +5,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-_INSIDE = re.compile(r"[/\\]\.(?:\w+[/\\])?worktrees[/\\](?=.)")  # alone, or in the hidden folder of git or an agent
+_INSIDE = re.compile(r"[/\\]\.(?:(?:\w+[/\\])?worktrees|conductor)[/\\](?=.)")  # also as .claude/worktrees
 _BESIDE = re.compile(r"(?<=[^/\\])[-._]worktrees[/\\](?=.)")
+_APP_FOLDER = re.compile(r"[/\\]\.(?:codex|cursor|windsurf|superset)[/\\]|(?<=[/\\]\.claude)-worktrees")
 _HOME = re.compile(r"(?:[A-Za-z]:)?[/\\](?:(?:home|Users)[/\\][^/\\]+|root)")
 _GIT_LINK = re.compile(r"gitdir: (.+)[/\\]\.git[/\\]worktrees[/\\]")
 _LONGEST_PATH = 4096
@@ -24,7 +25,8 @@ def _from_path(project: str) -> str:
     for pattern in (_INSIDE, _BESIDE):
         if found := pattern.search(project):
             owner = project[: found.start()]
-            return "" if _HOME.fullmatch(owner) else owner  # ~/.worktrees holds those of many projects
+            # A folder such as ~/.worktrees holds those of many projects.
+            return "" if _HOME.fullmatch(owner) or _APP_FOLDER.match(project, found.start()) else owner
     return ""
 
 

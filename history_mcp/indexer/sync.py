@@ -41,7 +41,7 @@ class TranscriptSource(Syncer):
         self._passed_over: dict[str, Problem] = {}
         self._prompt_stamps: dict[Path, str] = {}
         self._linked_stamps: dict[str, str] = {}
-        self._polled_stamps: dict[Path, list[str]] = {}
+        self._polled_stamps: dict[Path, object] = {}
 
     def roots(self) -> Sequence[Path]:
         return list(self._roots)
@@ -57,7 +57,7 @@ class TranscriptSource(Syncer):
             *(path for path, since in self._missing_since.items() if now - since >= GRACE_SECONDS),
             *(path for path, stamp in self._linked_stamps.items() if stamp_at(path) != stamp),
             *(str(path) for path in self._prompt_logs() if stamp_at(path) != self._prompt_stamps.get(path)),
-            *(str(root) for root, stamps in self._polled_stamps.items() if self._poll(root) != stamps),
+            *(str(root) for root, stamps in self._polled_stamps.items() if self._roots[root].poll(root) != stamps),
         ]
 
     def sync(
@@ -130,7 +130,7 @@ class TranscriptSource(Syncer):
                 del notes[path]
         for root, each in self._roots.items():
             if root in whole:
-                self._polled_stamps[root] = self._poll(root)
+                self._polled_stamps[root] = each.poll(root)
                 found += each.scan(root)
             else:
                 found += [each.identify(root, path) for path in named if Path(path).is_relative_to(root)]
@@ -151,9 +151,6 @@ class TranscriptSource(Syncer):
         for path in (set(self._missing_since) if paths is None else named) - set(seen):
             self._missing_since.pop(path, None)
         return {path: item for path, item in present.items() if item.size}, seen
-
-    def _poll(self, root: Path) -> list[str]:
-        return [stamp_at(path) for path in self._roots[root].polled(root)]
 
     def _note_returns(self, found: dict[str, Transcript]) -> None:
         """A file that was away for too long begins again, even if we were too busy to archive it in time."""

@@ -1,6 +1,5 @@
 """Agents' histories as messages. Nothing outside this package knows their folders, records or tools."""
 
-import os
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -25,6 +24,10 @@ def format_named(name: str) -> Format:
             from history_mcp.sources.claude_code import ClaudeCode
 
             return ClaudeCode()
+        case "cowork":
+            from history_mcp.sources.claude_code.cowork import Cowork
+
+            return Cowork()
         case "codex":
             from history_mcp.sources.codex import Codex
 
@@ -67,7 +70,7 @@ def turned_off(settings: Settings) -> list[str]:
 def found(settings: Settings) -> dict[str, Format]:
     """The agents that have a history on this machine, and are not read."""
     others = roots(settings, turned_off(settings))
-    return {each.name: each for root, each in others.items() if os.path.exists(root)}  # noqa: PTH110 - never raises
+    return {each.name: each for root, each in others.items() if each.is_present(root)}
 
 
 def transcripts(settings: Settings, names: Iterable[str] | None = None) -> list[Transcript]:

@@ -1,4 +1,4 @@
-"""Parts and compactions for messages that a release stored without them, as far as their text tells."""
+"""What today's parsers would have made of messages that a release stored, as far as their text tells."""
 
 import re
 from collections.abc import Callable
@@ -28,13 +28,21 @@ _CUT = re.compile(r"^\[… about [\d,]++ characters left out", re.MULTILINE)
 Arguments = list[tuple[str, str]]
 
 
-def upgrade_messages(batch: Batch, is_summary: Callable[[str], object]) -> None:
-    """What every coding agent's archived messages gain. `is_summary` tells a compaction's summary from other recaps."""
+def upgrade_messages(batch: Batch, is_summary: Callable[[str], object], typed_text: Callable[[str], str]) -> None:
+    """What every coding agent's archived messages gain.
+
+    `is_summary` tells a compaction's summary from other recaps. `typed_text` takes what an app added out of a prompt.
+    """
     _add_parts(batch.entries)
     mark_hidden_failures(batch, [])
     for entry in batch.entries:
         if entry.role is Role.RECAP and not entry.action and is_summary(entry.text):
             entry.compacted = True
+        elif entry.role is Role.USER and not entry.call:
+            if typed := typed_text(entry.text).strip():
+                entry.text = typed
+            else:
+                entry.role = Role.OUTPUT  # it keeps its number, among the text that no person wrote
 
 
 def _add_parts(entries: list[Entry]) -> None:

@@ -14,6 +14,7 @@ from history_mcp.core.paths import folded
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
 from history_mcp.sources.archived import upgrade_messages
+from history_mcp.sources.typed import without_wrappers
 
 if TYPE_CHECKING:
     from history_mcp.sources.text import Redact
@@ -32,7 +33,10 @@ class Format(Protocol):
     rebuilds: bool = False  # whether it has `rebuild`
 
     def resume(self, conversation: str) -> list[str]:
-        """The command that continues a conversation when run in its project; or, alone, an address to open."""
+        """The command that continues a conversation when run in its project; or, alone, an address to open.
+
+        Empty if there is neither.
+        """
         ...
 
     def roots(self, settings: Settings) -> list[Path]:
@@ -46,6 +50,14 @@ class Format(Protocol):
     def polled(self, root: Path) -> list[Path]:
         """Files that bring no event, and after a change to which the root must be scanned again."""
         return []
+
+    def poll(self, root: Path) -> object:
+        """A value that differs whenever the root must be scanned again though no event has said so."""
+        return [stamp_at(path) for path in self.polled(root)]
+
+    def is_present(self, root: Path) -> bool:
+        """Whether there is a history in a root."""
+        return bool(stamp_at(root))
 
     def scan(self, root: Path) -> Iterable[Transcript | Problem]:
         """Every transcript in a root, and what had to be passed over."""
@@ -77,7 +89,11 @@ class Format(Protocol):
 
     def upgrade(self, batch: Batch) -> None:
         """Give an archived conversation, read by an older version, what its stored text still tells."""
-        upgrade_messages(batch, self.is_summary)
+        upgrade_messages(batch, self.is_summary, self.typed_text)
+
+    def typed_text(self, prompt: str) -> str:
+        """An archived prompt without what an app added to it."""
+        return without_wrappers(prompt)
 
     def is_summary(self, recap: str) -> bool:
         """Whether an archived recap is a compaction's summary, and not a subagent's report."""

@@ -64,8 +64,9 @@ def note_facts(sql: sqlite3.Connection, key: int, batch: Batch) -> None:
     """Keep what a batch says of its conversation as a whole. The caller summarizes it afterwards."""
     sql.execute(
         "UPDATE conversations SET source = ?, automated = coalesce(?, automated), misplaced = coalesce(?, misplaced), "
-        "continues = coalesce(nullif(nullif(?, ''), id), continues) WHERE key = ?",
-        (batch.source, batch.automated, batch.misplaced, batch.continues, key),
+        "continues = coalesce(nullif(nullif(?, ''), id), continues), remote = coalesce(nullif(?, 0), remote) "
+        "WHERE key = ?",
+        (batch.source, batch.automated, batch.misplaced, batch.continues, batch.remote, key),
     )
     add_usage(sql, key, batch.usage)
     if batch.continued_in not in ("", batch.conversation):

@@ -55,6 +55,7 @@ END;
 
 -- These two hold paths, with a zero byte between them. See store/visibility.py.
 ALTER TABLE conversations ADD visited BLOB NOT NULL DEFAULT x'';  -- folders other than its project that it worked in
+ALTER TABLE conversations ADD remote INTEGER NOT NULL DEFAULT 0;  -- the hash of its git remote's address, where recorded
 ALTER TABLE conversations ADD config_folders BLOB NOT NULL DEFAULT x'';
 CREATE INDEX conversations_by_config_folders ON conversations (config_folders);
 

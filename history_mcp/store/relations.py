@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from history_mcp.core.model import stable_hash
-from history_mcp.store import conversations, headings, titles
+from history_mcp.store import conversations, headings, titles, worktrees
 from history_mcp.store.schema import read_meta, write_meta
 
 # Only ever so many copies of one conversation, or so many conversations of one title, are compared.
@@ -36,12 +36,15 @@ def relate(sql: sqlite3.Connection) -> None:
         _link_plans(sql)
         _link_copies(sql, {first for _, first, _, _ in begun})
         _follow_renamed_projects(sql)
+    changed = sql.execute("SELECT DISTINCT project FROM conversations WHERE revision > ?", (since,))
+    if begun or any(worktrees.shared_folder(project) for (project,) in changed.fetchall()):
+        worktrees.join_worktrees(sql)
     _tell_titles_apart(sql, since)
     write_meta(sql, "related", read_meta(sql, "revision"))
 
 
 def _link(sql: sqlite3.Connection, later: int, earlier: int, *, overrule: bool = False) -> None:
-    """Unless that would close a circle."""
+    """Record that one conversation continues another, unless that would close a circle."""
     ancestors = sql.execute(
         "WITH RECURSIVE line(key, id, continues) AS (SELECT key, id, continues FROM conversations WHERE key = ? UNION "
         "SELECT c.key, c.id, c.continues FROM conversations c JOIN line ON c.id = line.continues) SELECT * FROM line",
@@ -53,7 +56,7 @@ def _link(sql: sqlite3.Connection, later: int, earlier: int, *, overrule: bool =
 
 
 def _link_parents(sql: sqlite3.Connection, parents: dict[int, int]) -> None:
-    """A file whose first record hangs under a record of another carries that one on."""
+    """A conversation continues another if the parent of its first record is in that other."""
     if not parents:
         return
     wanted, holders = set(parents.values()), dict[int, int]()
@@ -126,7 +129,7 @@ def _shared(one: Sequence[tuple[int, int]], other: Sequence[tuple[int, int]]) ->
 
 
 def _follow_renamed_projects(sql: sqlite3.Connection) -> None:
-    """A transcript keeps its project's old path. The others in its folder tell the new one."""
+    """After a project is renamed, its old transcripts name the old path. Newer ones in their folder give the new."""
     misplaced = sql.execute("SELECT key, source, folder, project FROM conversations WHERE misplaced").fetchall()
     if not misplaced:
         return

@@ -18,7 +18,7 @@ def upgrade(database: Database, source: str, parser: int, revise: Callable[[Batc
     """A transaction for each conversation, and a yield after each. With nothing to do, it costs one small query.
 
     `revise` gets a conversation's outdated messages, thread by thread and in order, and changes the batch in place.
-    Each message keeps its number and its text, whatever is done to those.
+    Each message keeps its thread and its number.
     """
     wanted = {"source": source, "parser": parser}
     with database.connection() as sql:
@@ -44,7 +44,7 @@ def _upgrade(
         messages.give_outcomes(batch.entries, batch.outcomes)
         messages.mend_times(batch.entries)
         for (message, old), new in zip(stored.items(), batch.entries, strict=True):
-            new.text, new.agent = old.text, old.agent
+            new.agent = old.agent
             if new != old:
                 messages.replace(sql, message, messages.pack(new, int(old.origin)))
         sql.execute(f"UPDATE messages SET parser = ? WHERE {outdated}", (parser, parser))

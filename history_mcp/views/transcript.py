@@ -120,7 +120,9 @@ def resuming(conversation: Conversation) -> str:
         return "Prompts only: the transcript was deleted before it could be archived, so it cannot be resumed."
     agent = format_named(conversation.source)
     machine = f" on {one_line(conversation.machine, 64)}" if conversation.machine else ""
-    if len(arguments := resume_arguments(conversation)) == 1:
+    if not (arguments := resume_arguments(conversation)):
+        return f"No command resumes it{machine}: look for its title in {agent.label}."
+    if len(arguments) == 1:
         return f"Imported from {agent.label}: {one_line(arguments[0], 300)}"
     if not conversation.message_count:
         return "Subagents only: the transcript that started them is missing, so it cannot be resumed."

@@ -40,7 +40,7 @@ class Codex:
     def __init__(self, home, cwd=CWD, *, suffix="", **meta):
         self.home, self.cwd, self.id, self.lines = home, cwd, meta.pop("id", None) or new_id(), 0
         self.path = home / f".codex/sessions/2026/05/28/rollout-2026-05-28T20-26-40-{self.id}{suffix}.jsonl"
-        self.line("session_meta", id=self.id, cwd=cwd, git={"branch": "main"}, **{"source": "cli"} | meta)
+        self.line("session_meta", id=self.id, cwd=cwd, **{"source": "cli", "git": {"branch": "main"}} | meta)
 
     def line(self, kind, /, **payload):
         ordinal = {"ordinal": self.lines} if self.numbered else {}
@@ -98,6 +98,10 @@ class Codex:
     def edit(self, path, old, new):
         done = json.dumps({"output": "Done.", "metadata": {"exit_code": 0}})
         return self.script(patch(path, old, new), done, name="apply_patch")
+
+    def shell_escape(self, command, output):
+        result = f"<result>\nExit code: 0\nDuration: 0.1 seconds\nOutput:\n{output}\n</result>"
+        return self.said("user", f"<user_shell_command>\n<command>\n{command}\n</command>\n{result}")
 
     def search(self, query, output):
         return self.tool("search_conversations", {"query": query}, output, namespace="mcp__history")
@@ -204,6 +208,10 @@ class Gemini:
     def ask(self, question, answer):
         return self.tool("ask_user", {"questions": [{"question": question}]}, json.dumps({"answers": {"0": answer}}))
 
+    def shell_escape(self, command, output):
+        ran = f"I ran the following shell command:\n```sh\n{command}\n```"
+        return self.message("user", f"{ran}\n\nThis produced the following result:\n```\n{output}\n```")
+
     def copies(self, summary):
         kept = [("user", f"<state_snapshot>{summary}</state_snapshot>"), ("gemini", "Got it. injected")]
         turns = [(kind, [{"text": text}]) for kind, text in kept] + [(m["type"], m["content"]) for m in self.messages]
@@ -276,6 +284,10 @@ class Copilot:
 
     def search(self, query, output):
         return self.tool("history-search_conversations", {"query": query}, output)
+
+    def shell_escape(self, command, output):
+        self.event("tool.user_requested", toolCallId="own", arguments={"command": command})
+        return self.event("tool.execution_complete", toolCallId="own", success=True, result={"content": output})
 
     def declined(self, command, reason=""):
         refusal = "The user rejected this tool call." + (reason and f" User feedback: {reason}")
@@ -361,6 +373,10 @@ class OpenCode:
     def search(self, query, output):
         return self.tool("history_search_conversations", {"query": query}, output)
 
+    def shell_escape(self, command, output):
+        self.message("user", {"type": "text", "text": "The following tool was executed by the user", "synthetic": True})
+        return self.run(command, output)
+
     def declined(self, command, reason=""):
         feedback = reason and f" with the following feedback: {reason}"
         refusal = f"The user rejected permission to use this specific tool call{feedback}"
@@ -398,6 +414,9 @@ class OpenCode2(OpenCode):
         result = {"error": {"message": output}} if status == "error" else {"content": [{"text": output}]}
         state = {"status": status, "input": arguments, "metadata": metadata, **result}
         return self.message("assistant", {"type": "tool", "name": name, "state": state})
+
+    def shell_escape(self, command, output):
+        return self.message("shell", command=command, output=output)
 
     def compact(self, summary):
         return self.message("compaction", summary=summary)

@@ -169,7 +169,7 @@ def test_huge_records_keep_what_matters(box):
     talk.tool("Write", {"file_path": "/a", "content": bulk}, f"{bulk}panic: here\n{bulk}end", toolUseResult=bulk)
     found = batches(box, talk)
     see, call, output = [entry.text for batch in found for entry in batch.entries]
-    assert sum(len(batch.records) for batch in found) == 4 and see == "See"
+    assert sum(len(batch.records) for batch in found) == 4 and see == "See\n\n[Image]"
     assert call.startswith("/a\ncontent:\nfiller") and "left out" in call
     assert "\npanic: here\n" in output and output.endswith("end") and len(output) < 100_000
 

@@ -17,7 +17,7 @@ TOKEN = "ghp_" + "Zq7Lm2Xv8Kp3Wz9Nb5" + "Rt4Hc6Jd1Fg0Ys7Ue2"
         ("<system-reminder>Mind it.</system-reminder>\nRename it.", "Rename it."),
         ("<ide_selection>x</ide_selection>Why?<system-reminder>a</system-reminder>", "Why?"),
         ([{"type": "text", "text": "<ide_opened_file>a</ide_opened_file>"}, {"type": "text", "text": "Hi"}], "Hi"),
-        ([{"type": "image", "source": {"data": "QUJD"}}, {"type": "text", "text": "See this"}], "See this"),
+        ([{"type": "image", "source": {"data": "QUJD"}}, {"type": "text", "text": "See"}], "See\n\n[Image]"),
         (
             "<command-message>m</command-message><command-name>/go</command-name><command-args>far</command-args>",
             "/go far",
@@ -45,7 +45,6 @@ def test_what_a_person_typed(box, content, expected):
         ("[Request interrupted by user for tool use]", {}),
         ("<command-name>/clear</command-name><command-args></command-args>", {}),
         ("<local-command-stdout>Bye</local-command-stdout>", {}),
-        ("<bash-stdout>a</bash-stdout><bash-stderr>b</bash-stderr>", {}),
         ("<task-notification><summary>Job ended</summary></task-notification>", {}),
         ("<session-start-hook>Remembered facts</session-start-hook>", {}),
         ("<tick>12:00</tick>", {}),

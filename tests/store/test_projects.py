@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.agents.writers import Codex, turn_on
+
 
 @pytest.mark.parametrize(
     "spellings",
@@ -23,3 +25,36 @@ def test_case_still_matters_on_linux(box):
     for path in ("/home/ann/Atlas", "/home/ann/atlas"):
         box.talk(path).user("the legend")
     assert len(box.history().projects()) == 2
+
+
+def projects(box):
+    return {project.path: project.conversations for project in box.history().projects()}
+
+
+@pytest.mark.parametrize(
+    "worktree",
+    [
+        "/data/ann/.codex/worktrees/{}/shop",
+        "/Users/ann/conductor/workspaces/shop/{}",
+        "/home/ann/.claude-worktrees/shop/{}",
+        "/home/ann/.cursor/worktrees/shop/{}",
+    ],
+)
+def test_removed_worktrees_are_one_project_and_join_the_only_one_of_their_name(box, worktree):
+    for name in ("oslo", "lima"):
+        box.talk(worktree.format(name)).user("Fix it.")
+    assert list(projects(box).values()) == [2]
+    box.talk("/src/shop").user("List the bugs.")
+    assert projects(box) == {"/src/shop": 3}
+
+
+def test_the_remote_decides_between_projects_of_one_name(box):
+    turn_on(box, "codex")
+    for folder, remote in (
+        ("/src/ann/shop", "https://git.example/ann/shop.git"),
+        ("/src/bob/shop", "https://git.example/bob/shop"),
+        ("/home/ann/.codex/worktrees/1/shop", "git@git.example:bob/shop.git"),
+        ("/home/ann/.codex/worktrees/2/shop", "git@git.example:eve/shop.git"),
+    ):
+        Codex(box.root, folder, git={"repository_url": remote}).user("Fix it.")
+    assert projects(box) == {"/src/ann/shop": 1, "/src/bob/shop": 2, "/home/ann/.codex/worktrees/shop": 1}

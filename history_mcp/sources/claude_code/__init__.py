@@ -12,6 +12,7 @@ from history_mcp.core.paths import folder_name
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
 from history_mcp.sources.claude_code import layout
+from history_mcp.sources.claude_code.desktop import NO_SESSION, DesktopSession, code_sessions
 from history_mcp.sources.format import Format, home_of
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ class ClaudeCode(Format):
     label = "Claude Code"
     version = 3
     rebuilds = True
+
+    def __init__(self) -> None:
+        self._desktop: dict[str, DesktopSession] | None = None
 
     def resume(self, conversation: str) -> list[str]:
         if conversation.startswith("-"):
@@ -38,17 +42,26 @@ class ClaudeCode(Format):
     def config_folder(self, root: Path) -> Path:
         return root.parent if root.name == "projects" else root
 
+    def poll(self, root: Path) -> object:
+        self._desktop = code_sessions()
+        return self._desktop
+
     def scan(self, root: Path) -> Iterable[Transcript | Problem]:
         found, problems = layout.scan(root)
+        if desktop := code_sessions():
+            found = [desktop.get(each.conversation, NO_SESSION).stamp(each) for each in found]
         return [*found, *problems]
 
     def identify(self, root: Path, path: str) -> Transcript | Problem | None:
-        return layout.identify(root, path)
+        found = layout.identify(root, path)
+        return self._session(found).stamp(found) if isinstance(found, Transcript) else found
 
     def read(self, transcript: Transcript, position: Position, redact: "Redact") -> Iterator[Batch]:
         from history_mcp.sources.claude_code.records import read_batches
 
-        return read_batches(transcript, position, redact)
+        if not transcript.agent and not self._session(transcript).has_stamped(transcript):
+            self._desktop = None  # another process has seen a newer title
+        return read_batches(transcript, position, redact, self._session(transcript))
 
     def prompt_log(self, root: Path) -> Path:
         return root.parent / "history.jsonl"
@@ -72,3 +85,8 @@ class ClaudeCode(Format):
         ending = folder_name(project).lower().lstrip("-")
         in_folder = re.compile(rf"(^|-){re.escape(ending)}($|-+(claude-)?worktrees-)")
         return {transcript.conversation for transcript in transcripts if in_folder.search(transcript.folder.lower())}
+
+    def _session(self, transcript: Transcript) -> DesktopSession:
+        if self._desktop is None:
+            self._desktop = code_sessions()
+        return self._desktop.get(transcript.conversation, NO_SESSION)

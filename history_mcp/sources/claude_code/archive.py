@@ -18,8 +18,15 @@ from history_mcp.core.paths import folder_name, is_folder_of
 from history_mcp.core.text import main_command, one_line
 from history_mcp.sources.archived import upgrade_messages
 from history_mcp.sources.claude_code.calls import LOADING_TOOL, action_of
+from history_mcp.sources.claude_code.editors import FollowUps, comes_from_editor
 from history_mcp.sources.claude_code.layout import REBUILT
-from history_mcp.sources.claude_code.markup import Voice, earlier_transcript, handed_plan, interpret
+from history_mcp.sources.claude_code.markup import (
+    Voice,
+    earlier_transcript,
+    handed_plan,
+    interpret,
+    without_app_context,
+)
 from history_mcp.sources.claude_code.outputs import DECLINED, INTERRUPTED, SILENT_TOOLS
 from history_mcp.sources.claude_code.state import key_of
 from history_mcp.sources.jsontext import string
@@ -51,7 +58,22 @@ def upgrade(batch: Batch) -> None:
             _mend_speakers(batch, thread)
             _link_calls(thread)
             _link_plans(thread)
-    upgrade_messages(batch, _SUMMARY.match)
+    if _shows_person([entry for entry in batch.entries if not entry.agent]):
+        batch.automated = False
+    upgrade_messages(batch, _SUMMARY.match, without_app_context)
+
+
+def _shows_person(thread: list[Entry]) -> bool:
+    """Earlier releases took everyone who worked through an editor for a script."""
+    follow_ups, is_person = FollowUps(), False
+    for entry in thread:
+        if entry.role in (Role.ASSISTANT, Role.CALL):
+            follow_ups.replied = entry.time
+        elif entry.role is Role.USER:
+            if entry.action == "question" or comes_from_editor(entry.text):
+                return True
+            is_person = follow_ups.are_a_persons(entry.text, entry.time)
+    return is_person
 
 
 def _mend_speakers(batch: Batch, thread: list[Entry]) -> None:

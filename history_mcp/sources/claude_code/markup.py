@@ -5,6 +5,8 @@ from enum import Enum, auto
 from itertools import takewhile
 from typing import NamedTuple
 
+from history_mcp.sources.typed import placeholder, placeholder_line, without_wrappers
+
 _INJECTED_TAGS = (
     "system-reminder|ide_opened_file|ide_selection|ide_diagnostics|local-command-caveat|local-command-stdout"
     "|local-command-stderr|bash-stdout|bash-stderr|bash-exit-code|session-start-hook|user-prompt-submit-hook"
@@ -12,6 +14,7 @@ _INJECTED_TAGS = (
 )
 _INJECTED = re.compile(rf"<(/?)({_INJECTED_TAGS})>")
 _REMINDER = re.compile(r"<(/?)(system-reminder)>")
+_UPLOAD = re.compile(r"<file_path>([^<]{1,2000})</file_path>")
 _PASTE_MARK = re.compile(r"</?pasted_content(?: [^<>\n]{0,200})?>")
 _OPENING_TAG = re.compile(r"<([\w-]{1,80})( [^<>]{0,2000})?>")
 _TAG_ON_OWN_LINE = re.compile(f"^{_OPENING_TAG.pattern}", re.MULTILINE)
@@ -65,6 +68,7 @@ def interpret(text: str, *, is_typed: bool = False) -> Said:
     If the record says that a person typed it, another sender's envelope is only something that they pasted.
     """
     text = _INTERRUPTION.sub("", without_injections(text).strip())
+    text = text if is_typed else without_app_context(text)
     if not text or text.startswith(_MACHINE_OPENINGS) or _IMAGE_MARKS.fullmatch(text):
         return Said(Voice.NOBODY)
     if text.startswith(_COMPACTION_OPENING):
@@ -73,6 +77,17 @@ def interpret(text: str, *, is_typed: bool = False) -> Said:
         return Said(Voice.COMMAND, text[:_MAX_NAME_CHARS])
     said = _typed_input(text) or (None if is_typed else _delivered(text))
     return said or Said(Voice.PERSON, _PASTE_MARK.sub("", text))
+
+
+def without_app_context(text: str) -> str:
+    """An editor sends each mentioned file as a block of its own, and Cowork lists the uploads before the request."""
+    if text.startswith('<context ref="') and text.endswith("</context>"):
+        return ""
+    if text.startswith("<uploaded_files>") and "</uploaded_files>" in text:
+        uploads, _, request = text.partition("</uploaded_files>")
+        marks = [placeholder("file", path) for path in _UPLOAD.findall(uploads)]
+        return f"{request.strip()}\n\n{placeholder_line([], marks)}".strip()
+    return without_wrappers(text)
 
 
 def interpret_blocks(texts: list[str], *, is_typed: bool = False) -> Said:

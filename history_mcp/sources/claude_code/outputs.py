@@ -11,8 +11,9 @@ import orjson
 from history_mcp.sources.builder import Builder
 from history_mcp.sources.calls import flatten
 from history_mcp.sources.claude_code.markup import bare_report, without_markup, without_reminders
-from history_mcp.sources.jsontext import LongText, Record, mapping, string
+from history_mcp.sources.jsontext import LongText, Record, mapping, objects_in, string, texts_in
 from history_mcp.sources.text import MAX_TOOL_CHARS
+from history_mcp.sources.typed import placeholder
 
 DECLINED = "(declined)"
 INTERRUPTED = "[Request interrupted by user"
@@ -47,11 +48,15 @@ _ANSWER_END = re.compile(r'"(?:, "|\. (?:You can now|Read the answers)| user not
 
 def texts_of(content: object) -> list[str]:
     """The text in a message's or a result's content, which is a string or a list of blocks."""
-    if isinstance(content, str):
-        return [content]
-    blocks = content if isinstance(content, list) else [content]
-    found = (block.get("text") if isinstance(block, dict) else block for block in blocks)
-    return [text for text in found if isinstance(text, str)]
+    return [content] if isinstance(content, str) else texts_in(content)
+
+
+def attachments_of(content: object) -> list[str]:
+    """Placeholders for the images and documents in the same content."""
+    if not isinstance(content, list):
+        return []
+    blocks = (block for block in objects_in(content) if block.get("type") in ("image", "document"))
+    return [placeholder(block["type"], block.get("title")) for block in blocks]
 
 
 def loads_tools(result: Record) -> bool:

@@ -8,7 +8,7 @@ from history_mcp.core.paths import is_folder_of
 from history_mcp.sources.builder import Builder
 from history_mcp.sources.claude_code.markup import interpret, without_markup
 from history_mcp.sources.claude_code.state import ParserState, key_of, remember
-from history_mcp.sources.format import SESSION_ID
+from history_mcp.sources.format import SESSION_ID, home_of
 from history_mcp.sources.jsontext import LongText, Record, identifier, mapping, string
 from history_mcp.sources.text import Redact, folder_path
 from history_mcp.sources.times import milliseconds
@@ -149,7 +149,11 @@ class Parser(Builder):
             self.state.held, self.time = None, now
 
     def spill_folder(self) -> Path:
+        """Claude Code saves long outputs under its own `projects`, also for a transcript that we rebuilt elsewhere."""
         path = Path(self.transcript.path)
+        if self.state.rebuilt:
+            projects = home_of("CLAUDE_CONFIG_DIR", "~/.claude") / "projects"
+            return projects / self.transcript.folder / self.state.conversation / "tool-results"
         nested = self.transcript.agent and self.transcript.conversation
         own = next((parent.parent for parent in path.parents if parent.name == "subagents"), None) if nested else None
         return (own or path.parent / self.state.conversation) / "tool-results"

@@ -7,10 +7,11 @@ from pathlib import Path
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.failures import mark_hidden_failures
 from history_mcp.core.model import TitleKind
+from history_mcp.sources.claude_code.desktop import NO_SESSION, DesktopSession
 from history_mcp.sources.claude_code.files import BACKUP_RECORDS, note_backups
 from history_mcp.sources.claude_code.layout import REBUILT
 from history_mcp.sources.claude_code.markup import without_injections
-from history_mcp.sources.claude_code.outputs import loads_tools, texts_of
+from history_mcp.sources.claude_code.outputs import attachments_of, loads_tools, texts_of
 from history_mcp.sources.claude_code.parser import Parser
 from history_mcp.sources.claude_code.replies import read_reply, read_result
 from history_mcp.sources.claude_code.state import ParserState
@@ -39,17 +40,20 @@ _HOUSEKEEPING = frozenset(
     {"last-prompt", "permission-mode", "mode", "bridge-session"}
     | {"agent-name", "frame-link", "fork-context-ref", "tag", "content-replacement", "ended-by-model"}
     | {"api-request", "api-request-blob", "api-request-route", "api-request-shape", "atis-latch", "call-started"}
-    | {"cost-state", "tools-used"}
+    | {"cost-state", "tools-used", "session-owner", "isolation-latch", "memory-mode", "derived-from", "agent-setting"}
+    | {"data-flow-records", "data-flow-incomplete", "history-suppression", "agent-color", "attribution-snapshot"}
 )
-_KIND_NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
 _WEB_ADDRESS = re.compile(r"https?://\S+")
 
 
-def read_batches(transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
+def read_batches(
+    transcript: Transcript, position: Position, redact: Redact, desktop: DesktopSession = NO_SESSION
+) -> Iterator[Batch]:
     """What a transcript holds after a position, about 2 MB of it at a time. Raises OSError."""
     state = ParserState.load(position.state)
     state.conversation = transcript.conversation or state.conversation
     chunks = read_chunks(transcript.path, position)
+    has_title = bool(desktop.title and position.offset and not transcript.agent)  # which may change when no line does
     while True:
         batch = Batch(position, state.conversation)
         parser = Parser(transcript, state, batch, redact)
@@ -57,11 +61,12 @@ def read_batches(transcript: Transcript, position: Position, redact: Redact) -> 
             _read_chunk(parser, chunk)
             if chunk.position.offset - position.offset >= BATCH_BYTES:
                 break
-        if batch.position is position:
+        if batch.position is position and not has_title:
             return
+        has_title = False
         if batch.entries and not state.conversation:
             state.conversation = Path(transcript.path).stem
-        _read_sidecars(parser)
+        _read_sidecars(parser, desktop)
         mark_hidden_failures(batch, state.piped)
         if undecided := {waiting[3] for waiting in (state.command, *(state.held or ())) if waiting}:
             batch.seen = [record for record in batch.seen if record[1] not in undecided]  # they may yet give a message
@@ -95,6 +100,8 @@ def _read_chunk(parser: Parser, chunk: Chunk) -> None:
             continue
         if kind != "assistant":
             state.turns.follow(record)
+        elif not parser.agent:
+            state.follow_ups.replied = parser.time
     parser.record = {}
     chunk.records.clear()  # they may hold on to a huge line
     batch.position = chunk.position
@@ -123,6 +130,7 @@ def _pass_rebuilt(parser: Parser, record: Record) -> None:
 def _read_user(parser: Parser) -> None:
     message = parser.record.get("message")
     content = message.get("content") if isinstance(message, dict) else message
+    results = []
     if isinstance(content, list):
         results = [block for block in content if isinstance(block, dict) and block.get("type") == "tool_result"]
         for block in results:
@@ -130,8 +138,9 @@ def _read_user(parser: Parser) -> None:
         # Text beside a result is the person's comment on approving the call, and loading a tool needs no approval.
         if len(results) == len(content) or any(map(loads_tools, results)):
             return
-    if texts := texts_of(content):
-        read_user_text(parser, texts)
+    texts, attachments = texts_of(content), attachments_of(content)
+    if texts or (attachments and not results):  # a tool may put a document beside its result
+        read_user_text(parser, texts or [""], attachments)
 
 
 _READERS = {"user": _read_user, "assistant": read_reply, "system": read_system, "attachment": read_attachment}
@@ -164,15 +173,17 @@ def _read_unchained(parser: Parser, kind: str, record: Record) -> None:
         if number.isdecimal() and len(number) < 10 and _WEB_ADDRESS.fullmatch(url):
             batch.pull_requests.append((int(number), url, milliseconds(record.get("timestamp")) or state.time))
     else:
-        batch.skipped[f"unknown kind: {parser.name(kind) if _KIND_NAME.fullmatch(kind) else 'unnamed'}"] += 1
+        parser.count_unknown(kind)
 
 
-def _read_sidecars(parser: Parser) -> None:
+def _read_sidecars(parser: Parser, desktop: DesktopSession) -> None:
     transcript, path = parser.transcript, Path(parser.transcript.path)
     if transcript.agent:
         about = read_sidecar(path.with_suffix(".meta.json")) if parser.batch.entries else {}
         names = (string(about.get(key)).strip() for key in ("description", "name", "agentType"))
         parser.describe(transcript.agent, next(filter(None, names), ""))
-    elif not parser.state.renamed:
+        return
+    if not parser.state.renamed:
         sidecar = read_sidecar(path.parent / transcript.conversation / "custom-title.json")
         parser.title("custom", string(sidecar.get("customTitle") or sidecar.get("title")))
+    parser.title(desktop.title_kind, desktop.title)

@@ -15,6 +15,7 @@ from history_mcp.sources.claude_code.outputs import (
     INTERRUPTED,
     answers,
     approved_plan,
+    attachments_of,
     is_stub,
     output_text,
     refusal_reason,
@@ -101,6 +102,7 @@ def read_result(parser: Parser, block: Record) -> None:
     if (reason := refusal_reason(first, parser.record, failed=failed)) is not None:
         _refusal(parser, reason, call, tool, action)
     elif action in ("question", "") and not failed and (answered := answers(first, details)):
+        parser.note_starter(is_person=True)
         parser.speak(Role.USER, answered, [], "question", call, "ok")
         parser.settle(call, "ok")
     elif tool == "advisor" and first and not failed:
@@ -116,7 +118,7 @@ def read_result(parser: Parser, block: Record) -> None:
         elif plan := approved_plan(tool, first, is_known=action == "plan"):
             parser.speak(Role.RECAP, plan, [], "plan", outcome="approved")
         spilled = spilled_output(first, parser.spill_folder, parser)
-        text = spilled or output_text(tool, texts, parser, failed=failed)
+        text = spilled or output_text(tool, [*texts, *attachments_of(content)], parser, failed=failed)
         parser.release()
         if outcome == "ok":
             note_result(parser, call, tool, first)

@@ -6,6 +6,7 @@ from typing import Self, TypeVar
 import orjson
 
 from history_mcp.core.model import Action, Outcome, stable_hash
+from history_mcp.sources.claude_code.editors import FollowUps
 from history_mcp.sources.evidence import FileMemory
 from history_mcp.sources.jsontext import Record, identifier
 
@@ -152,10 +153,12 @@ class ParserState:
     files: FileMemory = field(default_factory=FileMemory)
     turns: Turns = field(default_factory=Turns)
     inbox: Inbox = field(default_factory=Inbox)
+    follow_ups: FollowUps = field(default_factory=FollowUps)
 
     @classmethod
     def load(cls, data: bytes) -> Self:
         values = orjson.loads(data or b"{}")
+        values["follow_ups"] = FollowUps(**values.get("follow_ups", {}))
         values["files"] = FileMemory(**values.get("files", {}))
         return cls(**values | {"inbox": Inbox(**values.get("inbox", {})), "turns": Turns(**values.get("turns", {}))})
 

@@ -3,6 +3,8 @@
 import re
 
 from history_mcp.core.model import Action, Outcome, Role
+from history_mcp.core.parts import SHELL_ESCAPE
+from history_mcp.sources.claude_code.editors import comes_from_editor
 from history_mcp.sources.claude_code.markup import (
     Said,
     Voice,
@@ -14,15 +16,17 @@ from history_mcp.sources.claude_code.markup import (
     interpret_blocks,
     without_injections,
 )
-from history_mcp.sources.claude_code.outputs import texts_of
+from history_mcp.sources.claude_code.outputs import attachments_of, texts_of
 from history_mcp.sources.claude_code.parser import Parser, is_huge
 from history_mcp.sources.claude_code.state import key_of
 from history_mcp.sources.jsontext import Record, identifier, mapping, string
 from history_mcp.sources.times import milliseconds
+from history_mcp.sources.typed import placeholder_line
 
 SIDE_QUESTION_AGENT = "aside_question"
 
 _PEOPLE = ("human", "channel")  # of the kinds of origin; any other is a program
+_TYPED_SOURCES = ("typed", "queued", "suggestion_accepted")
 _OTHER_AGENTS = ("peer", "coordinator")
 _KNOWN_ORIGINS = ("", "task-notification", *_PEOPLE)  # what any other says is kept as a report
 _SCRIPTED_ENTRY = re.compile(r"sdk|mcp$|.*github-action")
@@ -33,7 +37,7 @@ _MIN_REASON_CHARS = 16  # "sorry, go on" is none
 _ENDINGS: dict[str, Outcome] = {"completed": "ok", "failed": "failed", "killed": "failed"}
 
 
-def read_user_text(parser: Parser, texts: list[str]) -> None:
+def read_user_text(parser: Parser, texts: list[str], attachments: list[str]) -> None:
     record = parser.record
     if parser.agent.startswith(SIDE_QUESTION_AGENT):
         _side_question(parser, texts)
@@ -51,7 +55,17 @@ def read_user_text(parser: Parser, texts: list[str]) -> None:
             parser.speak(Role.RECAP, plan, texts, "plan", outcome="approved")
         parser.state.plan = key
     else:
-        _typed(parser, texts, record, "prompt")
+        _typed(parser, texts, record, "prompt", attachments)
+        if texts[0].startswith(("<bash-input>", "<bash-stdout>", "<bash-stderr>")) and not parser.is_muted:
+            _shell_output(parser, texts[0])
+
+
+def _shell_output(parser: Parser, text: str) -> None:
+    """What a command printed that the person ran with `!`. It is in the record after the command, or in the same."""
+    printed = [element(text, tag) for tag in ("bash-stdout", "bash-stderr")]
+    outcome: Outcome = "ok" if element(text, "bash-exit-code") in ("", "0") else "failed"
+    if any(printed):
+        parser.result(parser.origin, SHELL_ESCAPE, "command", printed, outcome)
 
 
 def _note_earlier_transcript(parser: Parser, text: str) -> None:
@@ -62,7 +76,8 @@ def _note_earlier_transcript(parser: Parser, text: str) -> None:
 def read_attachment(parser: Parser) -> None:
     attachment = mapping(parser.record.get("attachment"))
     if attachment.get("type") == "queued_command":
-        _typed(parser, texts_of(attachment.get("prompt")), parser.record | attachment, "attachment")
+        prompt = attachment.get("prompt")
+        _typed(parser, texts_of(prompt), parser.record | attachment, "attachment", attachments_of(prompt))
 
 
 def read_system(parser: Parser) -> None:
@@ -75,7 +90,7 @@ def read_system(parser: Parser) -> None:
         parser.state.woken = True
     elif subtype == "local_command":
         if content.lstrip().startswith(("<command-", "/")):
-            _typed(parser, [content], parser.record, "command")
+            _typed(parser, [content], parser.record, "command", [])
         parser.state.command = None
 
 
@@ -118,7 +133,7 @@ def confirm_command(parser: Parser) -> None:
     parser.time, parser.origin = now
 
 
-def _typed(parser: Parser, texts: list[str], flags: Record, carrier: str) -> None:
+def _typed(parser: Parser, texts: list[str], flags: Record, carrier: str, attachments: list[str]) -> None:
     """The record's own labels say where a message came from. Failing those, its envelope does."""
     if parser.agent.startswith(SIDE_QUESTION_AGENT):
         return
@@ -129,6 +144,10 @@ def _typed(parser: Parser, texts: list[str], flags: Record, carrier: str) -> Non
         state.turns.note_injection(parser.origin, texts)
         return
     said = interpret_blocks(texts, is_typed=is_typed)
+    if attachments and said.voice is Voice.NOBODY:
+        said = Said(Voice.PERSON)
+    if not (state.attended or parser.agent or is_injected or source) and _shows_editor(flags, texts):
+        parser.note_starter(is_person=True)
     by_program = (source and source not in _PEOPLE) or flags.get("commandMode") == "task-notification"
     by_program = by_program or (not source and flags.get("promptSource") == "system")
     woken, state.woken = state.woken and not is_typed and not said.sent, False
@@ -147,7 +166,7 @@ def _typed(parser: Parser, texts: list[str], flags: Record, carrier: str) -> Non
     elif woken or by_program:  # a wake-up repeats what Claude's own call said
         parser.begin_turn("")
     else:
-        _prompt(parser, said, texts, flags, carrier)
+        _prompt(parser, said, texts, flags, carrier, attachments)
 
 
 def _report(parser: Parser, said: Said, texts: list[str], flags: Record) -> None:
@@ -173,20 +192,32 @@ def _task(parser: Parser, text: str, texts: list[str]) -> None:
         parser.describe(parser.agent, description)
 
 
-def _prompt(parser: Parser, said: Said, texts: list[str], flags: Record, carrier: str) -> None:
+def _prompt(parser: Parser, said: Said, texts: list[str], flags: Record, carrier: str, attachments: list[str]) -> None:
     state, text = parser.state, parser.mask(said.text)
-    is_vouched = said.sent or mapping(flags.get("origin")).get("kind") in _PEOPLE
+    is_labelled = mapping(flags.get("origin")).get("kind") in _PEOPLE or flags.get("promptSource") in _TYPED_SOURCES
+    is_vouched = said.sent or is_labelled
     parser.note_starter(is_person=is_vouched or not _SCRIPTED_ENTRY.match(identifier(flags.get("entrypoint"))))
-    parent = identifier(flags.get("parentUuid"))
+    if not (state.attended or parser.agent) and _may_be_editor(flags):
+        parser.batch.automated = not state.follow_ups.are_a_persons(text, parser.time)
+    parent, marks = identifier(flags.get("parentUuid")), placeholder_line([text], attachments)
     if said.voice is Voice.COMMAND:
         parser.begin_turn("")
         if carrier == "prompt" and not parser.agent:
             state.command = str(text), parent, parser.time, parser.origin
-    elif text and state.inbox.is_news(text, carrier):
+    elif (text or marks) and state.inbox.is_news(text or marks, carrier):
         parser.begin_turn(parser.origin)
         if carrier == "prompt" and "parentUuid" in flags and not text.startswith("!"):
             parser.note_rewind(parent)
-        parser.speak(Role.USER, text, texts, *_refusal_explained(parser, text))
+        whole = f"{text}\n\n{marks}" if marks else text
+        parser.speak(Role.USER, whole, texts, *_refusal_explained(parser, text))
+
+
+def _may_be_editor(flags: Record) -> bool:
+    return identifier(flags.get("entrypoint")).startswith("sdk")
+
+
+def _shows_editor(flags: Record, texts: list[str]) -> bool:
+    return _may_be_editor(flags) and any(map(comes_from_editor, texts))
 
 
 def _refusal_explained(parser: Parser, text: str) -> tuple[Action, str, Outcome]:

@@ -14,6 +14,7 @@ from history_mcp.core.model import stable_hash
 from history_mcp.core.paths import last_part
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
+from history_mcp.sources.codex.prompts import DELEGATION, spoken_words
 from history_mcp.sources.codex.rollout import Rollout
 from history_mcp.sources.codex.threads import (
     FOLDERS,
@@ -30,6 +31,7 @@ from history_mcp.sources.format import Format, describe_file, files_below, home_
 from history_mcp.sources.jsontext import identifier, objects_in, string
 from history_mcp.sources.lines import records_in
 from history_mcp.sources.text import Redact
+from history_mcp.sources.typed import without_wrappers
 
 _MAX_NESTING = 8
 _NAMED_THREADS = (
@@ -100,6 +102,9 @@ class Codex(Format):
 
     def is_summary(self, recap: str) -> bool:
         return not recap.startswith("Message Type:")
+
+    def typed_text(self, prompt: str) -> str:
+        return spoken_words(prompt) if prompt.startswith(DELEGATION) else without_wrappers(prompt)
 
     def _first_reverted(self, path: str, header: Header) -> str:
         """The origin of the first message that this file takes back. With no base, it takes back the whole thread."""

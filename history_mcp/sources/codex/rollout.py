@@ -22,6 +22,7 @@ from history_mcp.sources.tool_files import note_patch
 
 _MAX_TURNS_UNDONE = 100
 _TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}")  # version 7: they sort by their time
+_REMOTE = re.compile(r"([^/:]+/[^/]+?)(?:\.git)?/?$")  # the owner and the name, alike over HTTPS and SSH
 _IMPORTED_TURN = "external-import-turn-"
 _IMPORTED_CALL = re.compile(r"\[external_agent_tool_(call|result)\b.*?(?:\[/external_agent_tool_\1\]|\Z)", re.DOTALL)
 _SHELL_ESCAPE = re.compile(r"<user_shell_command>\s*<command>(.*?)</command>", re.DOTALL)
@@ -115,6 +116,8 @@ class Rollout(Calls):
         self.at("", time)
         self.locate(meta.get("cwd"))
         self.branch = string(mapping(meta.get("git")).get("branch")) or self.branch
+        if remote := _REMOTE.search(string(mapping(meta.get("git")).get("repository_url"))[-500:].lower()):
+            self.batch.remote = stable_hash(remote[1])
         self.state.may_replay = bool(self._header.own_start)
 
     def _enter_turn(self, turn: str) -> None:

@@ -14,7 +14,7 @@ from history_mcp.sources.format import Format, describe_file, files_below, home_
 from history_mcp.sources.jsontext import Record, integer, mapping
 from history_mcp.sources.opencode import database
 from history_mcp.sources.opencode.database import Session, Summary
-from history_mcp.sources.opencode.messages import SessionReader
+from history_mcp.sources.opencode.messages import SessionReader, typed_text
 from history_mcp.sources.text import Redact
 
 _BYTES_A_ROW = 2_000  # a session's size serves only to plan the work and to show its progress
@@ -81,6 +81,9 @@ class OpenCode(Format):
         else:
             session, home = database.read_session(path.parent, path.name), path.parents[1]
         yield SessionReader(transcript, redact, home / "tool-output").read_session(session)
+
+    def typed_text(self, prompt: str) -> str:
+        return typed_text(prompt)
 
     def _scan_files(self, root: Path) -> list[Transcript | Problem]:
         """The sessions that the move to a database left behind. It also left the files of those that it did move."""

@@ -108,9 +108,9 @@ class SessionReader(Dialogue):
         self.prompt(*texts, attachments=attached)
 
     def _typed(self, text: str) -> str:
-        if mark := _PLUGIN_MARK.search(text):
-            return without_wrappers(text[: mark.start()]) if self.agent else ""  # a plugin gives a subagent its task
-        return without_wrappers(text[banner.end() :] if (banner := _PLUGIN_BANNER.match(text)) else text)
+        return (
+            without_wrappers(_PLUGIN_MARK.sub("", text)) if self.agent else typed_text(text)
+        )  # plugins give tasks too
 
     def _count(self, tokens: Record, model: object) -> None:
         """Only the total tells whether a version's `output` includes its `reasoning`."""
@@ -177,6 +177,13 @@ class SessionReader(Dialogue):
             texts = [_WRAPPER.sub("", text) for text in texts] if action in ("read", "agent") else texts
             texts = [_GUTTER.sub("", text) for text in texts] if tool == "read" else texts
             self.finish(call, texts, "ok", details.get("sessionId") if action == "agent" else "", details)
+
+
+def typed_text(text: str) -> str:
+    """A text in the person's name, without what a plugin wrote."""
+    if _PLUGIN_MARK.search(text):
+        return ""
+    return without_wrappers(text[banner.end() :] if (banner := _PLUGIN_BANNER.match(text)) else text)
 
 
 def _line_comment(part: Record) -> str:

@@ -184,7 +184,7 @@ def _inherited_rules(root: Path) -> _Rules:
 
 
 def _rules_in(folder: Path, name: str) -> _Rules:
-    """Raises FileFault: without its rules, nobody can tell what a folder's owner meant to keep out."""
+    """The rules of one ignore file. Raises FileFault, since without them a private file might be read."""
     try:
         text = text_of(read_bytes(folder / name, _MAX_IGNORE_BYTES)) if scan.stamp(folder / name) else ""
         patterns: list[Any] = []

@@ -62,7 +62,7 @@ class Memory:
             if holder is None and indexer.has_made():
                 asked = bool(indexer.want_pass())
             time.sleep(_NAP_SECONDS)
-        # That pass ends a moment after its commit, and until then answers would call the index unfinished.
+        # The indexer's pass ends a moment after its commit. Until then, answers would call the index unfinished.
         deadline = time.monotonic() + _WINDING_DOWN_SECONDS
         while asked and not indexer.has_made() and time.monotonic() < deadline:
             time.sleep(_NAP_SECONDS)
@@ -120,7 +120,7 @@ class Memory:
         return [tree.path for _, tree in dropped]
 
     def places(self) -> dict[str, list[str]]:
-        """Where each collection's files are."""
+        """The folders and files of each collection."""
         self.mirror.follow_settings()
         parser = self.mirror.parser
         trees = {name: [tree.path for tree in trees] for name, trees in parser.collections.items()}
@@ -161,7 +161,7 @@ class Memory:
 
     def _sync_collection(self, name: str, on_progress: OnProgress = None) -> None:
         self.mirror.follow_settings()
-        # All is stored before any is indexed, which makes for a few large batches, and so for quicker searches.
+        # Every file is stored before any is indexed. That gives a few large batches, which are quicker to search.
         documents = self.mirror.sync(name, scan_collection(self.mirror.parser, name))
         for progress in chain(self.mirror.sync_own(), documents):
             if on_progress:

@@ -57,7 +57,7 @@ class Mirror:
         self._guard = threading.Lock()
 
     def follow_settings(self) -> bool:
-        """A server runs for weeks, and must follow edits of config.toml. True if there was one."""
+        """Take up edits of config.toml, since a server runs for weeks. True if there was one."""
         with self._guard:
             before, self.parser = self.parser, self.parser.reloaded()
             if self.parser is not before:
@@ -140,7 +140,7 @@ class Mirror:
             return sql.execute(query).fetchone()[0] or 0
 
     def ask_for_purge(self, quiet_seconds: float) -> None:
-        """Have removed text wiped from the index and the vectors, once nothing was removed for so long."""
+        """Have removed text wiped from the index and the vectors, if the last removal is `quiet_seconds` ago."""
         with self.store.database.connection() as sql:
             removed_at = int(read_meta(sql, "removed_at") or 0)
         if removed_at and abs(time.time() - removed_at) >= quiet_seconds:
@@ -198,7 +198,7 @@ def _save_file(sql: sqlite3.Connection, group: str, rules: int, change: _FileUpd
             _put(sql, parsed, change)
     for name in old.keys() - new.keys():
         _remove(sql, name)
-    # Wiping is too slow to follow each save of a document.
+    # Old text is wiped after a removal or a changed note. That is too slow to do at each save of a document.
     if old.keys() - new.keys() or (old.items() - new.items() and (group in scan.OWN_GROUPS or old_rules != rules)):
         write_meta(sql, "removed_at", int(time.time()))
     if change.stamp:
@@ -220,7 +220,7 @@ def _put(sql: sqlite3.Connection, parsed: ParsedItem, change: _FileUpdate) -> No
 
 
 def _remove(sql: sqlite3.Connection, name: str) -> None:
-    """The row stays, so that readers learn of the removal, but without even its name."""
+    """Empty an item's conversation, its id included. The row stays, so that readers learn of the removal."""
     key = conversations.find_or_add(sql, name).key
     conversations.clear(sql, key)
     conversations.update(sql, key, id=f"removed:{key}", project="", attributes="{}", config_folders=b"")

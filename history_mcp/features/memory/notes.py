@@ -26,7 +26,7 @@ _EMPTY = Node("map", 0, 0, 1)
 
 
 class _NoteLayout(NamedTuple):
-    """Places in a note's text."""
+    """Offsets in a note's text."""
 
     start: int  # of the front matter
     end: int
@@ -72,7 +72,7 @@ def read_note(text: str, known: Item, redact: Callable[[str], str]) -> ParsedFil
 
 
 def category_of_folder(relative: PurePath) -> str:
-    """For a note that names no type."""
+    """The category of a note that names no type: its subfolder."""
     folder = slug(relative.parts[0]) if len(relative.parts) > 1 else ""
     return _FOLDER_CATEGORIES.get(folder, folder) or DEFAULT_CATEGORY
 
@@ -86,7 +86,7 @@ def new_note(fields: Mapping[str, Value], body: str) -> str:
 
 
 def retired(text: str, today: date) -> str:
-    """The note with one more line in its front matter. Raises FileFault."""
+    """The note's text with a `retired:` line in its front matter. Raises FileFault."""
     head, layout = _front_matter(text)
     if not layout.body:
         return new_note({"retired": today}, text).removesuffix("\n")
@@ -113,7 +113,7 @@ def _front_matter(text: str) -> tuple[Node, _NoteLayout]:
 
 
 def _salvaged(text: str) -> tuple[dict[str, str], str]:
-    """Keys line by line, and all else as the body. One unquoted colon must not cost a note its type."""
+    """The keys and the body of a note whose front matter is not valid YAML, as with one unquoted colon."""
     if not ((opening := _OPENING.match(text)) and (closing := _CLOSING.search(text, opening.end()))):
         return {}, text
     head = text[opening.end() : closing.start()]

@@ -34,7 +34,7 @@ class FileParser:
 
     @cached_property
     def collections(self) -> dict[str, list[IngestedPath]]:
-        """Raises SettingsError."""
+        """What was ingested, by collection. Raises SettingsError."""
         return read_collections(self.settings.home)
 
     def reloaded(self) -> "FileParser":
@@ -63,7 +63,7 @@ class FileParser:
         return stable_hash(ascii((_PARSER_VERSION, self.redact.version, own.get(group), self._trees(group))))
 
     def read(self, group: str, path: Path) -> ParsedFile:
-        """Raises FileFault, or FileNotFoundError."""
+        """The items of one file, masked. Raises FileFault, or FileNotFoundError."""
         if group == scan.FACTS:
             return facts.read_facts(text_of(read_bytes(path, facts.MAX_FACTS_BYTES)), self._masked(path), self.redact)
         if group in (scan.NOTES, scan.CLAUDES):
@@ -104,7 +104,7 @@ class FileParser:
             return None
         owner = self.claudes_folders.get(str(path.parent))
         project = project_in(owner) if owner else ""
-        if _is_kept_out(owner, project, self.settings.exclude_projects):
+        if _is_excluded_folder(owner, project, self.settings.exclude_projects):
             return None
         folder = owner if owner == path.parent.parent else path.parent
         name = self._id("claude", f"{stable_hash(ascii(str(folder))) % 16**6:06x}/{path.name.removesuffix('.md')}")
@@ -126,8 +126,8 @@ class FileParser:
         return scan.stamp(self.settings.config_path), scan.stamp(collections_path(self.settings.home))
 
 
-def _is_kept_out(folder: Path | None, project: str, patterns: Sequence[str]) -> bool:
-    """In doubt it counts as excluded: an encoded name has lost its punctuation, and shared notes name no project."""
+def _is_excluded_folder(folder: Path | None, project: str, patterns: Sequence[str]) -> bool:
+    """In doubt, notes are excluded: a folder's encoded name is ambiguous, and shared notes name no project."""
     if folder is None:
         return bool(patterns)
     if project != folder.name:

@@ -190,7 +190,7 @@ def _memo(catalogue: _Catalogue, conversation: Conversation, sections: list[Mess
 def _current_first(
     catalogue: _Catalogue, current: _FilteredStorage, result: SearchResult, expired: list[Hit]
 ) -> list[Hit]:
-    """Current matches, then expired facts, then what matches only in part. What replaced an expired fact comes too."""
+    """Current matches, then expired facts, then what matches only in part. An expired fact brings its successor."""
     items, limit = catalogue.items, result.request.limit
     found = {hit.conversation.key for hit in result.hits}
     by_topic = {items[hit.conversation.key].fingerprint: hit for hit in reversed(expired)}
@@ -213,7 +213,7 @@ def _current_first(
 
 
 def _names(argument: str, text: str, known: set[str]) -> tuple[set[str], str]:
-    """The names that were given, none meaning all; and a sentence on any that is not in use."""
+    """The names in an argument (empty for all), and a sentence on the first one that is not in use."""
     check_length(argument, text)
     names = {slug(name) or name.strip() for name in re.split(r"[,;]", text)} - {""}
     if "*" in names or (names == {"all"} and "all" not in known):

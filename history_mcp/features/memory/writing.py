@@ -28,7 +28,7 @@ _NAME_WORDS = 8
 
 
 def remember_all(mirror: Mirror, drafts: Sequence[Draft], project: str) -> list[Remembered]:
-    """Nothing is written unless every draft can be. Raises HistoryError."""
+    """Save the drafts. Nothing is written unless all of them can be. Raises HistoryError."""
     mirror.follow_settings()
     parser = mirror.parser
     checked = [_checked(draft, parser.redact) for draft in drafts]
@@ -52,6 +52,7 @@ def remember_all(mirror: Mirror, drafts: Sequence[Draft], project: str) -> list[
 
 
 def _checked(draft: Draft, redact: Callable[[str], str]) -> Draft:
+    """The draft, masked and tidied. Raises InputError."""
     texts = {}
     for name in (field.name for field in fields(Draft) if field.type is str):
         text, limit = getattr(draft, name), MAX_CONTEXT_CHARS if name == "context" else MAX_PART_CHARS
@@ -106,7 +107,7 @@ class _PendingWrites:
         return outcome
 
     def write(self) -> None:
-        """What is new goes first: a crash may leave both an entry and its replacement, but never neither."""
+        """New files are written first, so a crash may leave both an entry and its replacement, but never neither."""
         writes = dict(self._new)
         if self._facts and self._facts.changed:
             with _refusing(path := self._options.facts):
@@ -129,7 +130,8 @@ class _PendingWrites:
             applies = item.project in ("", self._project) or not self._project or item.category == "feedback"
             if item.fingerprint == fingerprint and applies and item is not replaced:
                 return Remembered("duplicate", ItemName(item.id, item.title), item.path)
-        name = draft.name or one_line(" ".join(draft.context.lstrip("#> ").split("\n")[0].split()[:_NAME_WORDS]), 100)
+        first_line = draft.context.lstrip("#> ").partition("\n")[0]
+        name = draft.name or one_line(" ".join(first_line.split()[:_NAME_WORDS]), 100)
         path = self._free_path(category, slug(name) or "note")
         head = {"name": name, "description": draft.description or one_line(draft.context, 150), "type": category}
         project = replaced.project if replaced else self._project
@@ -231,6 +233,7 @@ def _refusing(path: Path) -> Iterator[None]:
 
 
 def _restates(new: Fact, old: Fact, start: date, replaced: Item | None) -> bool:
+    """Whether a new fact says only what an old one with the same subject and predicate says."""
     if folded(old.object) != folded(new.object) or (replaced and replaced.id == old.id):
         return False
     holds = old.holds_from(start) and (old.valid_from or start) <= max(start, date.today())

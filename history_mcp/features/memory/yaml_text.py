@@ -1,4 +1,7 @@
-"""YAML as text: read with every value as it was typed, and edited in place, so that all else stays byte for byte."""
+"""Reading YAML with every value as it was typed, and editing it in place, so that all other lines stay as they are.
+
+A library that loads and dumps a whole document would also change the indents and spacing of lines that people wrote.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,14 +18,14 @@ Value = str | float | date
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _DEEPEST = 20
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-# What word processors and web pages put in place of spaces. Each stand-in is one character, so places still hold.
+# What word processors and web pages put in place of spaces. Each becomes one space, so offsets stay right.
 _ODD_SPACES = re.compile("[\u00a0\u2007\u202f\u2028\u2029\x85]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 @dataclass(slots=True)
 class Node:
-    """`start` and `end` are places in the text. An alias shares its target's content, which is never expanded."""
+    """`start` and `end` are offsets in the text. An alias shares its target's content, which is never expanded."""
 
     kind: Literal["scalar", "list", "map"]
     start: int
@@ -42,7 +45,7 @@ class Node:
         return None
 
     def text(self, key: str) -> str:
-        """Raises FileFault."""
+        """A key's value as text, or empty. Raises FileFault if it is a list or a mapping."""
         node = self.get(key)
         if node and node.kind != "scalar":
             raise FileFault(node.line, f"{key} must be one value; put it in quotes")
@@ -76,7 +79,7 @@ def parse(text: str, first_line: int = 1) -> Node:
 
 
 def apply(text: str, edits: list[TextEdit]) -> str:
-    """Insertions at one place keep their order."""
+    """The text after the edits. Insertions at one offset keep their order."""
     pieces, done = [], 0
     for start, end, new in sorted(edits, key=lambda edit: edit.start):
         pieces += [text[done:start], new]
@@ -87,7 +90,7 @@ def apply(text: str, edits: list[TextEdit]) -> str:
 def set_value(text: str, mapping: Node, key: str, value: Value) -> TextEdit:
     if key in mapping.pairs:
         old = mapping.pairs[key][1]
-        return TextEdit(old.start, old.end, " " * (text[old.start - 1] == ":") + scalar(value))
+        return TextEdit(old.start, old.end, f" {scalar(value)}" if text[old.start - 1] == ":" else scalar(value))
     keys, values = zip(*mapping.pairs.values(), strict=True)
     if mapping.is_flow:
         return TextEdit(values[-1].end, values[-1].end, f", {key}: {scalar(value)}")
@@ -100,11 +103,11 @@ def append_to_list(text: str, root: Node, key: str, mappings: list[dict[str, Val
     target = root if root.kind == "list" else root.get(key)
     if target is None:  # the text has only comments
         end = len(text.rstrip("\n"))
-        return [TextEdit(end, end, "\n" * bool(end) + f"{key}:{_block_items(mappings, '  - ')}")]
+        return [TextEdit(end, end, ("\n" if end else "") + f"{key}:{_block_items(mappings, '  - ')}")]
     if root.is_flow or (target.is_flow and target.items):
         added = ", ".join("{" + ", ".join(lines(mapping)) + "}" for mapping in mappings)
         end = target.items[-1].end if target.items else target.end - 1
-        return [TextEdit(end, end, ", " * bool(target.items) + added)]
+        return [TextEdit(end, end, f", {added}" if target.items else added)]
     end = _line_end(text, target.end)
     if not target.items:
         start = len(text[: target.start].rstrip(" "))
@@ -121,7 +124,7 @@ def lines(mapping: Mapping[str, Value]) -> list[str]:
 
 
 def scalar(value: Value) -> str:
-    """On one line, and quoted wherever any YAML reader would take it for something else."""
+    """A value as YAML on one line, quoted wherever any YAML reader would take it for something else."""
     style = '"' if isinstance(value, str) and not value.isprintable() else None
     return yaml.safe_dump([value], default_flow_style=True, default_style=style, allow_unicode=True, width=2**30)[1:-2]
 

@@ -46,7 +46,7 @@ class Admin:
                 pass
 
     def grant(self, login: str, tenants: Sequence[str], *, writes: bool, password: Callable[[], str]) -> bool:
-        """True if the login had to be made, which is when `password` is called."""
+        """Give a login some tenants. True if the login is new; only then is `password` called."""
         _check_login(login)
         with self._database.administering() as sql:
             sql.execute("SELECT FROM logins LIMIT 0")  # only the owner may go on
@@ -74,7 +74,7 @@ class Admin:
         return not found
 
     def revoke(self, login: str, tenants: Sequence[str]) -> list[str]:
-        """Take these tenants from a login, or with none named all. Returns those taken."""
+        """Take these tenants from a login, or all of them if none is named. Returns those taken."""
         _check_login(login)
         with self._database.administering() as sql:
             taken = sql.execute(

@@ -37,9 +37,9 @@ _CONVERSATIONS_A_READ = 500
 
 
 class PoolVersion(NamedTuple):
-    """Equal for as long as nothing of these tenants has changed."""
+    """A value that stays equal for as long as nothing of some tenants changes."""
 
-    epoch: object  # a database that was restarted or made again may have gone back in time
+    epoch: object  # differs after the database was restarted or made again, since it may then be an older copy
     revisions: Mapping[str, int]
     drops: Mapping[str, int]
 

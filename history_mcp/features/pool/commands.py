@@ -38,7 +38,7 @@ def push() -> None:
         for pipeline in current_host().pipelines():
             try:
                 pipeline.refresh(rebuild=False, timeout=None, on_progress=show)
-            except HistoryError as error:  # what is stored, such as all but vectors, can still be sent
+            except HistoryError as error:  # if embedding failed, for example, the messages can still be sent
                 failures.append(error)
             pusher = pushers[StoreKind.of(pipeline)] = opened.pusher(pipeline)
             for progress in chain(pusher.push(), pusher.push_vectors()):

@@ -136,7 +136,7 @@ class PoolDatabase:
         return self.run(tenants, lambda sql: sql.execute(query, values, binary=True).fetchall())
 
     def permitted(self, wanted: Collection[str] | None, *, writing: bool) -> list[str]:
-        """Those of the tenants, or with None of all, that this login has."""
+        """Those of the wanted tenants that this login has. None stands for every tenant."""
         listed = None if wanted is None else list(wanted)
         return sorted(self.fetch((), "SELECT permitted(%s, %s)", (listed, writing))[0][0])
 
@@ -187,8 +187,8 @@ class PoolDatabase:
         sql = _Connection.connect(self._address, autocommit=True)
         sql.silence_seconds = self._seconds + 1
         try:
-            # Every query here has an index, and statistics lag far behind a first push. A laptop that falls asleep
-            # within a transaction must not keep its tenant locked.
+            # Table scans are off: every query has an index, and the planner's statistics lag behind a first push.
+            # Idle transactions end, so that a laptop that falls asleep in one does not keep its tenant locked.
             sql.execute(
                 f"SET statement_timeout = '{self._seconds}s'; SET jit = off; SET enable_seqscan = off; "
                 f"SET idle_in_transaction_session_timeout = '{max(2 * self._seconds, 60)}s'; "

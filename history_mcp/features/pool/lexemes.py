@@ -40,17 +40,17 @@ class Analysed(NamedTuple):
 
 
 def tag(tenant: str, kind: str) -> str:
-    """What lexemes start with: it keeps notes' words from history's, and other tenants' from slowing a search."""
+    """The prefix of a tenant's lexemes. It keeps notes apart from history, and other tenants out of a search."""
     return kind[0] + b32encode(stable_hash(tenant).to_bytes(8, signed=True))[: TAG_CHARS - 1].decode()
 
 
 def quoted(lexeme: str) -> str:
-    """As a tsvector or a tsquery is written."""
+    """A lexeme as it is written in a tsvector or a tsquery."""
     return "'" + lexeme.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def analyse(job: tuple[str, Sequence[MessageText]]) -> Analysed:
-    """Takes a tag and some texts. It may run in a worker process."""
+    """The rows of `terms` for a tag and some texts. It may run in a worker process."""
     start, texts = job
     lengths = {}
     blocks: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))

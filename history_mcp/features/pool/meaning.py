@@ -16,7 +16,7 @@ from history_mcp.features.pool.vector_sender import INDEXED_SIZES, padded
 from history_mcp.vectors.embedder import Embedder, MeaningError
 from history_mcp.vectors.table import no_similarities, prose_rows
 
-EXACT_TEXTS = 5000  # up to so many are all compared; of more, HNSW finds the nearest
+EXACT_TEXTS = 5000  # up to so many texts are all compared; above that, HNSW finds the nearest chunks
 NEAREST_CHUNKS = 400
 
 _FOUND = np.dtype([("text_hash", ">i8"), ("start", ">i4"), ("distance", ">f8")])
@@ -36,7 +36,7 @@ class PoolMeaning:
         self._storage, self._embedder = storage, embedder
         self._lock = threading.Lock()
         self._seen = ("", PoolVersion(None, {}, {}))
-        self._embedded = np.empty(0, np.int64)  # text_hashes, sorted
+        self._embedded = np.empty(0, np.int64)  # the sorted hashes of the texts that have vectors
 
     def similar(self, query: str, snapshot: Snapshot, allowed: NDArray[np.bool_]) -> Similarities | None:
         try:
@@ -65,6 +65,7 @@ class PoolMeaning:
         return Similarities(rows[is_near], cosines, offsets, notice, far=rows[~is_near])
 
     def _nearest(self, model: str, query: NDArray[np.float32], text_hashes: NDArray[np.int64], sql: Session) -> bytes:
+        """The chunks of these texts that are nearest to the query, packed as `_FOUND` rows."""
         size, written = padded(query)
         values = {"model": model, "tenants": list(self._storage.tenants), "query": written, "size": size}
         values["text_hashes"] = integers(text_hashes)
@@ -88,6 +89,7 @@ class PoolMeaning:
         return found
 
     def _embedded_with(self, model: str) -> NDArray[np.int64]:
+        """The hashes of the texts that have vectors of a model. Only those added since the last call are fetched."""
         storage = self._storage
         with self._lock:
             (seen_model, seen), version = self._seen, storage.version

@@ -1,4 +1,4 @@
-"""Following one store into the pool. Each step commits its rows and its position together."""
+"""Pushing one store to the pool. Each step commits its rows and the store's position together."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -72,7 +72,7 @@ class Pusher:
                     yield Progress("pushing", min(step.reached.message, head.message), head.message)
                     if step.is_last:
                         break
-        self._database.require(self._options.destinations, writing=True)  # only now, so that the others are pushed
+        self._database.require(self._options.destinations, writing=True)  # after the permitted ones have been pushed
 
     def push_vectors(self) -> Iterator[Progress]:
         """Push the vectors that are ready for the pushed messages. With nothing new, the pool is not contacted."""
@@ -85,7 +85,7 @@ class Pusher:
                     yield progress
 
     def forget_what_was_sent(self) -> None:
-        """After an outage the pool may be an older copy of itself."""
+        """Look again for missing vectors at the next push: the pool may have been restored from a backup."""
         self._senders = {}
 
     def unsent(self, tenant: str) -> tuple[int, bool]:
@@ -142,7 +142,7 @@ class Pusher:
             head, (message, removal, revision) = outbox.head(), store.position
             if revision < head.revision:
                 changed = outbox.changed(revision, head.revision, _CHANGES_A_STEP)
-                message = self._carry_changes(merger, tenant, changed, message)
+                message = self._push_changes(merger, tenant, changed, message)
                 revision = changed[-1].revision if len(changed) >= _CHANGES_A_STEP else head.revision
             began_again = message < store.position.message or not message
             if revision == head.revision and removal < head.removal:
@@ -162,8 +162,8 @@ class Pusher:
                 raise StoreError("The store was replaced while it was being pushed; push again.")
         return _PushStep(store.id, reached, added, began_again, is_last)
 
-    def _carry_changes(self, merger: Merger, tenant: str, changed: list[LocalConversation], message: int) -> int:
-        """Returns the message to go on from: an earlier one, if a conversation that was passed over is now wanted."""
+    def _push_changes(self, merger: Merger, tenant: str, changed: list[LocalConversation], message: int) -> int:
+        """Push changes to conversations. Returns the id to push on from, lowered if a skipped one is now wanted."""
         merger.note_forgotten(changed)
         live = [each for each in changed if each.started is not None]
         pooled, left_alone = merger.find(live), self._outbox.left_alone()

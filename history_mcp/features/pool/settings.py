@@ -73,7 +73,7 @@ class PoolSettings(BaseModel):
 
     @classmethod
     def load(cls, settings: Settings) -> Self:
-        """With the defaults filled in. Raises SettingsError."""
+        """The table with its defaults filled in. Raises SettingsError."""
         given = settings.section("pool", cls)
         if not given.url.get_secret_value():
             raise SettingsError(
@@ -94,7 +94,7 @@ class PoolSettings(BaseModel):
 
     @property
     def routing(self) -> str:
-        """Changes whenever `tenant_of` might."""
+        """A text that changes whenever the answers of `tenant_of` might."""
         return repr((self.tenant, self.tenant_projects, with_link_targets(self.exclude_projects), self.push_memory))
 
     def tenant_of(self, kind: StoreKind, paths: Sequence[str], folder: str, visited: Sequence[str]) -> str | None:

@@ -59,7 +59,7 @@ class PoolStorage:
         self._questions = Latest(_asked)
 
     def refresh(self) -> None:
-        """One short query, unless something has changed."""
+        """Catch up with the pool. If nothing has changed there, this costs one short query."""
         hidden_ids = self._hidden_ids(self._cache.kind)
         version = self.database.run(self.tenants, partial(read_version, tenants=self.tenants))
         if (version, hidden_ids) == (self.version, self._cache.hidden_ids):
@@ -79,7 +79,7 @@ class PoolStorage:
         return self._cache.conversations
 
     def messages(self, ids: Collection[int]) -> dict[int, Message]:
-        wanted = [int(id) for id in ids if 0 <= id < 1 << 63]  # a cursor may name any number
+        wanted = [int(id) for id in ids if 0 <= id < 1 << 63]  # a cursor may hold any number
         found = self._messages(f"{_MESSAGE} WHERE id = ANY (%s::bigint[])", integers(wanted)) if wanted else []
         return {message.id: message for message in found}
 
@@ -153,7 +153,7 @@ class PoolStorage:
 
     def folder_touches(self, name: str) -> list[FileTouch]:
         wanted = name.casefold()
-        # The database's locale may know the case of no other letters.
+        # The database may know the case of ASCII letters only, so other names are compared here.
         found = self._touches('strpos(lower(path COLLATE "C"), %s) > 0', storable(wanted) if name.isascii() else "")
         return [each for each in found if wanted in each.path.casefold()]
 

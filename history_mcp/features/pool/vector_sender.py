@@ -20,17 +20,17 @@ from history_mcp.vectors.chunks import EMBEDDED_ROLES
 INDEXED_SIZES = (384, 768, 1024, 1536, 3072)  # as in the schema
 _TEXTS_A_STEP = 64  # HNSW takes milliseconds for each vector, and the tenant is locked meanwhile
 _CLAIMS_A_READ = 20_000
-_NOTHING: Any = (0, 0, None)  # marks a text that has no chunk as done
+_NO_CHUNK: Any = (0, 0, None)  # the row for a text with nothing to embed, so that it is not asked for again
 
 
 def padded(vector: NDArray[np.int8] | NDArray[np.float32]) -> tuple[int, str]:
-    """Its size in the pool, and the vector as pgvector reads it. Added zeros change no cosine."""
+    """A vector's size in the pool, and its text for pgvector. The added zeros change no cosine."""
     size = next((size for size in INDEXED_SIZES if size >= len(vector)), len(vector))
     return size, orjson.dumps(np.pad(vector, (0, size - len(vector))), option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
 class VectorSender:
-    """For one store. It asks the pool which texts lack vectors, so it needs no stored position."""
+    """Sends one store's vectors to one tenant. It asks the pool which texts lack vectors and keeps no position."""
 
     def __init__(self, database: PoolDatabase, tenant: str, kind: StoreKind, store: int) -> None:
         self._database, self._tenant, self._kind, self._store = database, tenant, kind, store
@@ -86,7 +86,7 @@ class VectorSender:
                 usable = [
                     (int(each["offset"]), *padded(each["vector"])) for each in ready[text] if each["vector"].any()
                 ]
-                rows += [(text, writer.revision, self._model, *chunk) for chunk in usable or [_NOTHING]]
+                rows += [(text, writer.revision, self._model, *chunk) for chunk in usable or [_NO_CHUNK]]
             columns = "text_hash int8, revision int8, model text, start int4, size int4, embedding halfvec"
             writer.insert("vectors", columns, rows)
         return len(wanted)

@@ -53,6 +53,8 @@ def writing(sql: Session, tenant: str, kind: StoreKind, workers: Workers | None 
 
 
 class TenantWriter:
+    """Get one from `writing`. Conditions are SQL, with their parameters in `values`."""
+
     def __init__(self, sql: Session, tenant: str, kind: StoreKind, revision: int, workers: Workers) -> None:
         self.sql, self.tenant, self.kind, self.revision, self._workers = sql, tenant, kind, revision, workers
         self.files = FileTables(sql, tenant)
@@ -72,7 +74,7 @@ class TenantWriter:
                 return chosen
 
     def add_messages(self, messages: Sequence[StoredMessage], annotations: Mapping[int, Annotations]) -> list[int]:
-        """Takes messages that have the pool's conversations, and returns tother_store ids in the pool."""
+        """Insert messages whose `conversation` is the pool's id. Returns their ids in the pool."""
         ids = self._hand_out_ids(messages)
         texts = [
             MessageText(id, each.role, each.tool, storable(each.text)) for id, each in zip(ids, messages, strict=True)
@@ -95,7 +97,7 @@ class TenantWriter:
         return ids
 
     def amend(self, annotations: Mapping[int, Annotations]) -> set[int]:
-        """Returns the ids of the messages that changed. A machine that is behind another takes nothing back."""
+        """Returns the ids of the messages that changed. An empty value never replaces one that is known."""
         if not annotations:
             return set()
         rows = [(id, *each) for id, each in annotations.items()]
@@ -161,7 +163,7 @@ class TenantWriter:
             )
 
     def ask_again(self, condition: str, values: Sequence[object]) -> None:
-        """Have these stores go over tother_store conversations at tother_store next push, and send what is missing."""
+        """Have these stores go over their conversations at their next push, and send what is missing."""
         self.sql.execute(f"UPDATE stores SET revision = -1 WHERE {condition}", values)
 
     def renew_analysis(self) -> bool:
@@ -217,7 +219,7 @@ class TenantWriter:
         )
 
     def _replace_released_labels(self) -> None:
-        """Titles, commits and tokens tell of a store's messages, so they leave with the last of those."""
+        """Titles, commits and tokens are derived from a store's messages, so they go with its last claim."""
         claim = f"FROM claims WHERE message BETWEEN c.id << {PLACE_BITS} AND (c.id + 1 << {PLACE_BITS}) - 1"
         self.sql.execute(
             "UPDATE conversations c SET revision = %s, work = work - ARRAY(SELECT pusher FROM jsonb_object_keys(work) "
@@ -248,7 +250,7 @@ class TenantWriter:
         self.ask_again("id = ANY (%s::bigint[])", (integers({other_store for _, other_store, *_ in orphans}),))
 
     def _hand_out_ids(self, messages: Sequence[StoredMessage]) -> list[int]:
-        """Also widens each conversation's dates and count."""
+        """Ids for new messages. Also extends each conversation's dates and count to cover them."""
         groups: dict[int, list[StoredMessage]] = {}
         for each in messages:
             groups.setdefault(each.conversation, []).append(each)

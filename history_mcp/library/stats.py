@@ -1,10 +1,10 @@
 """Totals of conversations, prompts, commits, pull requests and tokens. What a fork copied is counted once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cache
-from typing import Literal, NamedTuple
 
 from history_mcp.core.model import Conversation, Tokens
 from history_mcp.core.results import StatsGrouping, StatsRow
@@ -13,88 +13,89 @@ from history_mcp.library.activity import Activity, milliseconds
 _QUARTER_HOUR = 900_000  # milliseconds; no time zone begins a day within one
 _TIME_GROUPINGS = ("day", "week", "month")
 
+# From a conversation's key, a time, a branch and a model (empty but for tokens) to a row's key. None is in no row.
+_RowKey = Callable[[int, int, str, str], str | None]
 
-class _Event(NamedTuple):
-    kind: Literal["conversation", "prompt", "commit", "pull request", "tokens"]
-    conversation: int
-    time: int  # milliseconds since the epoch
-    branch: str
-    model: str = ""
-    tokens: Tokens | None = None
+
+@dataclass
+class _Tally:
+    conversations: set[int] = field(default_factory=set)
+    prompts: int = 0
+    commits: int = 0
+    pull_requests: int = 0
+    tokens: list[Tokens] = field(default_factory=list)
 
 
 def total_of(activity: Activity) -> StatsRow:
-    return _row("", list(_events(activity)), _without_counts(activity))
+    return _row("", _count(activity, lambda *_: "").values(), _without_counts(activity))
 
 
 def count_by(activity: Activity, by: StatsGrouping, projects: Mapping[int, str]) -> tuple[list[StatsRow], StatsRow]:
     """The rows and their total. Rows of time are in order; of others, those with the most output come first."""
-    events, uncounted = list(_events(activity)), _without_counts(activity)
-    key_of = _key_function(activity, by, projects)
-    groups = defaultdict(list)
-    for event in events:
-        groups[key_of(event)].append(event)
-    rows = [_row(key, group, uncounted) for key, group in groups.items() if key is not None]
+    tallies, uncounted = _count(activity, _row_key(activity, by, projects)), _without_counts(activity)
+    rows = [_row(key, [tally], uncounted) for key, tally in tallies.items() if key is not None]
     rows.sort(key=lambda row: row.key)
     if by not in _TIME_GROUPINGS:
         rows.sort(key=lambda row: (row.tokens.output if row.tokens else 0, row.prompts), reverse=True)
-    return rows, _row("", events, uncounted)
+    return rows, _row("", tallies.values(), uncounted)
 
 
-def _events(activity: Activity) -> Iterator[_Event]:
-    """All that passes the filters. A conversation in which nothing else does is an event of its own."""
-    prompts, sums = defaultdict(list), defaultdict(list)
-    for prompt in activity.prompts:
-        prompts[prompt.conversation].append(prompt)
-    for each in activity.token_sums:
-        sums[each.conversation].append(each)
-    seen: set[Hashable] = set()
+def _count(activity: Activity, row_key: _RowKey) -> dict[str | None, _Tally]:
+    tallies: dict[str | None, _Tally] = defaultdict(_Tally)
+
+    def tally(conversation: int, time: int, branch: str, model: str = "") -> _Tally:
+        """The tally that something goes to. What does not pass the filters gets one that is thrown away."""
+        if not activity.counts(time, branch):
+            return _Tally()
+        found = tallies[row_key(conversation, time, branch, model)]
+        found.conversations.add(conversation)
+        return found
+
+    def tally_at(conversation: Conversation, time: int) -> _Tally:
+        return tally(conversation.key, time, activity.branch_at(conversation, time))
+
+    for key, time, branch, model, tokens in activity.token_sums:
+        tally(key, time, branch, model).tokens.append(tokens)
+    # Of a prompt, commit or pull request that several conversations have, the oldest one's is put in last, and stays.
+    youngest_first = activity.conversations[::-1]
+    youth = {each.key: place for place, each in enumerate(youngest_first)}
+    prompts = {each.identity: each for each in sorted(activity.prompts, key=lambda each: youth[each.conversation])}
+    commits = {commit.sha: (each, commit) for each in youngest_first for commit in each.commits}
+    requests = {request.url: (each, request) for each in youngest_first for request in each.pull_requests}
+    for key, time, branch, _ in prompts.values():
+        tally(key, time, branch).prompts += 1
+    for conversation, commit in commits.values():
+        tally_at(conversation, milliseconds(commit.time)).commits += 1
+    for conversation, request in requests.values():
+        tally_at(conversation, milliseconds(request.time)).pull_requests += 1
+    # A conversation with none of these, such as a plain copy, is counted where it ended.
+    counted = {key for each in tallies.values() for key in each.conversations}
     for conversation in activity.conversations:
-        key = conversation.key
-        named: dict[Hashable, _Event] = {
-            each.identity: _Event("prompt", key, each.time, each.branch) for each in prompts[key]
-        }
-        named |= _produced(activity, conversation)
-        events = [event for name, event in named.items() if name not in seen]
-        seen.update(named)
-        events += [_Event("tokens", key, each.time, each.branch, each.model, each.tokens) for each in sums[key]]
-        if passing := [event for event in events if activity.counts(event.time, event.branch)]:
-            yield from passing
-        elif activity.counts(ended := milliseconds(conversation.ended), conversation.branch):
-            yield _Event("conversation", key, ended, conversation.branch)
-
-
-def _produced(activity: Activity, conversation: Conversation) -> dict[Hashable, _Event]:
-    """A conversation's commits by hash, and its pull requests by address."""
-    found: dict[Hashable, _Event] = {}
-    for commit in conversation.commits:
-        time = milliseconds(commit.time)
-        found[commit.sha] = _Event("commit", conversation.key, time, activity.branch_at(conversation, time))
-    for request in conversation.pull_requests:
-        time = milliseconds(request.time)
-        found[request.url] = _Event("pull request", conversation.key, time, activity.branch_at(conversation, time))
-    return found
+        if conversation.key not in counted:
+            tally(conversation.key, milliseconds(conversation.ended), conversation.branch)
+    return tallies
 
 
 def _without_counts(activity: Activity) -> set[int]:
     """The conversations that had replies, but whose tokens were never recorded."""
     counted = {each.conversation for each in activity.token_sums}
+    if not (others := [each for each in activity.conversations if each.key not in counted]):
+        return set()
     typed = Counter(each.conversation for each in activity.prompts)
-    answered = (each for each in activity.conversations if each.prompts_only or each.message_count > typed[each.key])
+    answered = (each for each in others if each.prompts_only or each.message_count > typed[each.key])
     # A fork that added no reply has no tokens of its own, though they were recorded.
     counted_ids = {each.id for each in activity.conversations if each.key in counted}
-    return {each.key for each in answered if each.key not in counted and each.continues not in counted_ids}
+    return {each.key for each in answered if each.continues not in counted_ids}
 
 
-def _key_function(activity: Activity, by: StatsGrouping, projects: Mapping[int, str]) -> Callable[[_Event], str | None]:
-    """What names an event's row. None leaves it out of all rows."""
+def _row_key(activity: Activity, by: StatsGrouping, projects: Mapping[int, str]) -> _RowKey:
     if by == "project":
-        return lambda event: projects[event.conversation]
+        return lambda conversation, _time, _branch, _model: projects[conversation]
     if by == "branch":
-        return lambda event: event.branch
+        return lambda _conversation, _time, branch, _model: branch
     if by == "model":
         main_models = _main_models(activity)
-        return lambda event: event.model if event.tokens else main_models.get(event.conversation)
+        return lambda conversation, _time, _branch, model: model or main_models.get(conversation)
 
     @cache
     def period_of(quarter_hour: int) -> str:
@@ -103,7 +104,7 @@ def _key_function(activity: Activity, by: StatsGrouping, projects: Mapping[int, 
             day -= timedelta(days=day.weekday())
         return day.isoformat()[: 7 if by == "month" else 10]
 
-    return lambda event: period_of(event.time // _QUARTER_HOUR)
+    return lambda _conversation, time, _branch, _model: period_of(time // _QUARTER_HOUR)
 
 
 def _main_models(activity: Activity) -> dict[int, str]:
@@ -114,16 +115,15 @@ def _main_models(activity: Activity) -> dict[int, str]:
     return dict(sorted(written, key=lambda pair: (written[pair], pair)))
 
 
-def _row(key: str, events: list[_Event], without_counts: set[int]) -> StatsRow:
-    kinds = Counter(event.kind for event in events)
-    conversations = {event.conversation for event in events}
-    tokens = [event.tokens for event in events if event.tokens]
+def _row(key: str, tallies: Collection[_Tally], without_counts: set[int]) -> StatsRow:
+    conversations = {key for each in tallies for key in each.conversations}
+    tokens = [counts for each in tallies for counts in each.tokens]
     return StatsRow(
         key=key,
         conversations=len(conversations),
-        prompts=kinds["prompt"],
-        commits=kinds["commit"],
-        pull_requests=kinds["pull request"],
+        prompts=sum(each.prompts for each in tallies),
+        commits=sum(each.commits for each in tallies),
+        pull_requests=sum(each.pull_requests for each in tallies),
         tokens=Tokens(*map(sum, zip(*tokens, strict=True))) if tokens else None,
         uncounted=len(conversations & without_counts),
     )

@@ -20,6 +20,7 @@ from history_mcp.library.pages.read import page_size, read_page
 from history_mcp.library.pages.selector import ThreadSelector, find_thread
 from history_mcp.library.requests import ReadRequest, RecentRequest, StatsRequest
 from history_mcp.search.ids import find_conversation
+from history_mcp.search.messages import list_messages
 from history_mcp.search.request import SearchRequest
 from history_mcp.views.pages.handoff import render_handoff
 
@@ -60,7 +61,7 @@ class Reader:
         """Find conversations by what was said and done in them. The arguments are the tool's, in snake_case."""
         notices = self.notices()  # taken first, so that they cover the answer
         with self._explaining():
-            result = self._searcher.search(request)
+            result = self._searcher.search(request) if request.group == "conversation" else self._list(request)
         return replace(result, notices=notices + result.notices, is_provisional=bool(notices))
 
     @takes_fields_of(ReadRequest)
@@ -169,9 +170,14 @@ class Reader:
         """What a user should know before trusting an answer, such as that the index is still being built."""
         return self._notices()
 
+    def _list(self, request: SearchRequest) -> "SearchResult":
+        return list_messages(request, self._searcher.matching_messages(request), self._storage, self._caller())
+
+    def _caller(self) -> str:
+        return calling_session.get() or self._settings.current_session
+
     def _calling_conversation(self) -> Conversation:
-        caller = calling_session.get() or self._settings.current_session
-        if caller in ("", UNKNOWN_CALLER):
+        if (caller := self._caller()) in ("", UNKNOWN_CALLER):
             raise NotFoundError("The calling conversation is not known here, so it cannot be current; give its id.")
         # A conversation that has only just begun may be a moment away from being stored.
         deadline = time.monotonic() + _CURRENT_SECONDS

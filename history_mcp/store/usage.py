@@ -15,13 +15,19 @@ INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
     input = max(input, excluded.input), output = max(output, excluded.output),
     cache_write = max(cache_write, excluded.cache_write), cache_read = max(cache_read, excluded.cache_read)
 """
-# The inner query makes one row of a reply and its copies. A quarter of an hour lies within one day in every time zone.
-_SUM = """
+# Few replies have copies, so those are found first, and only they are made into one row each.
+# A quarter of an hour lies within one day in every time zone.
+_LISTED = "json_each(:conversations) AS listed CROSS JOIN usage ON conversation = listed.value"
+_SUM = f"""
+WITH copied AS MATERIALIZED (SELECT reply FROM {_LISTED} GROUP BY reply HAVING count(*) > 1)
 SELECT place, min(time), branch, model, sum(input), sum(output), sum(cache_write), sum(cache_read) FROM (
-    SELECT min(listed.key) AS place, min(time) AS time, min(branch) AS branch, min(model) AS model,
-        max(input) AS input, max(output) AS output, max(cache_write) AS cache_write, max(cache_read) AS cache_read
-    FROM json_each(?) AS listed CROSS JOIN usage ON conversation = listed.value GROUP BY reply
-) WHERE time BETWEEN ? AND ? GROUP BY place, time / 900000, branch, model
+    SELECT listed.key AS place, time, branch, model, input, output, cache_write, cache_read
+    FROM {_LISTED} WHERE reply NOT IN copied
+    UNION ALL
+    SELECT min(listed.key), min(time), min(branch), min(model),
+        max(input), max(output), max(cache_write), max(cache_read)
+    FROM {_LISTED} WHERE +reply IN copied GROUP BY reply
+) WHERE time BETWEEN :first AND :last GROUP BY place, time / 900000, branch, model
 """
 
 
@@ -35,8 +41,7 @@ def add_usage(sql: sqlite3.Connection, conversation: int, replies: Iterable[Usag
 
 def sum_tokens(sql: sqlite3.Connection, conversations: Sequence[int], first: int, last: int) -> list[TokenSum]:
     """See `Storage.token_sums`."""
-    rows = sql.execute(_SUM, (orjson.dumps(list(conversations)).decode(), first, last))
-    return [
-        TokenSum(conversations[place], time, branch, model, Tokens(*counts))
-        for place, time, branch, model, *counts in rows
-    ]
+    rows = sql.execute(
+        _SUM, {"conversations": orjson.dumps(list(conversations)).decode(), "first": first, "last": last}
+    )
+    return [TokenSum(conversations[row[0]], *row[1:4], Tokens._make(row[4:])) for row in rows]

@@ -1,35 +1,30 @@
 """The four tools over the history."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from history_mcp.library.reader import Reader
 from history_mcp.library.requests import ReadRequest, RecentRequest
 from history_mcp.search.request import SearchRequest
 from history_mcp.tools.tool import Arguments, Tool, declared_arguments
-
-if TYPE_CHECKING:
-    from history_mcp.library.reader import Reader
-
-
-# The handlers import their presenters late, to keep them out of the handshake.
-def _search(reader: "Reader", arguments: Arguments) -> str:
-    from history_mcp.views.hits import render_hits
-
-    return render_hits(reader.search(**vars(arguments)))
+from history_mcp.views.hits import render_hits
+from history_mcp.views.lists import render_projects, render_recent
+from history_mcp.views.messages import render_messages
 
 
-def _read(reader: "Reader", arguments: Arguments) -> str:
+def _search(reader: Reader, arguments: Arguments) -> str:
+    result = reader.search(**vars(arguments))
+    return render_messages(result) if result.request.group == "message" else render_hits(result)
+
+
+def _read(reader: Reader, arguments: Arguments) -> str:
     return reader.read(**vars(arguments)).text
 
 
-def _recent(reader: "Reader", arguments: Arguments) -> str:
-    from history_mcp.views.lists import render_recent
-
+def _recent(reader: Reader, arguments: Arguments) -> str:
     return render_recent(reader.recent(**vars(arguments)), RecentRequest(**vars(arguments)).filters)
 
 
-def _projects(reader: "Reader", _: Arguments) -> str:
-    from history_mcp.views.lists import render_projects
-
+def _projects(reader: Reader, _: Arguments) -> str:
     return render_projects(reader.projects(), reader.notices())
 
 

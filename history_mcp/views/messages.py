@@ -7,7 +7,7 @@ from typing import NamedTuple
 from history_mcp.core.text import counted, minute, one_line, quoted
 from history_mcp.search.results import Excerpt, Hit, SearchResult
 from history_mcp.views.fitting import abridge
-from history_mcp.views.lists import NO_HISTORY, notes, project_name
+from history_mcp.views.lists import NO_HISTORY, notes
 from history_mcp.views.transcript import marks, speaker
 
 # A page always holds as many messages as were asked for. The largest is below what Claude Code passes on whole.
@@ -63,9 +63,7 @@ def message_entries(result: SearchResult) -> Iterator[MessageEntry]:
     last_reason = None
     for hit in result.hits:
         excerpt, *reasons = hit.excerpts
-        place = " · ".join(
-            [one_line(hit.short_id, 200), minute(hit.time), hit.project or project_name(hit.conversation)]
-        )
+        place = " · ".join([one_line(hit.short_id, 200), minute(hit.time), one_line(hit.project, 100)])
         here = " (this conversation)" if hit.is_current else ""
         reason = "".join(f"   for {_label(each, hit)}: {each.text}" for each in reasons)
         is_repeated = (hit.short_id, reason) == last_reason

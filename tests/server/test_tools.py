@@ -53,7 +53,7 @@ def test_four_small_read_only_tools():
     assert len(json.dumps(tools)) <= 6000 and len(INSTRUCTIONS) < 2048
     assert [" ".join(tool["inputSchema"]["properties"]) for tool in tools] == [
         "query also kind project includeAssistant includeTools limit offset since until branch file exclude sort "
-        "source",
+        "source group",
         "sessionId around query outline handoff includeTools agent cursor maxChars",
         "project branch since until source detail automated limit offset",
         "",

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from history_mcp.core.text import counted, minute, one_line, quoted
@@ -63,6 +64,8 @@ def message_entries(result: SearchResult) -> Iterator[MessageEntry]:
     last_reason = None
     for hit in result.hits:
         excerpt, *reasons = hit.excerpts
+        if excerpt.action == "edit" and not excerpt.highlights:  # the heading names the project
+            excerpt = replace(excerpt, text=excerpt.text.removeprefix(f"{hit.conversation.project}/"))
         place = " · ".join([one_line(hit.short_id, 200), minute(hit.time), one_line(hit.project, 100)])
         here = " (this conversation)" if hit.is_current else ""
         reason = "".join(f"   for {_label(each, hit)}: {each.text}" for each in reasons)

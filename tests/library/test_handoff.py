@@ -77,6 +77,12 @@ def test_a_refusal_and_an_answer_say_what_they_were_about_and_an_undone_turn_is_
     assert "old broker" not in text and "unanswered): Take the new broker." in text
 
 
+def test_a_prompt_that_was_sent_again_with_more_is_quoted_once(box):
+    talk = box.talk().user("Set it up.").claude("Yes.").user("Print a warning.").user("Print a warning, in red.")
+    talk.claude("Done.").user("Now the tests.")
+    assert said(box.history().handoff(talk.id).instructions) == ["Print a warning, in red."]
+
+
 def test_both_kinds_of_todo_tool_count(box):
     listed, tasks = box.talk().user("Plan it."), box.talk().user("Plan it.")
     for states in (["pending"] * 3, ["completed", "in_progress", "pending"]):

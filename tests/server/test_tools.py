@@ -54,7 +54,7 @@ def test_four_small_read_only_tools():
     assert [" ".join(tool["inputSchema"]["properties"]) for tool in tools] == [
         "query also kind project includeAssistant includeTools limit offset since until branch file exclude sort "
         "source group",
-        "sessionId around query outline handoff includeTools agent cursor maxChars",
+        "sessionId around query outline handoff file includeTools agent cursor maxChars",
         "project branch since until source detail automated limit offset",
         "",
     ]

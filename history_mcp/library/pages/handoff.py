@@ -43,7 +43,7 @@ class _HandoffSelector:
         prompts.sort(key=lambda each: each.time)
         request = self._request(prompts)
         shown_apart = {each.text for each in (*request, *own[-1:])}
-        instructions = most_binding_first([each for each in prompts if each.text not in shown_apart])
+        instructions = most_binding_first([each for each in prompts if each.text not in shown_apart], conversation.key)
         commands = list(self._messages(conversation, [Role.CALL], "command"))
         runs, edits = Runs(commands), self._storage.edits(conversation.key)
         return Handoff(

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from history_mcp.core.model import Message
 from history_mcp.search.files.reasons import is_assent
@@ -26,6 +27,7 @@ _BARE_COMMAND = re.compile(r"/[\w:.-]+")
 _LONG_PROMPT_CHARS = 1500  # most of a longer one was pasted, so its words are less likely to be the person's
 _SCANNED_CHARS = 20_000
 _PATTERN_CHARS = 80
+_LEADING_PROMPTS = 3
 
 
 def is_go_ahead(prompt: Message) -> bool:
@@ -43,15 +45,25 @@ def rule_places(text: str) -> tuple[int, ...]:
     return tuple(found.start() for found in _RULE.finditer(_own_words(text)))
 
 
-def most_binding_first(prompts: Sequence[Message]) -> list[Message]:
-    """The prompts, given oldest first, without go-aheads. Of several with the same text, the last is kept."""
-    distinct = list({each.text.strip(): each for each in prompts if not is_go_ahead(each)}.values())
-    distinct.sort(key=lambda each: (each.time, each.id))
+def most_binding_first(prompts: Sequence[Message], conversation: int) -> list[Message]:
+    """The prompts, given oldest first, without go-aheads. Some may be from before the conversation with that key.
+
+    Of several with the same text, the last is kept; so is a prompt that was sent again with more words.
+    """
+    last_of_text = {each.text.strip(): each for each in prompts if not is_go_ahead(each)}
+    distinct = sorted(last_of_text.values(), key=lambda each: (each.time, each.id))
+    distinct = [
+        each
+        for each, following in zip_longest(distinct, distinct[1:])
+        if not (following and following.text.startswith(each.text.rstrip(".?! \n")))
+    ]
+    # The last prompts of an earlier conversation led to this one. Those before them were about other work.
+    remote = {each.id for each in [each for each in distinct if each.conversation != conversation][:-_LEADING_PROMPTS]}
     # "Now do step 7" and "Now do step 8" have one pattern. The more prompts share a pattern, the less each one says.
     patterns = [tuple(_WORD.findall(each.text[:_PATTERN_CHARS].lower())[:5]) for each in distinct]
     alike = Counter(patterns)
     weights = {
-        each.id: _weight(each) + place / len(distinct) - min(alike[pattern] - 1, 4) / 2
+        each.id: _weight(each) + place / len(distinct) - min(alike[pattern] - 1, 4) / 2 - 2 * (each.id in remote)
         for place, (each, pattern) in enumerate(zip(distinct, patterns, strict=True))
     }
     return sorted(distinct, key=lambda each: weights[each.id], reverse=True)

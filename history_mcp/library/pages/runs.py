@@ -17,7 +17,9 @@ _EVERYDAY = frozenset(
 _PUBLISHING = frozenset({"push", "commit", "merge", "rebase", "pull", "cherry-pick"})  # whose failure matters
 _CHECK = re.compile(r"(?:py|vi)?(test)|(lint)|(build)|(check)|(spec)|(tsc)|(mypy)|(clippy)|(jest)")
 _RUNS_TO_MOVE_ON = 3
-_LONGEST_REUSABLE_CHARS = 300  # a longer command is a script for one occasion
+# A long command, a loop, or code given on the command line is a script for one occasion.
+_LONGEST_REUSABLE_CHARS = 300
+_SCRIPT = re.compile(r"; do\b|<<|\b(?:python[\d.]*|node|ruby|perl) -[ce] ")
 
 
 class _Step(NamedTuple):
@@ -61,7 +63,8 @@ class Runs:
         uses: Counter[tuple[_Step, ...]] = Counter()
         for call, steps in self._runs:
             name = tuple(step for step in steps if step.program not in _EVERYDAY)
-            if name and len(call.parts.command) <= _LONGEST_REUSABLE_CHARS:
+            command = call.parts.command
+            if name and len(command) <= _LONGEST_REUSABLE_CHARS and not _SCRIPT.search(command):
                 latest[name] = call
                 uses[name] += 1
         worked = [name for name, call in latest.items() if call.outcome == "ok"]

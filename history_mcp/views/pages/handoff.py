@@ -11,7 +11,7 @@ from history_mcp.views.fitting import abridge
 from history_mcp.views.pages.writer import PageWriter
 
 HANDOFF_CHARS = 8000
-_LAST_LINE = "These are quotes from the record. To read one in full, ask for the exchange around its number."
+_LAST_LINE = "These are quotes. Read one in full with around and its number; the outline has every prompt."
 _AFTER_COMPACTION = (
     "history-mcp: this conversation has just been compacted. These are exact quotes from before that, oldest first. "
     "What the user asked for still holds, unless they changed it later."

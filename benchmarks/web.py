@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
 """Measure the browser reader on a history, as ratios within the run, and print a Markdown table.
 
-It needs Chromium. The history is only read. docs/web.md has the method.
+It needs Chromium, only reads the history, and fails if a ratio is over its limit. Each question is put once to the page
+and once to the tool, turn about. The short conversations are the five nearest to 20 messages. "Served" ends at the
+page's last byte, and "drawn" at the first frame with the message in view.
 """
 
 import argparse

@@ -2,12 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,13 +14,10 @@ from history_mcp import sources
 from history_mcp.cli import options
 from history_mcp.cli.context import caught_up_history, current_settings
 from history_mcp.core.errors import InputError
-from history_mcp.core.model import TOOL_TEXT, Message, Role
+from history_mcp.library.exporting import ExportOptions, export_document
 from history_mcp.views.console import in_terminal, remark
+from history_mcp.views.export import Document, as_markdown
 from history_mcp.views.records import json_pieces, transcript_record
-
-if TYPE_CHECKING:
-    from history_mcp.library.reader import Reader
-    from history_mcp.views.export import Document
 
 _SUFFIXES = {".json": "json", ".html": "html", ".htm": "html"}
 
@@ -39,15 +35,17 @@ _SUFFIXES = {".json": "json", ".html": "html", ".htm": "html"}
 @click.option("--from", "first", type=click.IntRange(1), metavar="N", help="Start at message N.")
 @click.option("--to", "last", type=click.IntRange(1), metavar="N", help="End with message N.")
 @click.option("--no-tools", is_flag=True, help="Leave out tool calls, their output and subagents.")
+@click.option("--no-thinking", is_flag=True, help="Leave out the model's thinking.")
+@click.option("--short-paths", is_flag=True, help="Write ~ for home folders.")
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
-def command(session_id: str, kind: str | None, output: Path | None, as_json: bool, **part: Any) -> None:
+def command(session_id: str, kind: str | None, output: Path | None, as_json: bool, **chosen: Any) -> None:
     """Write a conversation as Markdown, JSON or one HTML page."""
     output = None if output == Path("-") else output
     if output:
         _refuse_own_files(output)
     kind = kind or ("json" if as_json else _SUFFIXES.get(output.suffix.lower() if output else "", "markdown"))
     history = caught_up_history()
-    pieces = _pieces(history, _document(history, session_id, **part), kind)
+    pieces = _pieces(export_document(history, session_id, ExportOptions(**chosen)), kind, history.notices())
     if output:
         with open(output, "w", encoding="utf-8", errors="replace", opener=partial(os.open, mode=0o600)) as file:
             file.writelines(pieces)
@@ -59,49 +57,18 @@ def command(session_id: str, kind: str | None, output: Path | None, as_json: boo
     remark(history.notices())
 
 
-def _document(history: "Reader", session_id: str, first: int | None, last: int | None, no_tools: bool) -> "Document":
-    from history_mcp.views.export import Document
-
-    conversation = history.conversation(session_id)
-    threads = [] if no_tools else history.threads(conversation.id)
-    roles = set(Role) - TOOL_TEXT if no_tools else None
-    start, end = first or 1, min(last or conversation.message_count, conversation.message_count)
-
-    def messages(agent: str) -> Iterator[Message]:
-        found = history.messages(conversation.id, agent, start=1 if agent else start, roles=roles)
-        return found if agent or not last else takewhile(lambda each: each.number <= end, found)
-
-    if first or last:
-        if start > end:
-            numbers = f"this conversation's go from 1 to {conversation.message_count}, as `show` prints them"
-            raise InputError(f"There are no messages from {start} to {last or 'the end'}; {numbers}.")
-        # Nothing from outside the part may show, in the head or through a subagent.
-        began, ended = (next(history.messages(conversation.id, start=number)).time for number in (start, end))
-        threads = [each for each in threads if began <= each.started <= ended]
-        conversation = replace(
-            conversation,
-            started=began,
-            ended=ended,
-            message_count=end - start + 1,
-            last_prompt="",
-            commits=tuple(each for each in conversation.commits if began <= each.time <= ended),
-            pull_requests=tuple(each for each in conversation.pull_requests if began <= each.time <= ended),
-        )
-    files = [] if first or last else history.files_edited(conversation.id)
-    return Document(conversation, threads, messages, files)
-
-
-def _pieces(history: "Reader", document: "Document", kind: str) -> Iterable[str]:
-    from history_mcp.views.export import as_markdown
-    from history_mcp.views.html import as_html
-
+def _pieces(document: Document, kind: str, notices: Iterable[str]) -> Iterable[str]:
     if kind == "json":
         everything = chain.from_iterable(map(document.messages, ["", *(thread.agent for thread in document.threads)]))
         record = transcript_record(
-            document.conversation, lambda _: document.files_edited, document.threads, everything, history.notices()
+            document.conversation, lambda _: document.files_edited, document.threads, everything, notices
         )
         return chain(json_pieces(record, ascii_only=in_terminal()), "\n")
-    return (as_html if kind == "html" else as_markdown)(document)
+    if kind == "html":
+        from history_mcp.views.html import as_html  # it brings jinja2 and pygments
+
+        return as_html(document)
+    return as_markdown(document)
 
 
 def _refuse_own_files(output: Path) -> None:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache
 from html import escape
-from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 
 from history_mcp.core.model import TOOL_TEXT, Conversation, Message, Role, Thread
-from history_mcp.core.text import clean, counted, minute, one_line
+from history_mcp.core.text import counted, minute, one_line
+from history_mcp.views.blocks import Block, blocks_of
 from history_mcp.views.markdown import MAX_MARKDOWN_CHARS
-from history_mcp.views.transcript import CALL_CHARS, facts, gist, label, resuming, with_threads, work
+from history_mcp.views.rows import Row, anchor, is_plan, rows, thread_anchor
+from history_mcp.views.transcript import facts, label, with_threads, work
 
 _FOLDED = TOOL_TEXT | {Role.THINKING}
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>#|~&]")
@@ -23,7 +24,8 @@ class Document:
     conversation: Conversation
     threads: Sequence[Thread]
     messages: Callable[[str], Iterable[Message]]  # of a subagent's thread; of the main one for ""
-    files_edited: Sequence[str] = ()
+    files_edited: Sequence[str]
+    resuming: str  # how to take the conversation up again; empty if that is left out
 
     @property
     def title(self) -> str:
@@ -33,35 +35,52 @@ class Document:
     def facts(self) -> str:
         return " · ".join([one_line(self.conversation.id, 255), *facts(self.conversation, self.threads)])
 
-    def thread(self, agent: str) -> Iterator[Message | Thread]:
-        cleaned = (replace(message, text=clean(message.text)) for message in self.messages(agent))
-        return with_threads(cleaned, () if agent else self.threads)
+    def rows(self, agent: str) -> Iterator[Row | Thread]:
+        return rows(with_threads(self.messages(agent), () if agent else self.threads))
 
 
 def as_markdown(document: Document) -> Iterator[str]:
-    yield f"# {_literal(document.title)}\n\n{_literal(document.facts)}\n\n{_fenced(resuming(document.conversation))}\n"
+    yield f"# {_literal(document.title)}\n\n{_literal(document.facts)}\n"
+    if document.resuming:
+        yield f"\n{_fenced(document.resuming)}\n"
     yield from (f"\n{_literal(line)}\n" for line in work(document.conversation))
-    item = partial(_markdown_item, source=document.conversation.source)
-    yield from map(item, document.thread(""))
+    yield from _thread_markdown(document, "")
     for thread in document.threads:
         yield f'\n<a id="{thread_anchor(thread.agent)}"></a>\n\n## {_literal(_thread_name(thread))}\n'
-        yield from map(item, document.thread(thread.agent))
+        yield from _thread_markdown(document, thread.agent)
 
 
-def _markdown_item(item: Message | Thread, source: str) -> str:
-    if isinstance(item, Thread):
-        return f"\n[{_literal(_thread_name(item))}](#{thread_anchor(item.agent)})\n"
-    name = label(item, source=source).removesuffix(": ")
-    if item.role in _FOLDED:
-        summary = f"<summary>{escape(name)}: {escape(_preview(item))}</summary>"
-        return f'\n<details id="{anchor(item)}">{summary}\n\n{_fenced(item.text)}\n\n</details>\n'
-    # A quotation ends any code block that the message left open.
-    body = _fenced(item.text) if _would_act(item.text) else "> " + item.text.strip("\n").replace("\n", "\n> ")
-    return f'\n<a id="{anchor(item)}"></a>\n\n### {_literal(name)} · {minute(item.time)}\n\n{body}\n'
+def _thread_markdown(document: Document, agent: str) -> Iterator[str]:
+    for row in document.rows(agent):
+        if isinstance(row, Thread):
+            yield f"\n[{_literal(_thread_name(row))}](#{thread_anchor(row.agent)})\n"
+            continue
+        if row.message.compacted:
+            yield "\n*The conversation was compacted here.*\n"
+        yield _message_markdown(row.message, document.conversation)
+        if row.result and is_plan(row.result):
+            yield f'\n<a id="{anchor(row.result)}"></a>\n\n*Carried out below, with a cleared context.*\n'
+        elif row.result:
+            yield _message_markdown(row.result, document.conversation)
 
 
-def _preview(message: Message) -> str:
-    return gist(message) if message.role is Role.CALL else one_line(message.text, CALL_CHARS)
+def _message_markdown(message: Message, conversation: Conversation) -> str:
+    name = label(message, source=conversation.source).removesuffix(": ")
+    body = "\n\n".join(map(_block_markdown, blocks_of(message)))
+    if message.role in _FOLDED and not message.parts.questions:
+        gist = "".join(Row(message).gist(conversation.project))
+        summary = f"<summary>{escape(name)}: {escape(gist)}</summary>"
+        return f'\n<details id="{anchor(message)}">{summary}\n\n{body}\n\n</details>\n'
+    return f'\n<a id="{anchor(message)}"></a>\n\n### {_literal(name)} · {minute(message.time)}\n\n{body}\n'
+
+
+def _block_markdown(block: Block) -> str:
+    caption = " · ".join(filter(None, [block.caption, block.note]))
+    if block.kind in ("code", "command", "diff") or _would_act(block.text):
+        body = _fenced(block.text, block.language)
+    else:  # a quotation ends any code block that the text left open
+        body = "> " + block.text.strip("\n").replace("\n", "\n> ")
+    return f"{_literal(caption)}\n\n{body}" if caption else body
 
 
 def _would_act(text: str) -> bool:
@@ -81,9 +100,9 @@ def _viewer() -> MarkdownIt:
     return MarkdownIt("commonmark").enable("table")
 
 
-def _fenced(text: str) -> str:
+def _fenced(text: str, language: str = "text") -> str:
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", f"`\n{text}")))
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _literal(text: str) -> str:
@@ -93,11 +112,3 @@ def _literal(text: str) -> str:
 def _thread_name(thread: Thread) -> str:
     about = f": {one_line(thread.description, 120)}" if thread.description.strip() else ""
     return f"Subagent {one_line(thread.agent, 64)}{about} ({counted(thread.message_count, 'message')})"
-
-
-def thread_anchor(agent: str) -> str:
-    return "agent-" + quote(agent, safe="", errors="replace").replace("%", "~")
-
-
-def anchor(message: Message) -> str:
-    return f"{thread_anchor(message.agent)}-m{message.number}" if message.agent else f"m{message.number}"

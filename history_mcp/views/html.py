@@ -1,10 +1,10 @@
 """Messages as HTML, for the browser reader and for the export: one page that needs nothing else."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
+from html import unescape
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -17,99 +17,32 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from history_mcp.core.model import TOOL_TEXT, Conversation, Message, Role, Thread
+from history_mcp.core.model import Thread
 from history_mcp.core.text import clean, counted, day, one_line
 from history_mcp.views import transcript
-from history_mcp.views.diffs import Line, read_diff
-from history_mcp.views.export import Document, anchor, thread_anchor
-from history_mcp.views.markdown import MAX_MARKDOWN_CHARS, markdown_tokens, new_parser
+from history_mcp.views.blocks import Block, options_of
+from history_mcp.views.export import Document
+from history_mcp.views.markdown import markdown_tokens, new_parser
+from history_mcp.views.rows import anchor, is_plan, thread_anchor
 
 LOADER = ChoiceLoader([PackageLoader("history_mcp.views", folder) for folder in ("templates", "static")])
 
-_STEPS = TOOL_TEXT | {Role.THINKING}
-_REFUSALS = ("failed", "declined", "rejected")
-_SHORT_DIFF_LINES = 8
 # A lexer's patterns can take quadratic time, and minified code is not read anyway.
 _MAX_CODE_CHARS, _MAX_CODE_LINE_CHARS = 10_000, 400
 _ADDRESS = re.compile(r"(https?://[^\s<>\"'`()\[\]]*[\w/])")
+_TAG = re.compile(r"<[^>]*>")
 _FORMATTER: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
-
-
-@dataclass
-class Row:
-    """A message as it is drawn. A call and its result are one row."""
-
-    message: Message
-    result: Message | None = None
-
-    @property
-    def messages(self) -> list[Message]:
-        return [self.message, self.result] if self.result else [self.message]
-
-    @property
-    def is_step(self) -> bool:
-        """Whether it is folded to one line."""
-        return self.message.role in _STEPS or (self.message.role is Role.RECAP and self.message.action != "plan")
-
-    @property
-    def is_open(self) -> bool:
-        """A short edit, and a question to the person, are part of the story."""
-        if self.message.role is not Role.CALL or self.refusal or len(self.message.text) > 2000:
-            return False
-        return self.message.action == "question" or 0 < len(self.diff) <= _SHORT_DIFF_LINES
-
-    @property
-    def error(self) -> Message | None:
-        return next((each for each in self.messages if each.role is Role.ERROR), None)
-
-    @property
-    def refusal(self) -> str:
-        """How it went wrong, if it did."""
-        return self.message.outcome if self.message.outcome in _REFUSALS else "failed" if self.error else ""
-
-    @cached_property
-    def diff(self) -> list[Line]:
-        message = self.message
-        is_edit = message.role is Role.CALL and message.action == "edit"
-        return read_diff(message.text) if is_edit and len(message.text) <= MAX_MARKDOWN_CHARS else []
-
-    def lines(self, kind: str) -> int:
-        return sum(line.kind == kind for line in self.diff)
-
-    def gist(self, conversation: Conversation) -> str:
-        """Its one line, with paths as seen from the project's folder."""
-        text = self.message.text[:2000]
-        if len(conversation.project) > 1:
-            text = text.replace(f"{conversation.project}/", "")
-        if self.message.role is Role.CALL:
-            return transcript.gist(replace(self.message, text=text))
-        return one_line(text, 2 * transcript.CALL_CHARS)
-
-
-def rows(items: Iterable[Message | Thread]) -> Iterator[Row | Thread]:
-    """Each result joins its call, if no more than other steps lie between them."""
-    run: list[Row | Thread] = []
-    unanswered: dict[str, Row] = {}
-    for item in items:
-        if isinstance(item, Thread):
-            run.append(item)
-            continue
-        row = Row(replace(item, text=clean(item.text)))
-        if item.role in (Role.OUTPUT, Role.ERROR) and item.call in unanswered:
-            unanswered.pop(item.call).result = row.message
-            continue
-        run.append(row)
-        if item.role is Role.CALL and item.call:
-            unanswered[item.call] = row
-        elif not row.is_step:
-            yield from run
-            run, unanswered = [], {}
-    yield from run
 
 
 def as_html(document: Document) -> Iterator[str]:
     page = environment().get_template("export.html")
-    return page.generate(document=document, conversation=document.conversation, rows=rows, reader=None)
+    return page.generate(document=document, conversation=document.conversation, reader=None)
+
+
+def shown_text(block: Block, page: int) -> str:
+    """The text that a browser shows for one page of a block: without Markdown's signs, and with a diff's lines once."""
+    draw: Any = vars(environment().get_template("blocks.html").module)["shown"]
+    return unescape(_TAG.sub("", draw(block, page)))
 
 
 @cache
@@ -123,16 +56,17 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    filters = (anchor, thread_anchor, counted, day, when, one_line, linked, markdown, inline, command, marked)
-    templates.filters |= {each.__name__: each for each in filters}
-    templates.tests |= {"thread": lambda item: isinstance(item, Thread), "address": _ADDRESS.fullmatch}
+    about_messages = (anchor, thread_anchor, options_of)
+    about_text = (clean, counted, day, when, one_line, linked, markdown, code, marked)
+    templates.filters |= {each.__name__: each for each in (*about_messages, *about_text)}
+    templates.tests |= {"thread": lambda item: isinstance(item, Thread), "address": _ADDRESS.fullmatch, "plan": is_plan}
     templates.globals |= {"transcript": transcript}
     return templates
 
 
-def markdown(message: Message) -> Markup | None:
-    """None for a message that is to be shown as it is."""
-    tokens = markdown_tokens(replace(message, role=Role.ASSISTANT) if message.role is Role.THINKING else message)
+def markdown(text: str) -> Markup | None:
+    """None for a text that is to be shown as it is."""
+    tokens = markdown_tokens(text)
     if tokens is None:
         return None
     for token in tokens:
@@ -143,24 +77,13 @@ def markdown(message: Message) -> Markup | None:
     return Markup(_renderer().renderer.render(tokens, _renderer().options, {}))
 
 
-def inline(text: str) -> Markup:
-    """A line of Markdown."""
-    return Markup(_renderer().renderInline(text))
-
-
-def command(text: str) -> Markup:
-    """A shell call: the command, then what the agent said of it."""
-    line, *about = text.partition("\ndescription: ")
-    return code(line, "bash").rstrip("\n") + (Markup('<span class="c">{}{}</span>').format(*about) if about[0] else "")
-
-
 def when(time: datetime) -> str:
     local = time.astimezone()
     return f"{local.day} {local:%b %Y, %H:%M}"
 
 
-def code(text: str, language: str) -> Markup:
-    is_modest = len(text) <= _MAX_CODE_CHARS and max(map(len, text.split("\n"))) <= _MAX_CODE_LINE_CHARS
+def code(text: str, language: str, max_chars: int = _MAX_CODE_CHARS) -> Markup:
+    is_modest = len(text) <= max_chars and max(map(len, text.split("\n"))) <= _MAX_CODE_LINE_CHARS
     if is_modest and (lexer := _lexer(language.lower()[:32])):
         return Markup(format_tokens(lexer.get_tokens(text), _FORMATTER))
     return escape(text)
@@ -199,6 +122,6 @@ def _renderer() -> MarkdownIt:
 @lru_cache(maxsize=256)
 def _lexer(language: str) -> Lexer | None:
     try:
-        return get_lexer_by_name(language, stripnl=False)
+        return get_lexer_by_name(language, stripnl=False, ensurenl=False)
     except ClassNotFound:
         return None

@@ -1,4 +1,4 @@
-"""Claude's Markdown, read so that nothing in it can hide text, link, or load anything."""
+"""A model's Markdown, read so that nothing in it can hide text, link, or load anything."""
 
 from functools import cache
 
@@ -21,13 +21,13 @@ parser = cache(new_parser)
 
 
 def is_markdown(message: Message) -> bool:
-    return markdown_tokens(message) is not None
+    """A prompt is plain text: it holds pasted logs and code, whose stars mean what they say."""
+    return message.role in (Role.ASSISTANT, Role.RECAP) and markdown_tokens(message.text) is not None
 
 
-def markdown_tokens(message: Message) -> list[Token] | None:
-    """None for plain text: people's prompts hold pasted logs and code, whose stars mean what they say."""
-    if message.role not in (Role.ASSISTANT, Role.RECAP) or len(message.text) > MAX_MARKDOWN_CHARS:
+def markdown_tokens(text: str) -> list[Token] | None:
+    """None for a text that is too long or too deeply nested, since the parser would drop some of it."""
+    if len(text) > MAX_MARKDOWN_CHARS:
         return None
-    tokens = parser().parse(message.text)
-    # The parser drops what is nested past its limit.
+    tokens = parser().parse(text)
     return tokens if all(token.level < _MAX_NESTING // 5 for token in tokens) else None

@@ -1,17 +1,19 @@
-"""When things happened: the calendar of activity, and a search's matches over time."""
+"""When things happened: the calendar of activity, and charts of bars over time."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from datetime import date, timedelta
 from functools import lru_cache
 from itertools import pairwise
 from math import ceil, sqrt
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from history_mcp.core.model import Conversation, Role
-from history_mcp.library.history import LocalHistory
+from history_mcp.library.history import ManagedHistory
 from history_mcp.web.pages import local_date
+
+Period = Literal["day", "week", "month", "year"]
 
 _WEEKS = 53
 _SHADES = 4
@@ -34,10 +36,10 @@ class Calendar(NamedTuple):
 class Bar(NamedTuple):
     first: date
     last: date
-    conversations: int
+    value: int | None  # None if it was not recorded
 
 
-def activity(history: LocalHistory, conversations: Iterable[Conversation]) -> Counter[date]:
+def activity(history: ManagedHistory, conversations: Iterable[Conversation]) -> Counter[date]:
     """How many conversations were active on each day."""
     days: Counter[date] = Counter()
     for each in conversations:
@@ -63,32 +65,44 @@ def calendar(days: Counter[date], through: date | None = None) -> Calendar | Non
     )
 
 
-def bars(dates: Iterable[date]) -> list[Bar]:
-    """By day, week, month or year: the first of these that takes few enough bars."""
-    ordered = sorted(day for day in dates if day <= date.today() + _DAY)
-    if not ordered:
+def mention_bars(mention_days: Iterable[Collection[date]]) -> list[Bar]:
+    """How many conversations have a mention in each period, given each conversation's days."""
+    latest = date.today() + _DAY  # a clock can be wrong
+    conversations = [[day for day in days if day <= latest] for days in mention_days]
+    every_day = {day for days in conversations for day in days}
+    if not every_day:
         return []
-    starts = _starts(ordered[0], ordered[-1])
-    spans = ((first, following - _DAY) for first, following in pairwise(starts))
-    return [Bar(first, last, bisect_right(ordered, last) - bisect_left(ordered, first)) for first, last in spans]
+    first, last = min(every_day), max(every_day)
+    periods = spans(first, last, period_for(first, last))
+    starts = [start for start, _ in periods]
+    counts = Counter(place for days in conversations for place in {bisect_right(starts, day) - 1 for day in days})
+    return [Bar(start, end, counts[place]) for place, (start, end) in enumerate(periods)]
 
 
-def _starts(first: date, last: date) -> Sequence[date]:
-    """The first day of each bar, and the day after the last bar."""
-    days = (last - first).days + 1
-    if days <= _MAX_BARS:
+def period_for(first: date, last: date) -> Period:
+    """The shortest period that covers a range of days in few enough bars."""
+    lengths: dict[Period, int] = {"day": 1, "week": 7, "month": 30}
+    return next((period for period, days in lengths.items() if (last - first).days < days * _MAX_BARS), "year")
+
+
+def spans(first: date, last: date, period: Period) -> list[tuple[date, date]]:
+    """The first and last day of each period that a range touches. A few days get a margin, so that bars stay slim."""
+    if period == "day":
+        days = (last - first).days + 1
         margin = max(_MIN_BARS - days, 0) // 2
-        return [first + step * _DAY for step in range(-margin, days + margin + 1)]
-    if days <= 7 * _MAX_BARS:
+        starts = [first + step * _DAY for step in range(-margin, days + margin + 1)]
+    elif period == "week":
         monday = first - first.weekday() * _DAY
-        return [monday + timedelta(weeks=step) for step in range((last - monday).days // 7 + 2)]
-    if days <= 30 * _MAX_BARS:
+        starts = [monday + timedelta(weeks=step) for step in range((last - monday).days // 7 + 2)]
+    elif period == "month":
         months = range(12 * first.year + first.month - 1, 12 * last.year + last.month + 1)
-        return [date(month // 12, month % 12 + 1, 1) for month in months]
-    return [date(year, 1, 1) for year in range(first.year, last.year + 2)]
+        starts = [date(month // 12, month % 12 + 1, 1) for month in months]
+    else:
+        starts = [date(year, 1, 1) for year in range(first.year, last.year + 2)]
+    return [(start, following - _DAY) for start, following in pairwise(starts)]
 
 
 @lru_cache(maxsize=20_000)
-def _prompt_days(history: LocalHistory, session_id: str, _message_count: int) -> frozenset[date]:
+def _prompt_days(history: ManagedHistory, session_id: str, _message_count: int) -> frozenset[date]:
     """The count is part of the key, so that a conversation is read again when it has grown."""
     return frozenset(local_date(prompt.time) for prompt in history.messages(session_id, roles=[Role.USER]))

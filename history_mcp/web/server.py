@@ -1,6 +1,7 @@
 """The reader's socket and routes."""
 
 import errno
+import mimetypes
 import signal
 import socket
 import threading
@@ -15,29 +16,33 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from history_mcp.core.errors import SettingsError
-from history_mcp.library.history import LocalHistory
-from history_mcp.web import conversation, lists
+from history_mcp.library.history import ManagedHistory
+from history_mcp.web import conversation, files, finding, lists, search, totals
 from history_mcp.web.access import LOOPBACK, AccessCheck
 from history_mcp.web.addresses import BASE
-from history_mcp.web.pages import endpoint, error_page
+from history_mcp.web.pages import current_state, endpoint, error_page
 
 # More than a browser will send, so that an oversized query gets its own message and not a broken connection.
 _MAX_REQUEST_BYTES = 4 << 20
 _PAGES = {
-    "/": lists.home_or_search,
+    "/": search.home_or_results,
     "/day/{day}": lists.digest,
-    "/state": lists.ping,
+    "/totals": totals.page,
+    "/file": files.page,
+    "/file/text": files.text,
+    "/state": current_state,
     "/c/{id:path}": conversation.page,
-    "/rows/{id:path}": conversation.more_rows,
+    "/rows/{id:path}": conversation.window,
     "/body/{id:path}": conversation.body,
     "/text/{id:path}": conversation.text,
     "/outline/{id:path}": conversation.outline,
-    "/find/{id:path}": conversation.find,
+    "/find/{id:path}": finding.find,
+    "/handoff/{id:path}": conversation.handoff,
     "/export/{id:path}": conversation.export,
 }
 
 
-def serve(history: LocalHistory, port: int, announce: Callable[[str], None], *, open_browser: bool) -> None:
+def serve(history: ManagedHistory, port: int, announce: Callable[[str], None], *, open_browser: bool) -> None:
     """Serve until SIGINT or SIGTERM. `announce` is given the link. Raises SettingsError if the port cannot be had."""
     with _listen(port) as listener:
         history.watch()
@@ -79,7 +84,7 @@ def _listen(port: int) -> socket.socket:
     return listener
 
 
-def _pages(history: LocalHistory) -> Starlette:
+def _pages(history: ManagedHistory) -> Starlette:
     def unknown(request: Request, _: Exception) -> Response:
         return error_page(request, 404, "There is no page at this address.")
 
@@ -88,5 +93,8 @@ def _pages(history: LocalHistory) -> Starlette:
 
 
 def _static() -> Starlette:
-    files = StaticFiles(packages=[("history_mcp.web", "static"), ("history_mcp.views", "static")])
-    return Starlette(routes=[Mount("/static", files)])
+    # On Windows these come from the registry, which often calls a script plain text. A browser would then not run it.
+    for ending, media_type in {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}.items():
+        mimetypes.add_type(media_type, ending)
+    folders = StaticFiles(packages=[("history_mcp.web", "static"), ("history_mcp.views", "static")])
+    return Starlette(routes=[Mount("/static", folders)])

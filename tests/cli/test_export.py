@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from markdown_it import MarkdownIt
@@ -64,6 +65,27 @@ def test_json_holds_every_thread(box, talk):
         ("a7c41e9", 2),
     ]
     assert messages[0]["text"] == f"{MARKUP}\n__init__"
+
+
+def test_markdown_has_a_command_apart_from_its_description_and_an_edit_as_a_diff(box):
+    talk = box.talk().user("Fix it.").tool("Bash", {"command": "make", "description": "Build"}, "ok")
+    talk.tool("Edit", {"file_path": "/work/shop/a.py", "old_string": "x\ny", "new_string": "x\nz"}, "Done.")
+    exported = box.run("export", talk.id).stdout
+    assert "Build\n\n```sh\nmake\n```" in exported and "old_string" not in exported
+    assert "```diff\n--- /work/shop/a.py\n+++ /work/shop/a.py\n x\n-y\n+z\n```" in exported
+
+
+@pytest.mark.parametrize("kind", ["md", "html", "json"])
+@pytest.mark.parametrize("home", ["/Users/ann_lee", "/home/ann_lee", "C:\\Users\\ann_lee"])
+def test_a_shared_export_has_no_thinking_and_no_home_folder(box, kind, home):
+    talk = box.talk(f"{home}/shop").user(f"See {home}/notes.txt and the route /home/dashboard.")
+    talk.claude([{"type": "thinking", "thinking": "A pondered pangolin."}])
+    talk.tool("Write", {"file_path": f"{home}/shop/a.py", "content": f"ROOT = '{home}'"}, f"Wrote {home}/shop/a.py")
+    talk.tool("Bash", {"command": f"ls {home}/.claude"}, talk.path.parent.name)
+    talk.subagent().user(f"Read file://{home}/x.").claude([{"type": "thinking", "thinking": "Another pangolin."}])
+    exported = box.run("export", talk.id, "-f", kind, "--no-thinking", "--short-paths").stdout
+    assert "~/notes.txt" in exported and "/home/dashboard" in exported
+    assert not re.search("ann.{1,2}lee|pangolin", exported)
 
 
 def test_a_mistake_overwrites_nothing(box, talk, tmp_path):

@@ -33,7 +33,7 @@ def tab(window):
     """A tab that fails its test if a script throws, the content policy is broken, or another host is asked."""
     window.clear_cookies()
     tab, faults = window.new_page(), []
-    tab.set_viewport_size({"width": 1440, "height": 800})
+    tab.set_viewport_size({"width": 1300, "height": 800})
     tab.on("pageerror", lambda error: faults.append(str(error)))
     tab.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
     tab.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
@@ -93,8 +93,25 @@ def site(tmp_path_factory):
     huge = talk("/work/shop", 1, 5, "A pasted log")
     huge.user("".join(f"line {n} of the log\n" for n in range(60_000)) + "the last capybara")
 
+    calls = talk("/work/shop", 2, 10, "Every kind of call").user("Tidy the wombat module.")
+    calls.tool("Bash", {"command": "make wombat", "description": "Build it"}, "built")
+    calls.tool("Bash", {"command": "make check", "description": "Check it"}, "Exit code 2\nno rule", failed=True)
+    calls.tool("Task", {"description": "Review", "prompt": "Review the burrow."}, "## Report\n\nIt is **sound**.")
+    path = "/work/shop/a/very/deep/folder/that/goes/on/and/on/and/on/wombat.py"
+    rename = {"file_path": path, "old_string": "import dingo\ndig()", "new_string": "import dingo\nburrow()"}
+    calls.tool("Edit", rename | {"replace_all": True}, "All were replaced, said the quokka.")
+    options = [{"label": "Redis", "description": "Shared by all workers"}, {"label": "Memory", "description": "Simple"}]
+    asked = {"questions": [{"question": "Which cache?", "header": "Cache", "options": options}]}
+    calls.tool("AskUserQuestion", asked, "Answered.", toolUseResult={"answers": {"Which cache?": "Redis"}})
+    todos = [{"content": "Dig", "status": "completed"}, {"content": "Line the nest", "status": "in_progress"}]
+    calls.tool("TodoWrite", {"todos": todos}, "Noted.")
+    calls.claude("**Missing `errors` import** in  the mod**ule**.")
+    for number in range(9):
+        output = f"[main {number}d5e6f7] Step {number}\n 1 file changed"
+        calls.tool("Bash", {"command": f'git commit -m "Step {number}"'}, output)
+
     assert box.run("index", env=box.env).returncode == 0
     with Reader(box) as reader:
         yield SimpleNamespace(
-            reader=reader, url=reader.url, retry=retry, long=long, later=later, scripted=scripted, huge=huge
+            reader=reader, url=reader.url, retry=retry, long=long, scripted=scripted, huge=huge, calls=calls
         )

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import httpx2
 from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
 
 class Reader:
@@ -46,6 +47,12 @@ class Reader:
         self.process.terminate()
         logged = self.process.communicate(timeout=60)[1]
         assert not logged and self.process.returncode == 0, logged
+
+
+def clipboard(page, what):
+    expect(page.locator("#toast")).to_have_text(f"Copied {what}")
+    page.locator("#toast").evaluate("toast => void (toast.textContent = '')")
+    return page.evaluate("navigator.clipboard.readText()")
 
 
 def accessibility_faults(page):

@@ -92,6 +92,12 @@ def test_foreign_names_and_pages_are_refused(site):
         ("/?q=retry&kind=poem", 400, "prompt"),
         ("/?q=retry&project=nowhere", 404, "nowhere"),
         ("/?q=%ff%00retry", 200, "Retry loop spins"),
+        ("/?q=retry&days=soon..later", 400, "not a date"),
+        ("/totals?by=decade", 400, "day, week, month"),
+        ("/totals?measure=joy", 400, "conversations, prompts"),
+        ("/totals?since=2031", 200, "Nothing happened"),
+        ("/text/{id}?m=1&block=9", 404, "no block 9"),
+        ("/rows/{id}?from=500&to=2", 200, "They stay"),
         ("/elsewhere", 404, "no page"),
     ],
     ids=lambda value: str(value)[:30],
@@ -114,13 +120,20 @@ def test_history_stays_text_on_every_screen(box, browser):
         # The content policy is a second line of defence; this tests the first.
         page = browser.new_page(bypass_csp=True)
         page.goto(reader.link)
-        for path in ("/", "/?q=quoll", f"/?q={MARKUP}&file={MARKUP}", f"/day/{talk.now:%F}", f"/c/{talk.id}"):
+        for path in (
+            "/",
+            "/?q=quoll",
+            f"/?q={MARKUP}&file={MARKUP}",
+            f"/day/{talk.now:%F}",
+            "/totals",
+            f"/c/{talk.id}",
+        ):
             page.goto(reader.url + path)
-            for summary in page.locator(".row details[data-load] > summary").all():
+            for summary in page.locator("#thread > .window > .row > details:has(> [data-load]) > summary").all():
                 summary.click()
                 expect(summary.locator("+ .body")).to_contain_text("quoll")
             expect(page.locator("body")).to_contain_text("<script>")
-            assert page.locator("body script, img:not(.brand img), body a:not([href^='/'])").count() == 0, path
+            assert page.locator("body script, img:not(.brand img), body a:not([href^='/'], .skip)").count() == 0, path
             assert page.title().endswith("History")
         assert MARKUP in page.locator("#m2").inner_text()
         page.close()

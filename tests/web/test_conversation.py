@@ -6,16 +6,11 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from tests.support import wait_until
-from tests.web.reader import Reader
+from tests.web.reader import Reader, clipboard
 
 NUMBERS = (
     "[...document.querySelectorAll('#thread > .window > [data-numbers]')].map(row => row.dataset.numbers).join(' ')"
 )
-
-
-def clipboard(page, what):
-    expect(page.locator("#toast")).to_have_text(f"Copied {what}")
-    return page.evaluate("navigator.clipboard.readText()")
 
 
 def test_each_kind_of_message_is_drawn_as_what_it_is(page, site):
@@ -24,7 +19,7 @@ def test_each_kind_of_message_is_drawn_as_what_it_is(page, site):
     expect(page.locator("#m3 strong")).to_have_text("continue")
     expect(page.locator("#m3 pre .k").first).to_have_text("while")
     expect(page.locator("#m3 td").last).to_have_css("text-align", "right")
-    expect(page.locator("#m4 summary")).to_contain_text(re.compile(r"Edit\s+src/gateway.py\s+\+1 −1"))
+    expect(page.locator("#m4 summary").first).to_contain_text(re.compile(r"Edit\s+src/gateway.py\s+\+1 −1"))
     expect(page.locator("#m4 :is(del, ins)")).to_have_text(["sleep(1)", "sleep(2)"])
     expect(page.locator("#m4 mark")).to_have_text(["1", "2"])
     expect(page.locator("#m6 summary")).to_contain_text(re.compile("pytest -q.*failed.*slept twice", re.DOTALL))
@@ -32,6 +27,54 @@ def test_each_kind_of_message_is_drawn_as_what_it_is(page, site):
     expect(page.locator("#m13")).to_contain_text("rewound")
     about = page.get_by_role("region", name="About")
     expect(about).to_contain_text(re.compile("PR #362.*1a2b3c4 Back off.*gateway.py", re.DOTALL))
+
+
+def test_reports_questions_todos_and_edits_are_drawn_from_their_parts(page, site):
+    page.goto(f"{site.url}/c/{site.calls.id}?m=7")
+    expect(page.locator("#m6 strong")).to_have_text("sound")
+    expect(page.get_by_text("Review the burrow.")).to_be_hidden()
+    expect(page.locator("#m8")).to_contain_text("every occurrence")
+    expect(page.locator("#m10 li")).to_have_text(["Redis Shared by all workers", "Memory Simple"])
+    expect(page.locator("#m12 summary")).to_contain_text("1 of 2 done; now: Line the nest")
+    page.locator("#m12 summary").click()
+    expect(page.locator("#m12 [data-status=completed]")).to_have_text("Dig")
+    assert not re.search("old_string|description:|header:|prompt:", page.locator("#thread").text_content())
+
+
+def test_on_a_narrow_screen_an_edit_keeps_its_files_name(page, site):
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.goto(f"{site.url}/c/{site.calls.id}?m=8")
+    name = page.locator("#m8 .gist .name")
+    expect(name).to_have_text("wombat.py")
+    expect(name).to_be_in_viewport(ratio=1)
+    assert name.evaluate("name => name.scrollWidth <= name.clientWidth")
+
+
+def test_a_plan_is_drawn_once_is_in_the_outline_and_links_to_where_it_was_carried_out(box, tab):
+    def propose(talk, plan):
+        refusal = "The user doesn't want to proceed with this tool use. The tool use was rejected."
+        return talk.tool("ExitPlanMode", {"plan": plan}, refusal, failed=True)
+
+    def hand(talk, plan):
+        return talk.user(f"Implement the following plan:\n\n{plan}", planContent=plan).claude("Doing it.")
+
+    planner, builder = box.talk().title("Planning").user("Plan the bridge."), box.talk().title("Building")
+    hand(propose(planner, "# Piers\n\nPour them."), "# Piers\n\nPour them.")
+    propose(planner.user("Now the deck."), "# Deck\n\nLay it.")
+    builder.now = planner.now
+    hand(builder, "# Deck\n\nLay it.")
+    box.history().close()
+    with Reader(box) as reader:
+        tab.goto(reader.link)
+        tab.goto(f"{reader.url}/c/{planner.id}")
+        expect(tab.locator(".row.plan .prose")).to_have_text(["Piers Pour them.", "Deck Lay it."])
+        expect(tab.locator(".row.plan").first).to_contain_text("Carried out below")
+        expect(tab.locator("#outline li a")).to_have_text(
+            ["Plan the bridge.", "Plan Piers", "Now the deck.", "Plan Deck"]
+        )
+        tab.get_by_role("link", name="Carried out in “Building").click()
+        tab.get_by_role("link", name="Planned in “Planning").click()
+        expect(tab.locator(".row:focus")).to_contain_text("Lay it.")
 
 
 def test_calls_thinking_and_subagents_unfold(page, site):
@@ -82,22 +125,6 @@ def test_on_a_narrow_screen_the_outline_slides_over(page, site):
     expect(page.get_by_role("navigation", name="Outline")).to_be_hidden()
 
 
-def test_find_reaches_what_is_folded_or_not_yet_loaded(page, site):
-    page.goto(f"{site.url}/c/{site.long.id}")
-    page.keyboard.press("/")
-    page.keyboard.type("axolotl")
-    steps = [(None, 1, "#m9"), ("Enter", 2, "#m199"), ("Enter", 3, "#m357"), ("Enter", 4, "#agent-b5e2-m2")]
-    for key, count, row in [*steps, ("Enter", 1, "#m9"), ("Shift+Enter", 4, "#agent-b5e2-m2")]:
-        key and page.keyboard.press(key)
-        expect(page.locator("#found")).to_have_text(f"{count} of 4")
-        expect(page.locator(row)).to_be_in_viewport()
-        assert page.evaluate("[...CSS.highlights.get('current')].join().toLowerCase()") == "axolotl"
-    page.reload()
-    expect(page.locator("#found")).to_have_text("4 found")
-    page.get_by_role("searchbox").fill("(zeppelin")
-    expect(page.locator("#found")).to_have_text("Not found")
-
-
 def test_the_keyboard_reads_unfolds_and_copies(page, site):
     page.goto(f"{site.url}/c/{site.long.id}")
     expect(page.locator("#outline li a")).to_have_count(100)
@@ -105,7 +132,7 @@ def test_the_keyboard_reads_unfolds_and_copies(page, site):
         page.keyboard.press(key)
         expect(page.locator(f"#m{row}")).to_be_focused()
     page.keyboard.press("Enter")
-    expect(page.locator("#m3")).to_have_text("output 1")
+    expect(page.locator("#m3 pre")).to_have_text("output 1")
     page.keyboard.press("G")
     expect(page.locator("#m400")).to_be_focused()
     page.keyboard.press("c")
@@ -123,20 +150,22 @@ def test_the_keyboard_reads_unfolds_and_copies(page, site):
 def test_the_download_is_the_commands_export(page, site):
     page.goto(f"{site.url}/c/{site.retry.id}")
     box = site.reader.box
-    for name, kind in [("Export HTML", "html"), ("Markdown", "md")]:
+    for name, kind, flags in [("Save HTML", "html", []), ("Save Markdown", "md", ["--no-thinking"])]:
+        page.get_by_role("button", name="Export").click()
+        page.get_by_label("Leave out thinking").set_checked(bool(flags))
         with page.expect_download() as download:
-            page.get_by_role("link", name=name).click()
+            page.get_by_role("button", name=name).click()
         assert download.value.suggested_filename == f"retry-loop-spins-{site.retry.id[:8]}.{kind}"
-        exported = box.run("export", site.retry.id, "--format", kind, env=box.env).stdout
-        assert Path(download.value.path()).read_text() == exported
+        exported = box.run("export", site.retry.id, "--format", kind, *flags, env=box.env).stdout
+        assert Path(download.value.path()).read_text() == exported and ("pangolin" in exported) == (not flags)
 
 
 def test_a_huge_message_is_shown_a_part_at_a_time(page, site):
     assert len(page.goto(f"{site.url}/c/{site.huge.id}").body()) < 60_000
     page.get_by_role("button", name="Later").click()
-    expect(page.locator(".parts")).to_contain_text("Part 2 of 33")
+    expect(page.locator(".pages")).to_contain_text("Part 2 of 33")
     page.get_by_role("searchbox").fill("capybara")
-    expect(page.locator(".parts")).to_contain_text("Part 33 of 33")
+    expect(page.locator(".pages")).to_contain_text("Part 33 of 33")
     page.goto(f"{site.url}/c/{site.huge.id}?m=1&mark=capybara")
     expect(page.locator("#m1 pre")).to_contain_text("the last capybara")
 
@@ -159,7 +188,7 @@ def test_a_live_conversation_grows_and_names_what_it_continues(box, tab):
         expect(tab.locator("#outline li a").last).to_have_text("Make it, then.")
         assert tab.evaluate(NUMBERS) == "1 2 3 4 5 6 7" and tab.evaluate("notReloaded")
         assert box.run("forget", talk.id, "--yes").returncode == 0
-        expect(tab.locator("#trouble")).to_contain_text(talk.id[:8])
+        expect(tab.get_by_role("heading", level=1)).to_have_text("Not found")
 
 
 def test_a_deleted_conversation_is_resumed_through_the_archive(box):

@@ -18,7 +18,9 @@ def titles(page):
 
 def test_home_lists_conversations_by_day_with_what_they_produced(page):
     expect(page.get_by_role("searchbox")).to_be_focused()
-    expect(titles(page)).to_have_text(["Uploads", "A long week", "Retry loop spins", "A pasted log"])
+    expect(titles(page)).to_have_text(
+        ["Uploads", "A long week", "Retry loop spins", "Every kind of call", "A pasted log"]
+    )
     expect(page.locator("h2.day").first).to_have_text("Monday, 20 April 2026")
     retry = page.locator("article", has_text="Retry loop")
     expect(retry).to_contain_text(re.compile(r"shop.*fix-retry.*1 commit", re.DOTALL))
@@ -32,9 +34,9 @@ def test_home_lists_conversations_by_day_with_what_they_produced(page):
 
 
 def test_a_day_in_the_calendar_opens_its_digest(page):
-    expect(page.locator(".weeks a")).to_have_count(6)  # the long conversation counts on each of its three days
+    expect(page.locator(".weeks a")).to_have_count(7)  # the long conversation counts on each of its three days
     page.get_by_role("link", name="12 March 2026: 1 conversation").click()
-    expect(page.locator(".digest")).to_contain_text(re.compile("Prompt 40:.*and 36 more.*Reply 79", re.DOTALL))
+    expect(page.locator(".digest")).to_contain_text(re.compile("Prompt 40:.*and 36 more prompts.*Reply 79", re.DOTALL))
     titles(page).click()
     expect(page.locator("#m157")).to_be_in_viewport()  # where that day began
     page.go_back()
@@ -97,14 +99,6 @@ def test_filters(page, site, label, value, found):
     expect(titles(page)).to_have_text(found)
 
 
-def test_a_bar_of_the_chart_narrows_the_range(page, site):
-    page.goto(f"{site.url}/?q=retry")
-    page.get_by_role("link", name="20 Apr 2026: 1 conversation").click()
-    expect(titles(page)).to_have_text(["Uploads"])
-    page.get_by_role("link", name="since 2026-04-20").click()
-    expect(titles(page)).to_have_count(2)
-
-
 def test_the_keyboard_goes_from_a_search_to_the_message_and_back(page, site):
     page.goto(f"{site.url}/?q=retry&sort=newest")
     for key, title in [("j", "Uploads"), ("j", "Retry loop spins"), ("k", "Uploads")]:
@@ -125,6 +119,47 @@ def test_the_keyboard_goes_from_a_search_to_the_message_and_back(page, site):
     expect(page).to_have_url(f"{site.url}/")
 
 
+def test_oldest_first_orders_home_too(page):
+    page.get_by_text("Filters").click()
+    page.get_by_label("Order").select_option("oldest")
+    expect(titles(page).first).to_have_text("A pasted log")
+
+
+def test_the_rest_of_a_digests_commits_unfold(page, site):
+    page.goto(f"{site.url}/day/2026-02-10")
+    expect(page.get_by_text("Step 8")).to_be_hidden()
+    page.get_by_text("and 3 more commits").press("Enter")
+    expect(page.get_by_text("Step 8")).to_be_visible()
+
+
+def test_totals_by_time_project_and_model(page, site):
+    page.get_by_role("link", name="Totals").click()
+    page.get_by_role("link", name="10 Commits").click()
+    expect(page.locator("#by-project tbody tr")).to_have_text(
+        [re.compile(r"shop\s+10\s"), re.compile(r"planner\s+0\s")]
+    )
+    expect(page.get_by_role("link", name="Output tokens: not recorded")).to_contain_text("?")
+    page.get_by_role("link", name="Month", exact=True).click()
+    page.get_by_role("link", name="1 Feb 2026 to 28 Feb 2026: 9 commits").press("Enter")
+    expect(page.get_by_role("link", name="9 Commits", exact=True)).to_be_visible()
+    page.get_by_role("link", name="10 Feb 2026: 9 commits").click()
+    expect(titles(page)).to_have_text(["Every kind of call"])
+
+
+def test_totals_count_tokens_by_model(box, tab):
+    talk = box.talk().user("Count the geese.")
+    for name, model, output in [("a", "small", 20), ("b", "large", 45_000), ("c", "large", 5_000)]:
+        usage = {"input_tokens": 7, "output_tokens": output}
+        message = {"id": name, "role": "assistant", "model": model, "content": name, "usage": usage}
+        talk.append(talk.record("assistant", message=message))
+    with Reader(box) as reader:
+        tab.goto(reader.link)
+        tab.goto(f"{reader.url}/totals?measure=output")
+        expect(tab.locator("#by-model tbody tr")).to_have_text(
+            [re.compile(r"large\s+50.0k"), re.compile(r"small\s+20")]
+        )
+
+
 @pytest.mark.parametrize("query", ["zeppelin", "retry zeppelin orchard"])
 def test_never_discussed_is_said_plainly(page, query):
     page.keyboard.type(query)
@@ -138,7 +173,7 @@ def test_an_index_being_built_is_said_plainly_until_it_is_done(box, tab):
         lock.publish(Note(os.getpid(), progress=Progress("reading", 1, 4)))
         with Reader(box) as reader:
             tab.goto(f"{reader.link}&q=zeppelin")
-            expect(tab.locator("#results")).to_contain_text(re.compile(r"built \(25%.*Not found so far", re.DOTALL))
+            expect(tab.locator("#main")).to_contain_text(re.compile(r"built \(25%.*Not found so far", re.DOTALL))
             lock.publish(Note(os.getpid()))
             expect(tab.get_by_role("heading", level=1)).to_have_text("Probably never discussed")
 
@@ -146,10 +181,10 @@ def test_an_index_being_built_is_said_plainly_until_it_is_done(box, tab):
 def test_a_mistake_is_explained_and_what_was_typed_stays(page, site):
     page.goto(f"{site.url}/?q=retry")
     page.get_by_label("Since").fill("the other day")
-    expect(page.locator("#results").get_by_role("alert")).to_contain_text("the other day")
+    expect(page.locator("#main").get_by_role("alert")).to_contain_text("the other day")
     page.get_by_label("Since").fill("")
     page.get_by_role("searchbox").fill("word " * 30_000)
-    expect(page.locator("#results").get_by_role("alert")).to_contain_text("the limit is 4,000")
+    expect(page.locator("#main").get_by_role("alert")).to_contain_text("the limit is 4,000")
     expect(page.get_by_role("searchbox")).to_have_value("word " * 30_000)
 
 
@@ -170,9 +205,12 @@ def test_home_fills_as_conversations_are_had_and_pages_through_them(box, tab):
         expect(titles(tab)).to_have_count(12)
 
 
-@pytest.mark.parametrize("path", ["/", "/?q=retry&since=2026", "/day/2026-03-02", "/c/{retry}?m=7", "/c/nothing"])
+@pytest.mark.parametrize(
+    "path",
+    ["/", "/?q=retry&since=2026", "/day/2026-03-02", "/c/{retry}?m=7", "/c/{calls}?m=5", "/totals", "/c/nothing"],
+)
 def test_every_screen_is_accessible_and_fits_any_width(page, site, path):
-    page.goto(site.url + path.format(retry=site.retry.id))
+    page.goto(site.url + path.format(retry=site.retry.id, calls=site.calls.id))
     assert accessibility_faults(page) == []
     for width in (2000, 900, 400):
         page.set_viewport_size({"width": width, "height": 800})

@@ -1,103 +1,122 @@
 // Home and search: results as you type, with the form kept in the address.
 
-import { BASE } from "./connection.js";
-import { $, get, keys, parse, prepareCharts, repeat } from "./page.js";
+import { onRange, showChosenDay } from "./chart.js";
+import { BASE, get } from "./connection.js";
+import "./copy.js";
+import { $, $$, onClick, parameter, withValues } from "./dom.js";
+import { keys } from "./keys.js";
+import { follow, updatePage } from "./live.js";
+import { keepPlace, restorePlace, savePlace } from "./place.js";
 
 const TYPING_MS = 120;
+const FILTER_TYPING_MS = 600; // half a date is an error, so the filters wait longer than the box does
+const NEW_QUERY_MS = 2500; // typing after a pause this long begins a new query
 const REFRESH_MS = 2000;
+const WIDE_PIXELS = 900; // from this width, the filters stand beside the results
 const form = $("#search");
 const box = $("#box");
-const results = $("#results");
-const filters = $("#filters");
-const wide = matchMedia("(min-width: 900px)");
-let timer, request, shown;
-let isTyping = false; // the keystrokes of one search share one step of the browser's history
-let isStale = false;
+let timer, request;
+let typing = null; // the last keystroke of the query that is being typed
 
-async function show() {
+/** Fetches the page that the address names. With `isPart`, a search's filters and projects are left as they are. */
+async function show({ isPart = false } = {}) {
   request?.abort();
   request = new AbortController();
   const { signal } = request;
-  const wasHome = !$(".searching", results);
-  const html = await get(location.href, { signal, showsErrors: true });
+  const html = await get(withValues(location.href, { part: isPart ? 1 : null }), { signal, showsErrors: true });
   if (signal.aborted) return false;
-  isStale = html === null;
-  if (isStale) return false;
-  sessionStorage.setItem("list", location.href);
-  if (html === shown) return true;
-  shown = html;
-  const focused = results.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  const page = parse(html);
-  // Home comes whole, since its projects can change too.
-  results.replaceChildren(...($("#results", page) ?? page).childNodes);
-  for (const selector of [".projects", "[name=project]"]) {
-    const [old, fresh] = [$(selector), $(selector, page)];
-    if (fresh && !old.contains(document.activeElement)) old.replaceWith(fresh);
+  if (html === null) {
+    $("#state").value = "stale"; // so that it is fetched once the reader answers again
+    return false;
   }
-  if (focused) $(`[href="${CSS.escape(focused)}"]`, results)?.focus({ preventScroll: true });
-  document.title = box.value.trim() ? `${box.value.trim().slice(0, 80)} · History` : "History";
-  if (wasHome && wide.matches && $(".searching", results)) filters.open = true;
-  prepareCharts();
+  const wasHome = !$(".searching");
+  updatePage(html);
+  for (const list of $$("select")) list.value = parameter(list.name) ?? "";
+  if (!wasHome) showChosenDay();
+  else if ($(".searching") && innerWidth >= WIDE_PIXELS) $("#filters").open = true;
   return true;
 }
 
-async function search({ typed }) {
+/** Searches for what the form holds. Unless it `continues` the last search, that is a step of the browser's history. */
+async function search({ continues = false } = {}) {
   clearTimeout(timer);
   const query = String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim())));
-  const address = query ? `${BASE}/?${query}` : `${BASE}/`;
+  const address = `${BASE}/${query && "?"}${query}`;
   if (address !== location.pathname + location.search) {
-    history[typed && isTyping ? "replaceState" : "pushState"](null, "", address);
+    if (!continues) savePlace();
+    history[continues ? "replaceState" : "pushState"](null, "", address);
     scrollTo(0, 0);
-    isTyping = typed;
   }
-  isTyping &&= typed;
-  const isShown = await show();
-  if (isShown) $("#status").textContent = $("h1", results).textContent;
+  const isShown = await show({ isPart: true });
+  if (isShown) $("#status").textContent = $("#main h1").textContent;
   return isShown;
 }
 
+/** The keystrokes of one query share one step of the browser's history, and erasing a query never overwrites its step. */
+function searchTyped(field) {
+  const [text, before] = [field.value, parameter(field.name) ?? ""];
+  const isErasing = before.startsWith(text);
+  const isRecent = typing?.field === field && Date.now() - typing.time < NEW_QUERY_MS;
+  const isSameQuery = isRecent && text !== "" && (isErasing || text.startsWith(before));
+  const continues = isSameQuery || Boolean(typing?.isErasing);
+  typing = { field, time: Date.now(), isErasing: isErasing && (!continues || typing.isErasing) };
+  return search({ continues });
+}
+
+function searchChosen(options) {
+  typing = null;
+  return search(options);
+}
+
 function fillForm() {
-  const values = new URLSearchParams(location.search);
   for (const field of form.elements) {
-    if (field.type === "checkbox") field.checked = Boolean(values.get(field.name));
-    else if (field.name) field.value = values.get(field.name) ?? "";
+    if (field.type === "checkbox") field.checked = Boolean(parameter(field.name));
+    else if (field.name) field.value = parameter(field.name) ?? "";
   }
+}
+
+function chooseDays(days, options) {
+  form.elements.days.value = days;
+  return searchChosen(options);
 }
 
 document.addEventListener("input", ({ target }) => {
   if (target.form !== form) return;
   clearTimeout(timer);
-  // Half a date is an error, so the filters wait longer than the box does.
-  if (target.matches("select, [type=checkbox]")) search({ typed: false });
-  else timer = setTimeout(search, target === box ? TYPING_MS : 5 * TYPING_MS, { typed: true });
+  if (target === box) form.elements.days.value = ""; // they were chosen in the chart of another query
+  if (target.matches("select, [type=checkbox]")) searchChosen();
+  else timer = setTimeout(searchTyped, target === box ? TYPING_MS : FILTER_TYPING_MS, target);
 });
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  if ((await search({ typed: isTyping })) && document.activeElement === box) keys.j();
-  isTyping = false;
+  const searching = searchTyped(box);
+  typing = null;
+  if ((await searching) && document.activeElement === box) keys.j();
 });
 
-addEventListener("popstate", () => {
+onRange(chooseDays);
+onClick("#all-days", async () => {
+  await chooseDays("");
+  $('#chart [tabindex="0"]')?.focus();
+});
+
+keys.Escape = () => {
+  if (form.elements.days.value) return chooseDays("");
+  for (const field of form.elements) field[field.type === "checkbox" ? "checked" : "value"] = "";
+  box.focus();
+  searchChosen();
+};
+
+addEventListener("popstate", async () => {
   clearTimeout(timer);
-  isTyping = false;
+  typing = null;
   fillForm();
-  show();
+  if (await show()) restorePlace();
 });
 // A browser may restore what was typed before it left the page, which need not be what the address says.
 addEventListener("pageshow", ({ persisted }) => persisted && fillForm());
 
-keys.Escape = () => {
-  for (const field of form.elements) field.type === "checkbox" ? (field.checked = false) : (field.value = "");
-  box.focus();
-  search({ typed: false });
-};
-
-// The page follows an index that is being built, and home follows new conversations.
-repeat(async () => {
-  const state = await get(`${BASE}/state`);
-  if (state === null) return;
-  if (isStale || ($("#state")?.value ?? state) !== state || $(".notice", results)) await show();
-}, REFRESH_MS);
-
-if (!wide.matches) filters.open = false;
+showChosenDay();
+if (!keepPlace() && !$(".searching")) box.focus({ preventScroll: true });
+follow(show, REFRESH_MS);

@@ -1,0 +1,39 @@
+// Coming back to a list as it was left: its scroll, its open folds and the link that had the focus.
+
+import { BASE, lasting } from "./connection.js";
+import { $, $$ } from "./dom.js";
+import { setOpen } from "./live.js";
+
+const here = () => lasting(location.pathname) + location.search;
+
+export function savePlace() {
+  const place = {
+    top: scrollY,
+    link: document.activeElement.closest("main a")?.getAttribute("href"),
+    folds: $$("main details[open]").map((details) => details.id),
+  };
+  sessionStorage.setItem(`place ${here()}`, JSON.stringify(place));
+  sessionStorage.setItem("list", here());
+}
+
+export function restorePlace() {
+  const { top = 0, link, folds = [] } = JSON.parse(sessionStorage.getItem(`place ${here()}`)) ?? {};
+  for (const details of $$("main details")) if (folds.includes(details.id)) setOpen(details, true);
+  if (link) $(`main a[href="${CSS.escape(link)}"]`)?.focus({ preventScroll: true });
+  scrollTo(0, top);
+}
+
+export function returnToList() {
+  sessionStorage.setItem("returning", "yes");
+  location.assign(BASE + (sessionStorage.getItem("list") ?? "/"));
+}
+
+/** Called when a list's page loads. True if the person has come back to it, and not opened it anew. */
+export function keepPlace() {
+  history.scrollRestoration = "manual";
+  addEventListener("pagehide", savePlace);
+  const isBack = sessionStorage.getItem("returning") || performance.getEntriesByType("navigation")[0].type !== "navigate";
+  sessionStorage.removeItem("returning");
+  if (isBack) restorePlace();
+  return Boolean(isBack);
+}

@@ -97,7 +97,7 @@ class Quote:
     note: str = ""  # ours, such as a todo's status, or the question that a prompt answers
     agent: str = ""  # the subagent whose thread has that message
     earlier: str = ""  # the short id of the conversation that has it, if that is one which this one continues
-    key_places: tuple[int, ...] = ()  # where in a long text the words are that matter most
+    key_places: tuple[int, ...] = ()  # where in a long text the words are that matter, the most important first
 
 
 @dataclass(frozen=True)

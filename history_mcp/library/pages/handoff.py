@@ -48,7 +48,7 @@ class _HandoffSelector:
         runs, edits = Runs(commands), self._storage.edits(conversation.key)
         return Handoff(
             conversation=conversation,
-            request=tuple(map(self._prompt, request)),
+            request=tuple(replace(self._quote(each), key_places=(0, *rule_places(each.text))) for each in request),
             instructions=tuple(map(self._prompt, instructions)),
             plan=tuple(islice(self._plans(), 1)),
             todos=self._open_todos(),
@@ -88,7 +88,8 @@ class _HandoffSelector:
                     note = f"declining {one_line(call.tool.rpartition('__')[2], 30)}: {one_line(about, 48)}"
                 elif questions:
                     note = f"asked: {one_line(questions, 200)}"
-        return replace(self._quote(prompt, note=note), key_places=rule_places(prompt.text))
+        rules = rule_places(prompt.text)
+        return replace(self._quote(prompt, note=note), key_places=(*rules[:1], 0, *rules[1:]))
 
     def _request(self, prompts: Sequence[Message]) -> list[Message]:
         """The first prompt that asks for something. A slash command does, unless it only changed a setting."""

@@ -119,9 +119,8 @@ def _label(quote: Quote) -> str:
 
 
 def _text(quote: Quote, width: int) -> str:
-    """A long text keeps its start and its rules, or else its start and its end."""
-    later_rules = [place for place in quote.key_places if place > width // 2]
-    places = [*later_rules[:1], 0, *later_rules[1:]] if later_rules else []
+    """A long text keeps the stretches that matter most, or else its start and its end."""
+    places = quote.key_places if any(place > width // 2 for place in quote.key_places) else ()
     return abridge(quote.text.rstrip(), width, places).text
 
 

@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 import sqlite3
 import threading
@@ -105,6 +106,22 @@ def test_a_message_that_another_machine_lacked_takes_its_place_in_the_middle(lap
     desktop.push(), laptop.push()
     said = ["one", "two", "three", "four", *goes_on]
     assert [(each.number, each.text) for each in laptop.reader().messages(talk.id)] == list(enumerate(said, 1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_with_any_gaps_merge_into_one_thread_in_order(site, laptop, desktop, seed):
+    rng, talk, said = random.Random(seed), laptop.talk(), [f"turn {number:02}" for number in range(12)]
+    for text in said:
+        talk.user(text)
+    lines, twin = talk.path.read_bytes().splitlines(keepends=True), desktop.copy(talk)
+    for home, path, size in [(laptop, talk.path, 5), (desktop, twin.path, 7), (laptop, talk.path, 9)]:
+        path.write_bytes(b"".join(lines[index] for index in sorted(rng.sample(range(12), size))))
+        home.push()
+        assert site.sql("SELECT count(*) = count(DISTINCT number) FROM messages") == [(True,)]
+        assert set(texts(home.open(), talk)) <= set(site.bodies())
+    twin.path.write_bytes(b"".join(lines))
+    desktop.push()
+    assert texts(laptop.reader(), talk) == texts(desktop.open(), talk) and site.bodies() == said
 
 
 def test_what_one_machine_drops_stays_while_another_holds_it(site, laptop, desktop):

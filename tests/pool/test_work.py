@@ -1,5 +1,6 @@
 """What a conversation did, and who spoke, through the pool."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import pytest
 
 from history_mcp.features.pool.admin import Admin
 from history_mcp.store.storage import KINDS
+from history_mcp.tools.catalogue import HISTORY_TOOLS
 from tests.pool.homes import edit
 from tests.support import REPOSITORY, found
 
@@ -157,6 +159,26 @@ def test_two_machines_with_one_name_and_one_path_overwrite_nothing(site, laptop)
         assert laptop.run("push").returncode == 0
         shutil.rmtree(laptop.home), laptop.set()
     assert {"the marlin turn", "the tarpon turn", "The marlin note.", "The tarpon note."} <= set(site.bodies())
+
+
+def test_hand_offs_stats_files_and_listed_messages_are_the_local_ones(laptop):
+    shutil.copytree(REPOSITORY / "fixtures/demo", laptop.claude)
+    talk = edit(laptop.talk().user("Cap the retries."), "/work/shop/cap.py", "RETRIES = 50\n# more\n")
+    talk.append(reply_with_tokens(talk, 7))
+    laptop.push()
+
+    def answers(history):
+        ids = [each.conversation.id for each in history.recent(limit=50).conversations]
+        calls = [("get_conversation", {"sessionId": id, page: True}) for id in ids for page in ("handoff", "outline")]
+        calls.append(("get_conversation", {"sessionId": talk.id, "file": "cap.py"}))
+        calls.append(("search_conversations", {"query": "retry", "group": "message"}))
+        calls.append(("list_recent", {"detail": True, "branch": "main"}))
+        tools = {tool.name: tool for tool in HISTORY_TOOLS}
+        said = [re.sub(r"\W+|on laptop", "", tools[name].call(lambda: history, given)) for name, given in calls]
+        return said, history.stats(by="model").rows, history.recover("cap.py").text
+
+    local = answers(laptop.open())
+    assert answers(laptop.reader()) == local and local[2] == "RETRIES = 5\n# more\n"
 
 
 def test_every_source_is_pushed(laptop, desktop):

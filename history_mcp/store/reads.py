@@ -37,7 +37,8 @@ def _json(values: Collection[int] | Collection[str]) -> str:
     return orjson.dumps(list(values), option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
-def _message(row: tuple[Any, ...]) -> Message:
+def message_from_row(row: tuple[Any, ...]) -> Message:
+    """The pool selects the same columns in the same order."""
     message, conversation, agent, number, role, time, body, tool, action, call, outcome, undone, parts, compacted = row
     text = unpack(body)
     return Message(
@@ -285,7 +286,7 @@ class LocalStorage:
     @again_if_damaged
     def _fetch(self, query: str, *values: int | str) -> list[Message]:
         with self._database.connection() as sql:
-            return [_message(row) for row in sql.execute(query, values)]
+            return [message_from_row(row) for row in sql.execute(query, values)]
 
 
 class StoreFeed:

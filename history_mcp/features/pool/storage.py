@@ -22,7 +22,7 @@ from history_mcp.features.pool.writer import id_range
 from history_mcp.search.memo import Latest
 from history_mcp.store.contents import evidence_name
 from history_mcp.store.messages import file_name, moment
-from history_mcp.store.parts import unpack_parts
+from history_mcp.store.reads import message_from_row
 from history_mcp.store.storage import KINDS, EditedFile, FileTouch, PromptStamp, TokenSum
 
 _MESSAGE = (
@@ -210,19 +210,10 @@ class PoolStorage:
     def _messages(self, query: str, *values: object) -> list[Message]:
         cached = self._cache.cached
         rows = (each for each in self._fetch(query, values) if each[0] >> PLACE_BITS in cached)
-        return [_message(id, cached[id >> PLACE_BITS].conversation.key, *rest) for id, *rest in rows]
+        return [message_from_row((id, cached[id >> PLACE_BITS].conversation.key, *rest)) for id, *rest in rows]
 
     def _fetch(self, query: str, values: object) -> list[tuple[Any, ...]]:
         return self.database.fetch(self.tenants, query, values)
-
-
-def _message(id: int, conversation: int, *columns: Any) -> Message:
-    agent, number, role, time, text, tool, action, call, outcome, undone, parts, compacted = columns
-    return Message(
-        id, conversation, agent, number, Role(role), moment(time), text,
-        tool=tool, action=action, call=call, outcome=outcome, undone=undone, parts=unpack_parts(parts, text),
-        compacted=compacted,
-    )  # fmt: skip
 
 
 def _asked(cache: PoolCache) -> frozenset[int]:

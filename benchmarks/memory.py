@@ -116,7 +116,7 @@ def time_hook(home: Home) -> None:
     print(f"bare Python: {bare_wall:.1f} ms")
     for name, taken in (("hook", usual), ("hook, first after an edit by hand with no server running", edited)):
         wall, cpu = map(statistics.median, zip(*taken, strict=True))
-        print(f"{name}: {wall:.0f} ms, {wall / bare_wall:.1f} times (target: 8); {cpu / bare_cpu:.1f} by CPU time")
+        print(f"{name}: {wall:.0f} ms, {wall / bare_wall:.1f} times; {cpu / bare_cpu:.1f} by CPU time")
 
 
 def wall_and_cpu(run_child: Callable[[], object]) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Deleting conversations from a store, and erasing deleted text from its file."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Collection
@@ -80,11 +81,16 @@ def holders_of_copies(sql: sqlite3.Connection, keys: Collection[int]) -> set[int
 def only_copies(sql: sqlite3.Connection, ids: Collection[str]) -> set[str]:
     """Those of the conversations that have a message which no agent's file could give again."""
     query = (
-        "SELECT 1 FROM conversations JOIN messages ON messages.conversation = key "
-        "LEFT JOIN readings ON readings.id = reading WHERE conversations.id = ? AND number "
-        "AND iif(reading IS NULL, NOT prompts_only, path IS NULL OR rebuilt)"
+        "SELECT DISTINCT iif(rebuilt, NULL, path) FROM conversations JOIN messages ON messages.conversation = key "
+        "LEFT JOIN readings ON readings.id = reading "
+        "WHERE conversations.id = ? AND number AND (reading NOTNULL OR NOT prompts_only)"
     )
-    return {name for name in ids if sql.execute(query, (name,)).fetchone()}
+    return {name for name in ids if not all(_is_there(path) for (path,) in sql.execute(query, (name,)).fetchall())}
+
+
+def _is_there(path: bytes | None) -> bool:
+    """A conversation in a database has a path below that file's."""
+    return path is not None and (os.path.exists(path) or os.path.isfile(os.path.dirname(path)))  # noqa: PTH110, PTH113, PTH120
 
 
 def needs_scrub(sql: sqlite3.Connection) -> bool:

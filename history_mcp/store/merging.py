@@ -185,7 +185,7 @@ class Merge:
         elif has_lost_its_call:
             self._confirm(row, message, keeping, incoming)
             return
-        elif row.parts and b'"copy"' in row.parts:
+        elif row.parts and b'"copy"' in row.parts:  # a quick test for evidence of that kind
             message, provenance = self._with_stored_copies(row, message), keeping
         if has_lost_its_call:
             message = message._replace(tool=row.tool, action=row.action)

@@ -31,7 +31,7 @@ def add_prompts(
         mend_times([prompt.entry for prompt in group])
         project = group[0].project
         repository = repository_of(project)
-        if is_excluded(project, policy.excluded) or is_excluded(repository, policy.excluded):
+        if any(is_excluded(place, policy.excluded) for place in {repository, *(each.project for each in group)}):
             continue
         known = conversations.find_or_add(sql, name)
         if known.forgotten:

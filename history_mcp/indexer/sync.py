@@ -31,14 +31,14 @@ _FIRST_JOB_BYTES = 500_000
 
 
 class TranscriptSource(Syncer):
-    """Keeps the store equal to the coding agents' histories."""
+    """Keeps the store up to date with the coding agents' histories."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._config_stamp = stamp_at(settings.config_path)
-        self._adopt(settings)
+        self._use_settings(settings)
         self._missing_since: dict[str, float] = {}
-        self._passed_over: dict[str, Problem] = {}
+        self._passed_over: dict[str, Problem] = {}  # paths that could not be read
         self._prompt_stamps: dict[Path, str] = {}
         self._linked_stamps: dict[str, str] = {}
         self._polled_stamps: dict[Path, object] = {}
@@ -65,8 +65,9 @@ class TranscriptSource(Syncer):
     ) -> Iterator[Progress]:
         if self._reload_config():
             paths, thorough = None, True
-        found, seen = self._look(paths)
-        self._note_returns(found)
+        found, seen = self._find(paths)
+        for path in self._missing_since.keys() & found.keys():
+            del self._missing_since[path]
         yield from self._read(
             [t for t in found.values() if self._needs_reading(t, seen, thorough)], seen, thorough, workers_for
         )
@@ -89,7 +90,6 @@ class TranscriptSource(Syncer):
 
     def sync_recent(self, since_ns: int) -> None:
         changed = {t.path: t for t in sources.transcripts(self._settings) if t.size and t.ctime_ns >= since_ns}
-        self._note_returns(changed)
         with self._store.database.connection() as sql:
             seen = tracking.seen(sql, list(changed))
         news = [t for t in changed.values() if self._needs_reading(t, seen, False)]
@@ -98,7 +98,7 @@ class TranscriptSource(Syncer):
             job = ingest.Job(self._store.path, group, self._policy, self._config_folders, self._redact, thorough=False)
             ingest.read_files(self._store.database, job)
 
-    def _adopt(self, settings: Settings) -> None:
+    def _use_settings(self, settings: Settings) -> None:
         self._settings, self._redact = settings, Redactor(settings.secret_patterns)
         self._roots = sources.roots(settings) | sources.rebuilt_roots(settings)
         # A root may be a link into another account's folder, whose conversations it then shares.
@@ -114,11 +114,11 @@ class TranscriptSource(Syncer):
             return False
         fresh = load_settings(home=self._settings.home)
         names = ("archive", "exclude_projects", "secret_patterns", "sources")
-        self._adopt(replace(self._settings, **{name: getattr(fresh, name) for name in names}))
+        self._use_settings(replace(self._settings, **{name: getattr(fresh, name) for name in names}))
         self._config_stamp = stamp
         return True
 
-    def _look(self, paths: Collection[str] | None) -> tuple[dict[str, Transcript], dict[str, Seen]]:
+    def _find(self, paths: Collection[str] | None) -> tuple[dict[str, Transcript], dict[str, Seen]]:
         """The transcripts on disk that hold something, and what the store knows of the same paths."""
         found: list[Transcript | Problem | None] = []
         if paths is None:
@@ -151,13 +151,6 @@ class TranscriptSource(Syncer):
         for path in (set(self._missing_since) if paths is None else named) - set(seen):
             self._missing_since.pop(path, None)
         return {path: item for path, item in present.items() if item.size}, seen
-
-    def _note_returns(self, found: dict[str, Transcript]) -> None:
-        """A file that was away for too long begins again, even if we were too busy to archive it in time."""
-        for path in self._missing_since.keys() & found.keys():
-            if found[path].ctime_ns / 1e9 - self._missing_since[path] >= GRACE_SECONDS:
-                self._retire_now(path)
-            del self._missing_since[path]
 
     def _needs_reading(self, transcript: Transcript, seen: dict[str, Seen], thorough: bool) -> bool:
         known = seen.get(transcript.path)
@@ -199,10 +192,13 @@ class TranscriptSource(Syncer):
 
     def _read_requested(self, workers_for: Callable[[int], Workers]) -> Iterator[Progress]:
         """Read the files that the store has asked for, such as a conversation's copy in a second folder."""
+        own = tuple(f"{root}{os.sep}" for root in self._roots)
         with self._store.database.connection() as sql:
-            paths = [path for path in tracking.to_read_again(sql) if path not in self._passed_over]
+            paths = {path for path in tracking.to_read_again(sql) if path.startswith(own)} - self._passed_over.keys()
         if paths:
-            found, seen = self._look(paths)
+            # A conversation in a database is found only by a scan of that root.
+            databases = {str(root) for root in self._roots.keys() & {Path(path).parent for path in paths}}
+            found, seen = self._find(paths | databases)
             yield from self._read(
                 [t for t in found.values() if self._needs_reading(t, seen, False)], {}, False, workers_for
             )
@@ -215,20 +211,17 @@ class TranscriptSource(Syncer):
             elif now - self._missing_since.setdefault(path, now) >= GRACE_SECONDS or at_once:
                 gone.append(path)
         for path in gone:
-            self._retire_now(path)
+            # Only a process that reads a file's root may delete its messages: other roots may have other settings.
+            is_own = any(Path(path).is_relative_to(root) for root in self._roots)
+            with self._store.database.writing() as sql:
+                if reading := tracking.find(sql, path):
+                    readings.retire(sql, reading, archive=self._policy.archive or not is_own)
             del self._missing_since[path]
-
-    def _retire_now(self, path: str) -> None:
-        """Only a process that reads a file's root may delete its messages. Other roots may have other settings."""
-        is_own = any(Path(path).is_relative_to(root) for root in self._roots)
-        with self._store.database.writing() as sql:
-            if reading := tracking.find(sql, path):
-                readings.retire(sql, reading, archive=self._policy.archive or not is_own)
 
     def _is_gone(self, path: str) -> bool:
         try:
             status = os.stat(path)  # noqa: PTH116
-        except NotADirectoryError:  # a conversation in a database, which only a look into that can have missed
+        except NotADirectoryError:  # a conversation in a database is gone if a scan of that database did not find it
             database = Path(path).parent
             return not database.is_file() or (database in self._roots and str(database) not in self._passed_over)
         except OSError as error:

@@ -17,7 +17,7 @@ from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
 _CHECKPOINT_ATTEMPTS = 5
 _BLANK: dict[str, str | bytes | int | None] = {
     "project": "", "repository": "", "folder": "", "prompts_only": False, "automated": False, "continues": None,
-    "attributes": "{}", "heading": "", "visited": b"", "config_folders": b"",
+    "attributes": "{}", "heading": "", "remote": 0, "visited": b"", "config_folders": b"",
 }  # fmt: skip
 _CHOSEN = "IN (SELECT value FROM json_each(:keys))"
 _COPIES = (

@@ -82,5 +82,8 @@ UPDATE conversations SET forgotten_span = coalesce(
     (SELECT '0 0 ' || max(CAST(state AS INTEGER)) FROM readings WHERE conversation IS NULL), ''
 ) WHERE forgotten;
 
+-- Masking again now reaches more than it did.
+DELETE FROM meta WHERE key = 'masked_with';
+
 -- Live files are read again, for what earlier formats did not keep.
 UPDATE readings SET parser = 0, stamp = '' WHERE path NOTNULL;

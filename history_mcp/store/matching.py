@@ -9,6 +9,7 @@ from typing import NamedTuple
 import orjson
 
 from history_mcp.store.messages import Packed
+from history_mcp.store.tracking import Reading
 
 
 class StoredRow(NamedTuple):
@@ -68,6 +69,20 @@ def stretch_of_thread(
             break
     following.close()
     return sorted(rows.values())
+
+
+def in_its_thread(sql: sqlite3.Connection, reading: Reading, message: Packed) -> Packed:
+    """A subagent that shares the main file may be named after its first record, which a trimmed file has lost."""
+    if message.agent == reading.agent:
+        return message
+    query = (
+        "SELECT messages.agent FROM messages INDEXED BY messages_by_origin JOIN readings ON readings.id = reading "
+        "WHERE messages.conversation = ? AND origin = ? AND time = ? AND messages.agent != '' AND readings.agent = '' "
+        "AND messages.parser = ? ORDER BY messages.agent != ?"
+    )
+    values = (reading.conversation, message.origin, message.time, reading.parser, message.agent)
+    stored = sql.execute(query, values).fetchone()
+    return message._replace(agent=stored[0]) if stored else message
 
 
 def match(messages: Sequence[Packed], rows: Sequence[StoredRow], *, positional: bool) -> list[StoredRow | None]:

@@ -13,17 +13,19 @@ import sqlite3
 from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
 from operator import attrgetter
 
 from history_mcp.core.model import Role, stable_hash
-from history_mcp.store import marks, matching, messages
+from history_mcp.store import chains, marks, matching, messages
 from history_mcp.store.matching import StoredRow
 from history_mcp.store.messages import Packed, Provenance
 from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
 
 _BEFORE_FIRST = -1  # the number of a message that was inserted before number 1, until `renumber` has run
+_RESULTS = (Role.OUTPUT, Role.ERROR)
 _content = attrgetter("identity", "time", "branch", "tool", "action", "call", "parts", "compacted", "preview")
 
 
@@ -57,6 +59,10 @@ class Merge:
         if provenance.redactor and read_meta(sql, "masked_with") not in (None, provenance.redactor):
             write_meta(sql, "masked_with", None)
             write_meta(sql, "rules_changed", 1)
+
+    @cached_property
+    def _records_read(self) -> set[int]:
+        return chains.records_read(self._sql, self._conversation)
 
     def take(self, incoming: Incoming) -> None:
         threads = defaultdict[str, dict[int, Packed]](dict)
@@ -108,12 +114,12 @@ class Merge:
                 if (record := (stable_hash(f"{origin}+{piece}"), time)) not in unmatched and record not in present:
                     break
                 present.add(record)
-        # An older copy may stop in the middle of a record, or between two that bear one time and one counted origin.
-        may_stop_early, end = incoming.whole or incoming.positional, max((m.time for m in new), default=0)
-        kept = []
+        end, kept = max((message.time for message in new), default=0), []
         for row in rows:
-            is_unfinished = may_stop_early and row.time >= end and (incoming.positional or row.role != Role.USER)
-            if row.id in self.matched or (row.origin, row.time) not in present or is_unfinished:
+            # An older copy may stop within its last reply. And a counted origin may now name a neighbouring record.
+            is_unfinished = incoming.whole and row.time >= end and row.role != Role.USER
+            is_unsure = incoming.positional and (row.parser == self._provenance.parser or row.time >= end)
+            if row.id in self.matched or (row.origin, row.time) not in present or is_unfinished or is_unsure:
                 kept.append(row)
             else:
                 self._sql.execute("DELETE FROM messages WHERE id = ?", (row.id,))
@@ -145,6 +151,8 @@ class Merge:
                     is_last_reply = message.time == end and message.role != Role.USER
                     self._revise(row, message, incoming, may_be_unfinished=incoming.whole and is_last_reply)
                 continue
+            if _lacks_call(message) and not incoming.only_adds and message.origin in self._records_read:
+                continue  # when its call was still in the file, this result was left out on purpose
             while ahead and ahead[0].id not in self.matched and ahead[0].time <= message.time:
                 after = ahead.popleft().number
             wanted, provenance = incoming.saved.get((message.agent, message.identity), (0, self._provenance))
@@ -174,7 +182,10 @@ class Merge:
             return
         # Text that is kept may have been masked by other rules, so its row goes on naming those.
         keeping = provenance._replace(redactor=row.redactor)
-        has_lost_its_call = bool(row.tool and not message.tool and row.role == message.role)
+        has_lost_its_call = _lacks_call(message) and (row.tool, row.action) != (message.tool, message.action)
+        if has_lost_its_call and (row.text_hash == message.text_hash or row.role not in _RESULTS):
+            self._confirm(row, message, keeping, incoming)
+            return
         if row.text_hash != message.text_hash:
             old, text = messages.load_text(self._sql, row.id), messages.unpack(message.body)
             if (message.preview and not row.preview) or (may_be_unfinished and old.startswith(text)):
@@ -182,9 +193,6 @@ class Merge:
                 return
             if old not in text and not (row.preview or may_be_unfinished):
                 self._note_text_removed(row)
-        elif has_lost_its_call:
-            self._confirm(row, message, keeping, incoming)
-            return
         elif row.parts and b'"copy"' in row.parts:  # a quick test for evidence of that kind
             message, provenance = self._with_stored_copies(row, message), keeping
         if has_lost_its_call:
@@ -210,6 +218,11 @@ class Merge:
         """If the same parser and masking made it, a scrubber took it out, so it must leave the files' bytes too."""
         if (row.parser, row.redactor) == (self._provenance.parser, self._provenance.redactor):
             ask_all_to_purge(self._sql)
+
+
+def _lacks_call(message: Packed) -> bool:
+    """Whether it is a result whose call is not in its file, so that the parser could not tell the tool."""
+    return message.role in _RESULTS and message.tool in ("", "tool")
 
 
 def renumber(sql: sqlite3.Connection, conversation: int) -> None:

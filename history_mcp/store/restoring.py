@@ -3,7 +3,7 @@
 import sqlite3
 from typing import Any
 
-from history_mcp.store import conversations, matching, prompts, readings, titles, tracking
+from history_mcp.store import chains, conversations, matching, prompts, readings, tracking
 from history_mcp.store.conversations import Known
 from history_mcp.store.merging import Incoming, Merge
 from history_mcp.store.messages import Packed, Provenance, load_entry, repack
@@ -12,7 +12,9 @@ from history_mcp.store.schema import write_meta
 Row = dict[str, Any]
 
 # The other columns of a conversation are derived from its messages.
-_STATED = "project, folder, repository, prompts_only, archived, source, automated, continues, attributes, misplaced"
+_STATED = (
+    "project, folder, repository, remote, prompts_only, archived, source, automated, continues, attributes, misplaced"
+)
 
 
 def restore(sql: sqlite3.Connection, backup: sqlite3.Connection, saved_key: int) -> int:
@@ -53,7 +55,7 @@ def drop_orphans(sql: sqlite3.Connection) -> None:
 class _SavedConversation:
     def __init__(self, sql: sqlite3.Connection, backup: sqlite3.Connection, saved_key: int, known: Known) -> None:
         self._sql, self._backup, self._saved_key, self._known = sql, backup, saved_key, known
-        self._records_read = titles.records_read(sql, known.key)
+        self._records_read = chains.records_read(sql, known.key)
         self.readings: dict[int, int] = {}  # the ids of those that were put back, by their ids in the backup
 
     def merge_thread(self, agent: str, *, prompts_only: bool) -> int:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 import orjson
 
 from history_mcp.core.model import Title, stable_hash
+from history_mcp.store.chains import unpack_records
 from history_mcp.store.conversations import summarize
 from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
 
@@ -18,30 +19,6 @@ _UNMATCHED = """
 SELECT (SELECT max(id) FROM chains) > coalesce((SELECT value FROM meta WHERE key = 'matched_chain'), 0)
     OR (SELECT max(id) FROM titles) > coalesce((SELECT value FROM meta WHERE key = 'matched_title'), 0)
 """
-
-
-def pack_records(uuids: Iterable[str]) -> bytes:
-    return b"".join(struct.pack("<q", stable_hash(uuid)) for uuid in uuids)
-
-
-def add_records(sql: sqlite3.Connection, conversation: int, reading: int, records: bytes) -> None:
-    if records:
-        sql.execute(
-            "INSERT INTO chains (conversation, reading, records) VALUES (?,?,?)", (conversation, reading, records)
-        )
-
-
-def records_read(sql: sqlite3.Connection, conversation: int) -> set[int]:
-    """The hashes of a conversation's records whose messages, if they gave any, the store is known to have."""
-    rows = sql.execute(
-        "SELECT records FROM chains JOIN readings ON readings.id = reading WHERE chains.conversation = ? AND offset",
-        (conversation,),
-    )
-    return {record for (records,) in rows for record in _unpack_records(records)}
-
-
-def _unpack_records(records: bytes) -> tuple[int, ...]:
-    return struct.unpack_from(f"<{len(records) // 8}q", records)
 
 
 def add_titles(sql: sqlite3.Connection, holder: int, reading: int, titles: Iterable[Title]) -> None:
@@ -112,7 +89,7 @@ def _forgotten_records(sql: sqlite3.Connection) -> bytes:
 def _chains(sql: sqlite3.Connection, after: int | str) -> Iterator[tuple[int, int, int, tuple[int, ...]]]:
     query = "SELECT id, conversation, reading, records FROM chains WHERE id > ?"
     for chain, conversation, reading, records in sql.execute(query, (after,)):
-        yield chain, conversation, reading, _unpack_records(records)
+        yield chain, conversation, reading, unpack_records(records)
 
 
 def _summarized(sql: sqlite3.Connection, records: tuple[int, ...]) -> set[int]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.exclusion import is_excluded, may_be_excluded
 from history_mcp.core.model import stable_hash
-from history_mcp.store import conversations, marks, prompts, readings, titles, tracking
+from history_mcp.store import chains, conversations, marks, matching, prompts, readings, titles, tracking
 from history_mcp.store.conversations import Known
 from history_mcp.store.database import Database
 from history_mcp.store.merging import Incoming, Merge
@@ -35,7 +35,7 @@ class TranscriptWriter:
         mend_times(batch.entries, self._transcript.mtime_ns // 1_000_000)
         batch.outcomes = give_outcomes(batch.entries, batch.outcomes)
         packed = [pack(entry) for entry in batch.entries]
-        records = titles.pack_records(batch.records)
+        records = chains.pack_records(batch.records)
         superseded = self._superseded(batch.conversation, batch.position.offset) if stamp or batch.whole else []
         with self._database.writing() as sql:
             if tracking.find(sql, self._transcript.path) != self.reading:
@@ -96,7 +96,7 @@ class TranscriptWriter:
     def _note_forgotten(self, sql: sqlite3.Connection, known: Known, batch: Batch, records: bytes) -> bool:
         """Keep only what keeps the conversation out of summaries and the prompt log: hashes and times."""
         reading = self._track(sql, known)
-        titles.add_records(sql, known.key, reading.id, records)
+        chains.add_records(sql, known.key, reading.id, records)
         prompts.keep_out(sql, known.key, batch.project or batch.cwd, [entry.time for entry in batch.entries])
         if goes_on := bool(records or reading.offset):
             tracking.advance(sql, reading, batch.position._replace(state=b""), self._policy.versions)
@@ -144,6 +144,7 @@ class TranscriptWriter:
         assert reading.conversation is not None
         merge = Merge(sql, reading.conversation, Provenance(reading.id, *self._policy.versions))
         merge.unsettled = prompts.give_way(sql, reading.conversation, packed)
+        packed = [matching.in_its_thread(sql, reading, message) for message in packed]
         given_before = readings.message_ids(sql, reading.id) if batch.whole else set()
         merge.take(
             Incoming(
@@ -164,7 +165,7 @@ class TranscriptWriter:
         """Store all that a batch holds besides messages."""
         key, written = reading.conversation, self._transcript.mtime_ns // 1_000_000
         assert key is not None
-        titles.add_records(sql, key, reading.id, records)
+        chains.add_records(sql, key, reading.id, records)
         titles.add_titles(sql, key, reading.id, batch.titles)
         for agent, description in batch.agents.items():
             sql.execute("INSERT OR REPLACE INTO threads VALUES (?, ?, ?)", (key, agent, description))

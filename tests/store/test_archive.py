@@ -2,12 +2,9 @@
 
 import os
 import shutil
-import time
 
 import pytest
 
-from history_mcp.indexer import sync
-from history_mcp.indexer.workers import Workers
 from history_mcp.sources.claude_code import ClaudeCode
 from history_mcp.sources.claude_code import records as claude_reader
 from tests.store.files import lines_of
@@ -158,9 +155,9 @@ def test_a_new_parser_reads_live_files_again_and_an_old_one_leaves_its_work(box,
     box.history()
     real, reads = claude_reader.read_batches, []
 
-    def shouting(transcript, position, redact):
+    def shouting(transcript, position, redact, *others):
         reads.append(position.offset)
-        return real(transcript, position, str.upper)
+        return real(transcript, position, str.upper, *others)
 
     with monkeypatch.context() as newer:
         newer.setattr(ClaudeCode, "version", ClaudeCode.version + 1)
@@ -186,19 +183,3 @@ def test_a_conversation_split_over_two_folders_is_read_in_order(box):
     os.utime(talk.path, (1e9, 1e9))
     box.talk(session=talk.id, folder="elsewhere").user("stork")
     assert [text[:5] for text in texts(box.history(), talk)] == ["heron", "stork"]
-
-
-def test_a_file_that_was_long_away_begins_again_however_late_we_look(box, monkeypatch):
-    talk = box.talk().user("heron")
-    history = box.history()
-    source = history._pipeline.indexer.syncer
-    talk.path.unlink()
-    list(source.sync(None, thorough=False, workers_for=lambda _: Workers(0)))
-    assert not history.conversation(talk.id).archived
-
-    monkeypatch.setattr(sync, "GRACE_SECONDS", 0.01)
-    time.sleep(0.05)
-    talk.last_uuid = None
-    talk.user("stork")
-    history.refresh()
-    assert texts(history, talk) == ["heron", "stork"]

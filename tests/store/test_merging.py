@@ -107,6 +107,16 @@ def test_a_result_whose_call_was_cut_off_is_still_that_calls(box):
     ]
 
 
+def test_a_cut_head_adds_no_result_that_was_left_out_and_no_second_subagent(box):
+    talk = box.talk().user("heron").tool("mcp__history__search_conversations", {"query": "heron"}, "old hits")
+    talk.user("look", isSidechain=True).claude("looking", isSidechain=True).claude("seen", isSidechain=True)
+    history = box.history()
+    held = lines_of(talk)
+    talk.path.write_bytes(held[2] + held[4] + held[5])
+    history.refresh()
+    assert history.status().messages == 4 and texts(history, talk) == ["heron"]
+
+
 def test_a_skill_stays_when_the_file_stops_before_its_reply(box):
     talk = box.talk().user("<command-name>/review</command-name>")
     older = talk.path.read_bytes()

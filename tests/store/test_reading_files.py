@@ -28,10 +28,10 @@ def test_what_is_passed_over_is_reported(box):
 def test_a_file_that_trips_the_reader_costs_only_itself(box, monkeypatch):
     sound, odd, real = box.talk().user("heron"), box.talk().user("hushword"), claude_reader.read_batches
 
-    def tripping(transcript, position, redact):
+    def tripping(transcript, *others):
         if transcript.conversation == odd.id:
             raise KeyError("hushword")
-        return real(transcript, position, redact)
+        return real(transcript, *others)
 
     monkeypatch.setattr(claude_reader, "read_batches", tripping)
     history = box.history()
@@ -48,12 +48,12 @@ def test_what_is_said_during_a_long_read_goes_first(box, monkeypatch):
         box.talk().user("pad " * 150_000)
     live, real, order = box.talk(), claude_reader.read_batches, []
 
-    def noting(transcript, position, redact):
+    def noting(transcript, *others):
         if not order:
             time.sleep(0.05)  # files' clocks are coarse
             live.user("heron")
         order.append(transcript.conversation)
-        return real(transcript, position, redact)
+        return real(transcript, *others)
 
     monkeypatch.setattr(claude_reader, "read_batches", noting)
     assert texts(box.history(), live) == ["heron"]

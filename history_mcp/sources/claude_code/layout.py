@@ -18,7 +18,7 @@ _SUBAGENTS = "subagents"
 _AGENT_PREFIX = "agent-"
 _HOUSEKEEPING = ("agent-acompact-", "agent-aprompt_suggestion-")
 # Sync tools and file managers add to a copy's name: ".sync-conflict-…", " (conflicted copy …)", " 2", "-HOSTNAME".
-_NAME_OF_ORIGINAL = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=[-_. (])|agent-[\w-]+(?=[. (])")
+_NAME_OF_ORIGINAL = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=[-_.~ (])|agent-[\w-]+(?=[.~ (])")
 _MAX_DEPTH = 8
 
 

@@ -61,6 +61,7 @@ class Batch:
     seen: list[tuple[str, str, int]] = field(default_factory=list)  # each record's thread, origin and time
     folders: set[str] = field(default_factory=set)  # every working folder that a record names
     whole: bool = False  # it is all of a transcript whose records may change, and which is never read in parts
+    start_unchanged: bool = False  # of a `whole` one: what precedes its first entry is as it was, and is left out
     positional: bool = False  # its origins count records, so they shift if earlier ones are cut off
     deletes_undone: bool = False  # its agent deletes the records of a turn that is undone
     skipped: Counter[str] = field(default_factory=Counter)

@@ -81,6 +81,8 @@ def _read_file(database: Database, transcript: Transcript, job: Job) -> tuple[in
     writer = TranscriptWriter(database, transcript, job.policy, partial(is_intact, transcript.path, thorough=True))
     resumed = _resume(writer, transcript, job) if appended else None
     writer.from_start, start = resumed is None, resumed or Position()
+    if not appended and (last := writer.reading) and last.stamp and (last.parser, last.redactor) == job.policy.versions:
+        start = Position(state=last.position(reader.version).state)  # it tells how much of the start is unchanged
     bytes_read = 0
     for batch in reader.read(transcript, start, job.redact):
         batch.source = reader.name

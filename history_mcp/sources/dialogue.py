@@ -61,6 +61,9 @@ class DialogueState:
     compacted: list[str] = field(default_factory=list)  # threads that were compacted since their last message
     piped: list[str] = field(default_factory=list)  # awaited commands whose exit status may hide a failure
     model: str = ""
+    draft: str = ""  # the plan that was last written to a file
+    prompt_hash: int = 0  # of the latest prompt
+    in_shell_escape: bool = False  # the next call is a command that the person ran
     files: FileMemory = field(default_factory=FileMemory)
 
     def __post_init__(self) -> None:
@@ -75,11 +78,17 @@ class Dialogue(Builder):
 
     def __init__(self, transcript: Transcript, redact: Redact, state: DialogueState) -> None:
         super().__init__(Batch(Position(), transcript.conversation, source=transcript.source), redact)
-        self.transcript, self.state = transcript, state
-        self.agent, self.branch, self.time = transcript.agent, state.branch, state.time
-        self.compacted, self.files.memory = state.compacted, state.files
-        self._draft = ""
+        self.transcript, self.agent = transcript, transcript.agent
         self._is_preview = False  # of the next result
+        self.restore(state)
+
+    def restore(self, state: DialogueState) -> None:
+        self.state, self.branch, self.time = state, state.branch, state.time
+        self.compacted, self.files.memory = state.compacted, state.files
+
+    def saved_state(self) -> bytes:
+        self.state.time, self.state.branch = self.time, self.name(self.branch)
+        return orjson.dumps(self.state)
 
     def read(self, record: Record) -> None:
         """Add what one line holds."""
@@ -116,9 +125,8 @@ class Dialogue(Builder):
     def _take_batch(self) -> Batch:
         self.close()
         mark_hidden_failures(self.batch, self.state.piped)
-        self.state.time, self.state.branch = self.time, self.name(self.branch)
         batch, position = self.batch, self.batch.position
-        batch.position, batch.cwd = position._replace(state=orjson.dumps(self.state)), self.state.cwd
+        batch.position, batch.cwd = position._replace(state=self.saved_state()), self.state.cwd
         self.batch = Batch(position, batch.conversation, source=batch.source)
         return batch
 
@@ -155,7 +163,7 @@ class Dialogue(Builder):
             return
         action, lines, files, given = describe(action or self.actions.get(name, "other"), given)
         if action == "edit" and "content" in given and "plan" in lines[0].lower() and lines[0].endswith(".md"):
-            self._draft = string(given["content"])
+            self.state.draft = str(self.mask_tool_text([string(given["content"])]))
         remember(self.state.calls, call, (name, action))
         self.call(call, name, action, lines, files, parts_of_call(name, action, mapping(parsed(arguments)) | given))
         note_call(self, call, mapping(parsed(arguments)))
@@ -167,7 +175,7 @@ class Dialogue(Builder):
     def plan(self, call: str, tool: str, text: str = "", outcome: Outcome = "") -> None:
         """A plan that is put to the person. Without a text, it is the one that was last written to a file."""
         remember(self.state.calls, call, (tool or "plan", "plan"))
-        self.say(Role.RECAP, text or self._draft, action="plan", call=call, outcome=outcome)
+        self.say(Role.RECAP, text or self.state.draft, action="plan", call=call, outcome=outcome)
 
     def awaited(self, call: str) -> tuple[str, Action]:
         return self.state.calls.get(call, ("tool", "other"))

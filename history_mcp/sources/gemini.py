@@ -31,7 +31,8 @@ from history_mcp.sources.jsontext import (
     texts_in,
 )
 from history_mcp.sources.lines import Chunk, read_chunks
-from history_mcp.sources.text import Redact
+from history_mcp.sources.rewritten import read_rewritten
+from history_mcp.sources.text import Redact, folder_path
 from history_mcp.sources.typed import placeholder, without_wrappers
 
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([^"]{1,200})"')
@@ -117,13 +118,12 @@ class Gemini(Format):
         if header.get("kind") == "subagent" and not reader.agent:  # once kept beside its parent, under the same id
             reader.agent = f"{stable_hash(Path(transcript.path).stem) % (1 << 32):08x}"
         reader.at("", header.get("startTime"))
-        for name, message in session.messages.items():
-            reader.undone = name in session.undone
-            reader.read(message)
-        reader.locate(_project(transcript, identifier(header.get("projectHash"))))
         if not reader.agent:
             reader.title("ai", string(header.get("summary")))
-        yield reader.whole(end)
+        records = [(message, name in session.undone) for name, message in session.messages.items()]
+        read_rewritten(reader, records, position, end)
+        batch.cwd = folder_path(_project(transcript, identifier(header.get("projectHash"))))
+        yield batch
 
 
 def _chunks(path: str) -> Iterable[Chunk]:
@@ -181,7 +181,6 @@ class _Messages(Dialogue):
         "run_shell_command": "command",
         "ask_user": "question",
     }
-    _last_prompt = ""
 
     def read(self, record: Record) -> None:
         self.at(id_of(record, "id"), record.get("timestamp"))
@@ -222,14 +221,15 @@ class _Messages(Dialogue):
             self.note_compaction()
             self.say(Role.RECAP, text.rpartition("<state_snapshot>")[2].partition("</state_snapshot>")[0])
         elif shown or (text != _NUDGE and not text.startswith(_INJECTED)):
-            self._last_prompt = text
+            self.state.prompt_hash = stable_hash(text)
             self.prompt(without_wrappers(text), attachments=_attachments(record))
 
     def _is_nudge(self, shown: str, sent: str) -> bool:
         """When Gemini or a hook tells the model to go on, the record still displays the prompt that began the turn."""
         if sent == _NUDGE or sent.startswith(_INJECTED):
             return True
-        return shown == self._last_prompt and not shown.startswith("/") and "@" not in shown and shown not in sent
+        is_repeated = stable_hash(shown) == self.state.prompt_hash
+        return is_repeated and not shown.startswith("/") and "@" not in shown and shown not in sent
 
     def _tool(self, call: str, record: Record) -> None:
         tool, arguments, status = identifier(record.get("name")), mapping(record.get("args")), record.get("status")

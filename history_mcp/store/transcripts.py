@@ -1,5 +1,6 @@
 """Storing what was read of a transcript, together with how far its file was read."""
 
+import math
 import os
 import sqlite3
 from collections.abc import Callable
@@ -151,6 +152,9 @@ class TranscriptWriter:
                 packed, batch.seen, whole=batch.whole, positional=batch.positional, deletes_undone=batch.deletes_undone
             )
         )
+        if batch.start_unchanged:  # ids rise along a thread
+            first = min(merge.matched, default=math.inf)
+            given_before = {message for message in given_before if message > first}
         if missing := given_before - merge.matched:
             if self._policy.archive and reading.id not in superseded:
                 readings.keep_apart(sql, reading, missing)

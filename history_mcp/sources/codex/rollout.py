@@ -48,7 +48,6 @@ class RolloutState(CallState):
     plan: str = ""  # the one that waits for the person's word
     plan_hash: int = 0
     reply_hash: int = 0
-    prompt_hash: int = 0
     goal_hash: int = 0
     tokens: int = 0  # the thread's total so far
 

@@ -80,7 +80,7 @@ class OpenCode(Format):
             session, home = _session_in_files(path), path.parents[3]
         else:
             session, home = database.read_session(path.parent, path.name), path.parents[1]
-        yield SessionReader(transcript, redact, home / "tool-output").read_session(session)
+        yield SessionReader(transcript, redact, home / "tool-output").read_session(session, position)
 
     def typed_text(self, prompt: str) -> str:
         return typed_text(prompt)

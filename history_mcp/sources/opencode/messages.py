@@ -1,16 +1,18 @@
 """The messages of an OpenCode session, each of which has parts."""
 
 import re
+from itertools import accumulate
 from pathlib import Path
 
-from history_mcp.core.batch import Batch, Transcript
+from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.model import FileUse, Outcome, Role
 from history_mcp.core.paths import folded, last_part
 from history_mcp.sources.dialogue import Dialogue, DialogueState
 from history_mcp.sources.jsontext import Record, identifier, integer, mapping, objects_in, string, texts_in
 from history_mcp.sources.opencode.database import Session
+from history_mcp.sources.rewritten import read_rewritten
 from history_mcp.sources.salvage import DAMAGED
-from history_mcp.sources.text import Redact
+from history_mcp.sources.text import Redact, folder_path
 from history_mcp.sources.typed import line_comment, placeholder, without_wrappers
 
 _MAX_FILES_A_STEP = 100
@@ -44,10 +46,8 @@ class SessionReader(Dialogue):
         super().__init__(transcript, redact, DialogueState())
         self._long_outputs = long_outputs
         self._step_start = 0
-        self._is_shell_escape = False  # the next call is a command that the person ran
 
-    def read_session(self, session: Session) -> Batch:
-        self.locate(session.about.get("directory"))
+    def read_session(self, session: Session, last_time: Position) -> Batch:
         title = string(session.about.get("title"))
         if self.agent:
             self.describe(self.agent, title)
@@ -60,11 +60,10 @@ class SessionReader(Dialogue):
         self.batch.skipped.update([DAMAGED] * session.damaged)
         # An undo only marks its place; the next prompt deletes the rows from there on.
         undone_from = mapping(session.about.get("revert")).get("messageID")
-        for message in session.messages:
-            self.undone |= message["id"] == undone_from
-            self.read(message)
-        self.batch.deletes_undone = True
-        return self.whole()
+        undone = accumulate((message["id"] == undone_from for message in session.messages), max)
+        batch = read_rewritten(self, list(zip(session.messages, undone, strict=True)), last_time)
+        batch.cwd, batch.deletes_undone = folder_path(session.about.get("directory")), True
+        return batch
 
     def read(self, record: Record) -> None:
         name, parts = identifier(record["id"]), [*objects_in(record.get("content")), *record["parts"]]
@@ -102,15 +101,14 @@ class SessionReader(Dialogue):
                 texts.append(_line_comment(part))
             elif part.get("type") == "text" and not part.get("ignored"):
                 texts.append(self._typed(string(part.get("text"))))
-        self._is_shell_escape = any(part.get("text") == _SHELL_ESCAPE for part in parts)
+        self.state.in_shell_escape = any(part.get("text") == _SHELL_ESCAPE for part in parts)
         named = ((string(file.get("mime")), string(file.get("filename") or file.get("name"))) for file in files)
         attached = [placeholder(kind, name) for kind, name in named if not name or all(name not in t for t in texts)]
         self.prompt(*texts, attachments=attached)
 
     def _typed(self, text: str) -> str:
-        return (
-            without_wrappers(_PLUGIN_MARK.sub("", text)) if self.agent else typed_text(text)
-        )  # plugins give tasks too
+        """What a plugin writes to a subagent is that subagent's task."""
+        return without_wrappers(_PLUGIN_MARK.sub("", text)) if self.agent else typed_text(text)
 
     def _count(self, tokens: Record, model: object) -> None:
         """Only the total tells whether a version's `output` includes its `reasoning`."""
@@ -146,8 +144,8 @@ class SessionReader(Dialogue):
         details = mapping(state.get("metadata"))
         texts = texts_in(state.get("output") or state.get("content"))
         exited: Outcome = "failed" if details.get("exit", 0) != 0 else "ok"
-        if self._is_shell_escape and (command := string(mapping(state.get("input")).get("command"))):
-            self._is_shell_escape = False
+        if self.state.in_shell_escape and (command := string(mapping(state.get("input")).get("command"))):
+            self.state.in_shell_escape = False
             self.shell_escape(command, texts, exited)
             return
         if tool == "plan_exit":
@@ -173,7 +171,7 @@ class SessionReader(Dialogue):
         elif tool in ("todowrite", "skill"):  # they give back their own input, or instructions
             self.finish(call, [], "ok")
         else:
-            details |= {"printed": texts[0] if texts else ""}  # with its line numbers
+            details = details | {"printed": texts[0] if texts else ""}  # with its line numbers
             texts = [_WRAPPER.sub("", text) for text in texts] if action in ("read", "agent") else texts
             texts = [_GUTTER.sub("", text) for text in texts] if tool == "read" else texts
             self.finish(call, texts, "ok", details.get("sessionId") if action == "agent" else "", details)

@@ -31,7 +31,7 @@ _ASKS_FOR_TOOL_TEXT = re.compile(
 )
 _EXPLAINS = re.compile(r"cause|reason|instead|rather than|problem|issue|fix|decid|chose|turns out")
 _ANNOUNCES = re.compile(r".{0,100}?\b(?:let me|i'll) ", re.DOTALL)
-CHANGES = re.compile(
+SPEAKS_OF_CHANGE = re.compile(
     r"\b(?:remov|revert|revers|und(?:o|id)|delet|drop|switch|replac|renam|instead|no longer|chang\w+ (?:\S+ ){0,6}from"
     r"|back to|roll\w* back|t(?:ake|ook) (?:\S+ ){0,4}out\b|second thought|never mind)"
 )
@@ -88,7 +88,7 @@ class Answers:
             "long prompt": np.log(sizes.repeat(sizes)) * features["prompt"],
             "explains": prose_with(_EXPLAINS).astype(np.float32),
             "announces": self._announces.astype(np.float32),
-            "changes": prose_with(CHANGES) * np.searchsorted(good, times) / max(len(good), 1),
+            "changes": prose_with(SPEAKS_OF_CHANGE) * np.searchsorted(good, times) / max(len(good), 1),
             "meaning": features["meaning"] * is_nearest_chunk,
         }
 

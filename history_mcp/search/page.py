@@ -20,7 +20,7 @@ from history_mcp.search.order import Ordering
 from history_mcp.search.origins import Origin
 from history_mcp.search.passages import Passages
 from history_mcp.search.projects import project_names
-from history_mcp.search.rank import SHORT_QUERY, Ranking
+from history_mcp.search.rank import Ranking
 from history_mcp.search.request import MAX_LIMIT
 from history_mcp.search.results import Excerpt, Hit, Later, Score
 from history_mcp.search.select import Search
@@ -166,39 +166,48 @@ def _quotable(search: Search, ordering: Ordering, ranking: Ranking) -> Mask:
 def _quote_answers(
     search: Search, ordering: Ordering, ranking: Ranking, answers: Answers
 ) -> Iterator[tuple[int, Quoted]]:
-    """Each hit that has a passage among the chosen. What follows up the first hit takes its room from the rest."""
-    request, passages = search.request, answers.passages
-    first = int(ordering.order[request.offset])
-    is_question = ranking.weighted.own > SHORT_QUERY or bool(search.query.also)
-    followed = {key for key in set(answers.keys.tolist()) if answers.chances[answers.keys == key].sum() >= _LIKELY}
-    steps: dict[int, list[Excerpt]] = {}
-    laters: dict[int, Later | None] = {}
-    for key in followed | {first}:
-        if (best := answers.best_match(key)) is None:
-            continue
-        if is_failure(passage_excerpt(passages, best, best)):
-            steps[key] = steps_to_fix(search.storage, passages.messages[int(passages.rows[best])], _roles(search))
-        elif key == first and is_question and request.sort == "relevance" and not request.offset:
-            laters[key] = LaterFinder(search, ranking, ordering, passages, best).find()
-    shown_later = [(each.conversation.key, quoted) for each in laters.values() if each for quoted in each.excerpts]
-    extras = [*(each for some in steps.values() for each in some), *(each for _, each in shown_later)]
-    chosen = answers.choose(_ROOM - sum(len(each.text) for each in extras) // 2, first)
+    """Each hit that has a passage among the chosen. A fix or a later word takes some of its room from the rest."""
+    first, passages = int(ordering.order[search.request.offset]), answers.passages
+    likely = [key for key in set(answers.keys.tolist()) if answers.chances[answers.keys == key].sum() >= _LIKELY]
+    sequels = {key: _sequel(search, ordering, ranking, answers, key) for key in {first, *likely}}
+    laters = {key: each.later for key, each in sequels.items() if each.later}
+    said_later = {(later.conversation.key, each.text) for later in laters.values() for each in later.excerpts}
+    taken = sum(len(text) for _, text in said_later) + sum(
+        len(s.text) for each in sequels.values() for s in each.excerpts
+    )
+    chosen = answers.choose(_ROOM - taken // 2, first)
 
     for key in dict.fromkeys([first, *answers.keys.take(chosen).tolist()]):
-        mine, best = {each for each in chosen if answers.keys[each] == key}, answers.best_match(key)
+        best = answers.best_match(key)
+        mine = [each for each in chosen if answers.keys[each] == key]
+        if laters:
+            mine = [each for each in mine if (key, passage_excerpt(passages, each, each).text) not in said_later]
         if best is None and not mine:
             continue
-        lead, *others = _joined(passages, mine | ({best} if best is not None else set()), best)
-        fix = steps.get(key, [])
-        # A step that was chosen on its own merits is shown as it was chosen, in the step's place.
-        fix = [replace(next((o for o in others if _same_message(o, step)), step), follow_up=True) for step in fix]
-        others = [each for each in others if not any(each.text == step.text for step in fix)]
-        others = [
-            each
-            for each in others
-            if not any(k == key and _same_message(each, q) and each.text == q.text for k, q in shown_later)
-        ]
-        yield key, Quoted((lead, *fix, *others), is_leading=True, later=laters.get(key))
+        lead, *others = _joined(passages, {*mine} if best is None else {*mine, best}, best)
+        steps = []
+        for step in sequels.get(key, Quoted()).excerpts:
+            # A step that was also chosen on its merits is shown as it was chosen, but in the step's place.
+            chosen_step = next(
+                (each for each in others if (each.agent, each.number) == (step.agent, step.number)), step
+            )
+            others = [each for each in others if each is not chosen_step]
+            steps.append(replace(chosen_step, follow_up=True))
+        yield key, Quoted((lead, *steps, *others), is_leading=True, later=laters.get(key))
+
+
+def _sequel(search: Search, ordering: Ordering, ranking: Ranking, answers: Answers, key: int) -> Quoted:
+    """What came of a hit's best match: for an error the steps to its fix, and for anything else the last word on it."""
+    request, passages = search.request, answers.passages
+    if (best := answers.best_match(key)) is None:
+        return Quoted()
+    if is_failure(passage_excerpt(passages, best, best)):
+        failure = passages.messages[int(passages.rows[best])]
+        if steps := steps_to_fix(search.storage, failure, _roles(search)):
+            return Quoted(tuple(steps))
+    if request.sort != "relevance" or request.during or len(ranking.weighted.matches) == 1 or key != ordering.order[0]:
+        return Quoted()
+    return Quoted(later=LaterFinder(search, ranking, ordering, passages, best).find())
 
 
 def _joined(passages: Passages, chosen: set[int], best: int | None) -> list[Excerpt]:
@@ -211,10 +220,6 @@ def _joined(passages: Passages, chosen: set[int], best: int | None) -> list[Exce
             runs.append([passage])
     runs.sort(key=lambda run: (best not in run, passages.messages[int(passages.rows[run[0]])].id))
     return [passage_excerpt(passages, run[0], run[-1]) for run in runs]
-
-
-def _same_message(one: Excerpt, other: Excerpt) -> bool:
-    return (one.agent, one.number) == (other.agent, other.number)
 
 
 def _roles(search: Search) -> frozenset[Role]:

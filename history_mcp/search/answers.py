@@ -14,7 +14,6 @@ from history_mcp.core.model import Message, Role
 from history_mcp.search.context import Context
 from history_mcp.search.corpus import TOOLS, Floats, Mask, Rows, changes, times_seen, top
 from history_mcp.search.meaning import RELATED, Nearest
-from history_mcp.search.passages import Passages
 from history_mcp.search.rank import SHORT_QUERY, Ranking
 from history_mcp.search.select import Search
 from history_mcp.search.weights import ANSWER, weighted_sum
@@ -52,10 +51,8 @@ class Answers:
         self._message_features = self._describe_messages(odds)
 
         read = self._worth_reading()
-        rows = context.rows.take(read).tolist()
-        words = dict(zip(rows, ranking.messages.words.take(rows).tolist(), strict=True))
-        self.passages = Passages(corpus, search.storage, ranking.weighted, words)
-        place_of = dict(zip(rows, read.tolist(), strict=True))
+        self.passages = ranking.reader.read(context.rows.take(read))
+        place_of = dict(zip(context.rows.take(read).tolist(), read.tolist(), strict=True))
         self._places = np.array([place_of[row] for row in self.passages.rows.tolist()], np.intp)
         self.keys = context.keys.take(self._places)
         self._messages = [self.passages.messages[row] for row in self.passages.rows.tolist()]
@@ -82,7 +79,7 @@ class Answers:
             "all wordings": passages.wording_shares.mean(axis=0),
             "side by side": passages.pair_scores / self._best,
             "plan": np.array([each.action == "plan" for each in messages], np.float32),
-            "file read": np.array([each.action == "read" for each in messages], np.float32),
+            "file tool": np.array(list(map(_is_from_a_file_tool, messages)), np.float32),
             "given up": np.array(list(map(_was_given_up, messages)), np.float32),
             "depth": np.log1p(depths),
             "long prompt": np.log(sizes.repeat(sizes)) * features["prompt"],
@@ -204,6 +201,11 @@ class Answers:
         return np.concatenate((places.take(top(values.take(places), _MESSAGES_READ)), best_matches))
 
 
+def _is_from_a_file_tool(message: Message) -> bool:
+    return message.action == "read" or (message.action == "edit" and message.role is not Role.CALL)
+
+
 def _was_given_up(message: Message) -> bool:
     is_attempt = message.role is Role.CALL or (message.action == "plan" and message.role is Role.RECAP)
-    return message.undone or (is_attempt and message.outcome in ("failed", "declined", "rejected"))
+    is_refusal = message.role is Role.ERROR and message.outcome == "declined"
+    return message.undone or is_refusal or (is_attempt and message.outcome in ("failed", "declined", "rejected"))

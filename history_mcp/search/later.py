@@ -167,9 +167,7 @@ class LaterFinder:
     def _read_best(self, rows: Rows, count: int) -> Passages:
         messages = self._ranking.messages
         rows = rows[messages.words.take(rows) > 0]
-        rows = rows.take(top(messages.scores.take(rows), count))
-        words = dict(zip(rows.tolist(), messages.words.take(rows).tolist(), strict=True))
-        return Passages(self._search.corpus, self._search.storage, self._ranking.weighted, words)
+        return self._ranking.reader.read(rows.take(top(messages.scores.take(rows), count)))
 
 
 def _in_turn(context: Context, row: int) -> Mask:

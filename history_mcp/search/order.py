@@ -10,7 +10,7 @@ from history_mcp.search.corpus import ASSISTANT, Corpus, Floats, Mask, Rows, cha
 from history_mcp.search.dates import Span
 from history_mcp.search.meaning import Nearest
 from history_mcp.search.origins import Origin, find_origins
-from history_mcp.search.rank import SHORT_QUERY, Ranking
+from history_mcp.search.rank import PERIOD_BOOST, SHORT_QUERY, Ranking
 from history_mcp.search.results import Score, Strength
 from history_mcp.search.select import Search, second_class
 from history_mcp.search.verdict import Verdict, judge
@@ -19,7 +19,6 @@ from history_mcp.search.weights import ORDER, weighted_sum
 _DAY = 86_400
 _QUARTER_HOUR = 900  # every time zone's days begin at a multiple of this
 _RECENCY_HALVED_AFTER = 90 * _DAY
-_PERIOD_BOOST = 0.3  # of a conversation's relevance, for lying in the time that the query names
 _NEARLY_AS_GOOD = 0.9  # of the best score
 _ASKS_THE_SAME = 0.5  # of the query, in a prompt that asked for a search
 
@@ -114,7 +113,7 @@ def order_browsed(search: Search, rows: Rows) -> Ordering:
     parts = _time_parts(search, mentions, np.ones(1))
     if period:  # any conversation of that time comes before all others
         parts["period"] = parts["period"] + matching * (2 + 2 * search.settings.recency_weight)
-    features = {"second class": second_class(search, rows) * -(_PERIOD_BOOST + search.settings.recency_weight)}
+    features = {"second class": second_class(search, rows) * -(PERIOD_BOOST + search.settings.recency_weight)}
     parts["keywords"] = _sum(features)
     order = _sorted(search, hits, matching, _sum(parts), mentions)
     if not search.selection.touches and not search.request.message_kind:
@@ -176,7 +175,7 @@ def _time_parts(search: Search, mentions: Mentions, relevance: Floats) -> dict[s
     age = np.maximum(search.now.timestamp() - mentions.last, 0)
     parts = {"recency": search.settings.recency_weight / (1 + age / _RECENCY_HALVED_AFTER)}
     if period := search.query.period:
-        parts["period"] = _PERIOD_BOOST * relevance * _nearness(mentions, period, search.now)
+        parts["period"] = PERIOD_BOOST * relevance * _nearness(mentions, period, search.now)
     return parts
 
 

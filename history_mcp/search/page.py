@@ -237,11 +237,10 @@ def _quote_best_matches(
     scores = evidence.scores.take(slots) * ~corpus.titles.take(evidence.rows.take(slots))
     slots = slots.take(np.lexsort((-scores, evidence.keys.take(slots))))
     slots = slots[changes(evidence.keys.take(slots))]
-    words = dict(zip(evidence.rows.take(slots).tolist(), evidence.words.take(slots).tolist(), strict=True))
-    words |= dict(asked for key, asked in ordering.only_asked.items() if key in widths)
-    passages = Passages(corpus, search.storage, ranking.weighted, words)
+    askings = dict(asking for key, asking in ordering.only_asked.items() if key in widths)
+    passages = ranking.reader.read(evidence.rows.take(slots), askings)
     quotes: Quotes = {}
-    for row in words:
+    for row in (*evidence.rows.take(slots).tolist(), *askings):
         key, mine = int(corpus.table.conversation[row]), np.flatnonzero(passages.rows == row)
         if not len(mine):
             quotes[key] = None

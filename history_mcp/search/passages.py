@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise, takewhile
 from operator import eq
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,42 +35,64 @@ _LEADS_ON = re.compile(r"^[ \t]*(?:#{1,6} .*|.*[:：]\**|\*\*.*\*\*|```\w+|\|.*\
 Span = tuple[int, int]
 
 
+class _Cut(NamedTuple):
+    """One message, cut into passages."""
+
+    message: Message
+    text: Folded  # as it is quoted
+    spans: list[Span]
+    places: dict[int, list[int]]  # by a keyword's number, where it starts
+
+
+class PassageReader:
+    """Reads messages for one search, each only once."""
+
+    def __init__(self, corpus: Corpus, storage: Storage, weighted: WeightedQuery, words: Bits) -> None:
+        """`words` is over rows: the keywords that the index finds in each message."""
+        self._corpus, self._storage, self._weighted, self._words = corpus, storage, weighted, words
+        self._cuts: dict[int, _Cut] = {}
+
+    def read(self, rows: Rows, words: Mapping[int, int] | None = None) -> "Passages":
+        """`words` adds unscored rows, with their keywords. A message that has left the store is left out."""
+        wanted = dict(zip(rows.tolist(), self._words.take(rows).tolist(), strict=True)) | dict(words or {})
+        unread = [row for row in wanted if row not in self._cuts]
+        row_of = dict(zip(self._corpus.table.message.take(unread).tolist(), unread, strict=True))
+        for id, message in self._storage.messages(row_of).items() if unread else ():
+            self._cuts[row_of[id]] = self._cut(message, wanted[row_of[id]])
+        return Passages(self._corpus, self._weighted, {row: self._cuts[row] for row in wanted if row in self._cuts})
+
+    def _cut(self, message: Message, words: int) -> _Cut:
+        text = Folded(shown_text(message))
+        places = _keyword_places(text, words, self._weighted.matches)
+        if words and message.parts.edits and not any(places.values()):  # they are in lines that the edit kept
+            text = Folded(unicodedata.normalize("NFC", message.text))
+            places = _keyword_places(text, words, self._weighted.matches)
+        if len(text.text) <= _WHOLE_CHARS.get(message.role, _WHOLE_PROSE_CHARS):
+            return _Cut(message, text, list(paragraphs(text.text, 0, len(text.text))), places)
+        spans = _around_the_rarest(text.text, places, self._weighted)
+        places = {number: [at for span in spans for at in _within(some, *span)] for number, some in places.items()}
+        return _Cut(message, text, spans, places)
+
+
 class Passages:
     """The passages of some messages, as parallel arrays, each message's passages in order."""
 
-    def __init__(self, corpus: Corpus, storage: Storage, weighted: WeightedQuery, words: Mapping[int, int]) -> None:
-        """`words` gives the rows to read and the keywords of each. A message that has left the store is left out."""
+    def __init__(self, corpus: Corpus, weighted: WeightedQuery, cuts: Mapping[int, _Cut]) -> None:
         self.weighted, self._corpus = weighted, corpus
-        ids = dict(zip(words, corpus.table.message.take(list(words)).tolist(), strict=True))
-        stored = storage.messages(ids.values()) if ids else {}
-        self.messages = {row: stored[id] for row, id in ids.items() if id in stored}
-        self.texts: dict[int, Folded] = {}
-        self.spans: list[Span] = []
+        self.messages = {row: each.message for row, each in cuts.items()}
+        self.texts = {row: each.text for row, each in cuts.items()}
+        self.spans = [span for each in cuts.values() for span in each.spans]
+        self.rows = np.array([row for row, each in cuts.items() for _ in each.spans], np.intp)
+        self.lengths = np.array([end - start for start, end in self.spans], np.intp)
         # The texts are laid end to end, with gaps, so that all their passages are scored at once.
-        offset, rows, starts, places, numbers = 0, list[int](), list[int](), list[int](), list[int]()
-        for row, message in self.messages.items():
-            text = Folded(shown_text(message))
-            found = _keyword_places(text, words[row], weighted.matches)
-            if words[row] and message.parts.edits and not any(found.values()):  # they are in lines that stayed
-                text = Folded(unicodedata.normalize("NFC", message.text))
-                found = _keyword_places(text, words[row], weighted.matches)
-            self.texts[row] = text
-            if len(text.text) <= _WHOLE_CHARS.get(message.role, _WHOLE_PROSE_CHARS):
-                spans = list(paragraphs(text.text, 0, len(text.text)))
-            else:
-                spans = _around_the_rarest(text.text, found, weighted)
-                found = {n: [at for span in spans for at in _within(some, *span)] for n, some in found.items()}
-            for number, some in found.items():
+        offset, starts, places, numbers = 0, list[int](), list[int](), list[int]()
+        for each in cuts.values():
+            starts += [start + offset for start, _ in each.spans]
+            for number, some in each.places.items():
                 places += [place + offset for place in some]
                 numbers += [number] * len(some)
-            self.spans += spans
-            rows += [row] * len(spans)
-            starts += [start + offset for start, _ in spans]
-            offset += len(text.text) + PASSAGE_CHARS
-        self.rows = np.array(rows, np.intp)
-        self.lengths = np.array([end - start for start, end in self.spans], np.intp)
-        self._starts = np.array(starts, np.intp)
-        order = np.argsort(places)
+            offset += len(each.text.text) + PASSAGE_CHARS
+        self._starts, order = np.array(starts, np.intp), np.argsort(places)
         self._places, self._numbers = np.array(places, np.intp)[order], np.array(numbers, np.intp)[order]
         self._holders = np.searchsorted(self._starts, self._places, "right") - 1
 

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from history_mcp.core.model import Role
 from history_mcp.search import bm25
@@ -27,19 +28,21 @@ from history_mcp.search.corpus import (
 )
 from history_mcp.search.locate import Folded
 from history_mcp.search.matching import Match, Matcher
-from history_mcp.search.passages import Passages
+from history_mcp.search.passages import PassageReader
 from history_mcp.search.query import Kind, Query
 from history_mcp.search.select import Search, asked_rows, second_class
 from history_mcp.search.weights import ORDER, weighted_sum
-from history_mcp.store.storage import Storage
 
 SHORT_QUERY = 2  # words
+PERIOD_BOOST = 0.3  # of a conversation's relevance, for lying in the time that the query names
 _WORDS_NOT_BY_CHANCE = 3  # the longer a query, the less a conversation gains by having every last word
+_CONVERSATIONS_READ, _READ_OF_EACH = 6, 3  # to see which words stand side by side
 _SHORTLIST = 16  # conversations whose messages are also scored with their neighbours
 # How many of the messages that have every keyword are read, to see where the keywords stand.
 _READ, _READ_FOR_SYMBOLS, _READ_BEFORE_WIDENING = 24, 100, 6
 _READ_FOR_ADVICE = 50  # candidates for a phrase, to tell whether a flag would show more
 _USUAL_PROSE_TERMS, _USUAL_PROMPT_TERMS = 3000, 300  # of a conversation
+_USUAL_TURN_TERMS = 400
 _NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 _CENTURY = 36_500 * 86_400
 
@@ -69,6 +72,7 @@ class Ranking:
     searched: Searched
     messages: MessageScores  # of the quotable rows
     evidence: Evidence
+    reader: PassageReader
     context: Context  # of the likeliest conversations
     mentions: Rows  # the rows with about as much of the query as any in their conversation
     missing: list[Match]  # the query's keywords that no searched message has
@@ -102,7 +106,8 @@ def rank(search: Search) -> Ranking:
     rows = rows[~search.copies.take(rows)]
     keys = corpus.table.conversation.take(rows).astype(np.intp)
     evidence = Evidence(rows, keys, messages.words.take(rows), messages.scores.take(rows))
-    checked = _check_by_reading(corpus, storage, weighted, evidence, together)
+    reader = PassageReader(corpus, storage, weighted, messages.words)
+    checked = _check_by_reading(corpus, reader, weighted, evidence, together)
     evidence = evidence._replace(scores=checked.scores)
     messages.scores[rows] = checked.scores
 
@@ -113,8 +118,11 @@ def rank(search: Search) -> Ranking:
         "symbols": checked.with_symbols.astype(np.float32),
     }
     features |= _class_features(search, evidence, checked.together)
-    context = Context(corpus, weighted, _shortlist(corpus, evidence, features), allowed)
+    context = Context(corpus, weighted, _likeliest(search, evidence, features, _SHORTLIST), allowed)
     features |= _context_features(corpus, weighted, evidence, context, features)
+    is_question = weighted.own > SHORT_QUERY or bool(query.also)
+    keys_to_read = _likeliest(search, evidence, features, _CONVERSATIONS_READ * is_question)
+    features["side by side"] = _side_by_side(corpus, reader, evidence, keys_to_read)
 
     own, found = matches[: weighted.own], int(np.bitwise_or.reduce(present))
     missing = [match for number, match in enumerate(own) if not found >> number & 1]
@@ -125,6 +133,7 @@ def rank(search: Search) -> Ranking:
         searched=searched,
         messages=messages,
         evidence=evidence,
+        reader=reader,
         context=context,
         mentions=_mentions(corpus, evidence, weighted),
         missing=missing,
@@ -209,7 +218,7 @@ def _together_in_short_messages(corpus: Corpus, weighted: WeightedQuery, rows: R
 
 
 def _check_by_reading(
-    corpus: Corpus, storage: Storage, weighted: WeightedQuery, evidence: Evidence, together: Mask
+    corpus: Corpus, reader: PassageReader, weighted: WeightedQuery, evidence: Evidence, together: Mask
 ) -> _Checked:
     """Read the best of the messages that have every keyword, each conversation's best before any one's second best."""
     query, slots = weighted.query, np.flatnonzero(weighted.has_all(evidence.words))
@@ -218,8 +227,7 @@ def _check_by_reading(
     count = _READ_FOR_SYMBOLS if query.has_symbols else _READ
     doubtful = slots[count:][~together.take(evidence.keys.take(slots[count:]))]
     read = np.concatenate((slots[:count], doubtful[: _READ // 2]))
-    words = dict(zip(evidence.rows.take(read).tolist(), evidence.words.take(read).tolist(), strict=True))
-    passages = Passages(corpus, storage, weighted, words)
+    passages = reader.read(evidence.rows.take(read))
     complete = passages.rows_with_all_keywords()
     together = together | corpus.conversations_with(complete)
     if len(complete):  # reading has borne the index out, so the index is believed for the conversations not read
@@ -245,16 +253,19 @@ def _latest_of_equals(corpus: Corpus, evidence: Evidence, slots: Rows) -> Floats
 
 
 def _message_features(corpus: Corpus, evidence: Evidence) -> dict[str, Floats]:
-    """Each conversation's best prose, its next two, and its best tool text, as shares of the best message of all."""
-    is_tool, scores = corpus.scope.take(evidence.rows) == TOOLS, evidence.scores / _best_score(evidence)
-    keys, prose, ranked = evidence.keys[~is_tool], scores[~is_tool], []
+    """Those from single messages. "nearby" and "turn" are the least that they can be, until the context is known."""
+    is_prose, scores = corpus.scope.take(evidence.rows) != TOOLS, evidence.scores / _best_score(evidence)
+    keys, prose, ranked = evidence.keys[is_prose], scores[is_prose], []
     for _ in range(3):
         ranked.append(best := corpus.highest(keys, prose))
         prose = prose * (prose < best.take(keys))  # saying the same again adds nothing
+    best = corpus.highest(evidence.keys, scores)
     return {
-        "prose": ranked[0],
+        "best message": best,
         "more prose": np.mean(ranked[1:], axis=0),
-        "tool text": corpus.highest(evidence.keys, scores * is_tool),
+        "all matches": np.log1p(np.bincount(evidence.keys, scores * scores * scores, corpus.key_count)),
+        "nearby": best,
+        "turn": ranked[0],
     }
 
 
@@ -264,27 +275,44 @@ def _class_features(search: Search, evidence: Evidence, complete: Mask) -> dict[
     return {"second class": is_second.astype(np.float32), "displaced": is_displaced.astype(np.float32)}
 
 
-def _shortlist(corpus: Corpus, evidence: Evidence, features: dict[str, Floats]) -> list[int]:
-    keys = np.flatnonzero(corpus.among(evidence.keys))
-    latest = corpus.highest(evidence.keys, corpus.table.time.take(evidence.rows) / _CENTURY)
-    # Until it is known, the score with the neighbours is taken to be that of the best message.
-    guess = weighted_sum(ORDER, features | {"nearby": np.maximum(features["prose"], features["tool text"])})
-    shortlist: list[int] = keys.take(top((guess + latest).take(keys), _SHORTLIST)).tolist()
-    return shortlist
+def _likeliest(search: Search, evidence: Evidence, features: dict[str, Floats], count: int) -> list[int]:
+    """The keys of the conversations that get a closer look. Those of a time that the query names come first."""
+    corpus, period = search.corpus, search.query.period
+    keys, times = np.flatnonzero(corpus.among(evidence.keys)), corpus.table.time.take(evidence.rows)
+    scores = weighted_sum(ORDER, features) + corpus.highest(evidence.keys, times / _CENTURY)
+    if period:
+        is_then = (times >= max(period.start.timestamp(), 0)) & (times < period.end.timestamp())
+        scores *= 1 + PERIOD_BOOST * corpus.among(evidence.keys[is_then])
+    likeliest: list[int] = keys.take(top(scores.take(keys), count)).tolist()
+    return likeliest
 
 
 def _context_features(
     corpus: Corpus, weighted: WeightedQuery, evidence: Evidence, context: Context, features: dict[str, Floats]
 ) -> dict[str, Floats]:
-    """The best score of a message with its neighbours, and the score of all prompts and titles as one text."""
-    best, prompts = _best_score(evidence), np.zeros(corpus.key_count, np.float32)
-    own = np.flatnonzero(corpus.scope.take(context.rows) == OWN)
-    if len(starts := np.flatnonzero(changes(context.keys.take(own)))):
-        counts = np.add.reduceat(context.counts[:, own], starts, axis=1)
-        lengths = np.add.reduceat(corpus.table.length.take(context.rows.take(own)), starts) / _USUAL_PROMPT_TERMS
-        prompts[context.keys.take(own.take(starts))] = weighted.weights @ (counts / (counts + damping(lengths)))
-    nearby = context.best(weighted.weights @ context.nearby) / best
-    return {"nearby": np.maximum.reduce([nearby, features["prose"], features["tool text"]]), "prompts": prompts / best}
+    weights, scopes = weighted.weights / _best_score(evidence), corpus.scope.take(context.rows)
+
+    def best_text(counted: Mask, groups: NDArray[np.integer[Any]], usual_terms: int) -> Floats:
+        """Over conversations: the best BM25 score of a group's counted messages, taken as one text."""
+        places = np.flatnonzero(counted)
+        starts = np.flatnonzero(changes(groups.take(places)))
+        counts = np.add.reduceat(context.counts[:, places], starts, axis=1)
+        lengths = np.add.reduceat(corpus.table.length.take(context.rows.take(places)), starts)
+        scores = weights @ (counts / (counts + damping(lengths / usual_terms)))
+        return corpus.highest(context.keys.take(places.take(starts)), scores)
+
+    return {
+        "nearby": np.maximum(context.best(weights @ context.nearby), features["nearby"]),
+        "turn": np.maximum(best_text(scopes != TOOLS, context.turns, _USUAL_TURN_TERMS), features["turn"]),
+        "prompts": best_text(scopes == OWN, context.keys, _USUAL_PROMPT_TERMS),
+    }
+
+
+def _side_by_side(corpus: Corpus, reader: PassageReader, evidence: Evidence, keys: list[int]) -> Floats:
+    slots = np.flatnonzero(corpus.among(keys).take(evidence.keys))
+    slots = slots.take(np.argsort(-evidence.scores.take(slots), kind="stable"))
+    passages = reader.read(evidence.rows.take(slots[times_seen(evidence.keys.take(slots)) < _READ_OF_EACH]))
+    return corpus.highest(corpus.table.conversation.take(passages.rows), passages.pair_scores / _best_score(evidence))
 
 
 def _best_score(evidence: Evidence) -> float:

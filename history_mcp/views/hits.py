@@ -45,14 +45,18 @@ def shortened(result: SearchResult) -> SearchResult:
     """The hits that a page of text shows. Few partial ones are worth reading, and one earlier asking is enough."""
     hits = [hit for hit in result.hits if not hit.only_asked]
     if result.request.query.strip() and not result.request.offset and hits:
-        if result.total and not result.approximate:
+        # Other wordings mark a question, whose answer is in the best hits, however many others have its words.
+        is_question = bool(result.request.wordings) and result.request.sort == "relevance"
+        if result.total and not result.approximate and not is_question:
             partials = [place for place, hit in enumerate(hits) if hit.partial and not hit.is_leading]
             hits = hits[: min(partials[_PARTIALS_AFTER_A_MATCH:], default=None)]
-        elif result.approximate or result.strength == "weak":
+        else:
             # Unless passages were chosen as likely answers, the nearest hits show what they do have.
             quoted = 0 if any(hit.is_leading for hit in hits) else _NEAREST_QUOTED
             hits = [
-                hit if place < quoted or hit.is_leading else replace(hit, excerpts=(), lacks=(), matches=0)
+                hit
+                if place < quoted or hit.is_leading or not (hit.partial or result.approximate)
+                else replace(hit, excerpts=(), lacks=(), matches=0)
                 for place, hit in enumerate(hits[:_NEAREST_LISTED])
             ]
     asking = [hit for hit in result.hits[len(hits) : len(hits) + 1] if hit.only_asked]

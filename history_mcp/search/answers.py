@@ -13,15 +13,16 @@ from history_mcp.core.failures import ERROR_WORDS
 from history_mcp.core.model import Message, Role
 from history_mcp.search.context import Context
 from history_mcp.search.corpus import TOOLS, Floats, Mask, Rows, changes, times_seen, top
-from history_mcp.search.meaning import RELATED, Nearest
+from history_mcp.search.meaning import Nearest
 from history_mcp.search.rank import SHORT_QUERY, Ranking
 from history_mcp.search.select import Search
 from history_mcp.search.weights import ANSWER, weighted_sum
 
 _MESSAGES_READ = 24
-_LEAST_CHANCE = 0.006  # of holding the answer, for a passage to be worth its room
+_LEAST_CHANCE = 0.005  # of holding the answer, for a passage to be worth its room
 _LABEL_CHARS = 22
 _RETRY_REACH = 3  # messages after an error
+_RELATED = 0.25  # the closeness in meaning from which it counts
 _CHUNK_CHARS = 500  # of the stretch of a message that a vector stands for
 _ANNOUNCEMENT_CHARS = 160
 _ASKS_FOR_TOOL_TEXT = re.compile(
@@ -47,7 +48,7 @@ class Answers:
         self._context = context = Context(corpus, ranking.weighted, odds, allowed & ~corpus.titles)
         self._scores = ranking.messages.scores.take(context.rows)
         self._best = float(self._scores.max(initial=0)) or 1
-        self._cosines, self._chunks = nearest.of_rows(corpus, context.rows)
+        self._closeness, self._chunks = nearest.of_rows(corpus, context.rows)
         self._message_features = self._describe_messages(odds)
 
         read = self._worth_reading()
@@ -180,7 +181,7 @@ class Answers:
             "tool question": is_tool * asks,
             "late": (np.arange(len(context.rows)) - thread_starts.repeat(sizes)) / sizes.repeat(sizes),
             "long conversation": np.log(np.bincount(context.keys).take(context.keys)),
-            "meaning": (self._cosines - RELATED).clip(0),
+            "meaning": (self._closeness - _RELATED).clip(0),
         }
         return {name: np.asarray(values, np.float32) for name, values in features.items()}
 

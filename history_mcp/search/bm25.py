@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history_mcp.core.index import ROLE_CODES, Postings
-from history_mcp.core.model import Role
-from history_mcp.search.corpus import TOOLS, Bits, Corpus, Floats, Mask, Rows
+from history_mcp.core.index import Postings
+from history_mcp.core.model import TOOL_TEXT, Role
+from history_mcp.search.corpus import Bits, Corpus, Floats, Mask, Rows, by_role
 from history_mcp.search.matching import Match
 from history_mcp.search.query import Query
 from history_mcp.search.stopwords import EVERYDAY_WORDS
@@ -18,8 +18,9 @@ _ALSO_WEIGHT = 0.65  # of a word, for each other wording that has it
 _EVERYDAY_WEIGHT = 0.4
 _RARITY_POWER = 0.65  # a rare word of a question is often only the asker's own, so rarity counts less than in full
 _JOIN_WEIGHT = 0.5  # for neighbouring words that are found written as one
-_TOOL_REPEATS = 2  # of one word that count in tool text, since logs and code repeat anything
-_OUTPUT_WEIGHT = np.float32(0.7)  # people remember what was said and done; a file dump mentions everything
+_MOST_REPEATS = by_role({role: 2 if role in TOOL_TEXT else np.inf for role in Role})  # logs and code repeat anything
+# People remember what was said and done, and a file dump mentions everything.
+_ROLE_WEIGHTS = by_role({role: 0.7 if role is Role.OUTPUT else 1 for role in Role})
 _MARKED_WORDS = 5
 _BITS_OF_BYTE = ((np.arange(256)[:, None] >> np.arange(8)) & 1).astype(np.float32)
 
@@ -130,9 +131,11 @@ def strengths(corpus: Corpus, rows: Rows, counts: Floats, damping: Floats | None
 
     `damping` is the term for length, if only a part of each message is meant.
     """
-    counts = np.where(corpus.scope.take(rows) == TOOLS, np.minimum(counts, _TOOL_REPEATS), counts)
-    factors = np.where(corpus.table.role.take(rows) == ROLE_CODES[Role.OUTPUT], _OUTPUT_WEIGHT, np.float32(1))
-    return counts / (counts + (corpus.damping.take(rows) if damping is None else damping)) * factors
+    roles = corpus.table.role.take(rows)
+    found = np.minimum(counts, _MOST_REPEATS.take(roles))
+    found /= found + (corpus.damping.take(rows) if damping is None else damping)
+    found *= _ROLE_WEIGHTS.take(roles)
+    return np.asarray(found)
 
 
 def _rarity(corpus: Corpus, postings: Postings, asked: Mask) -> float:

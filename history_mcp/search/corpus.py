@@ -22,7 +22,7 @@ _SHORT_PROMPT, _SHORT_MESSAGE = 400, 100  # terms
 _GUESS_WEIGHT = 20  # messages
 
 
-def _by_role(values: Mapping[Role, float]) -> NDArray[np.float32]:
+def by_role(values: Mapping[Role, float]) -> NDArray[np.float32]:
     """An array that gives a role's value when it is indexed with that role's code."""
     table = np.zeros(len(ROLE_CODES) + 1, np.float32)
     for role, value in values.items():
@@ -30,11 +30,11 @@ def _by_role(values: Mapping[Role, float]) -> NDArray[np.float32]:
     return table
 
 
-_SCOPE_OF = _by_role({r: TOOLS if r in TOOL_TEXT else ASSISTANT if r in CLAUDES_WORDS else OWN for r in Role})
+_SCOPE_OF = by_role({r: TOOLS if r in TOOL_TEXT else ASSISTANT if r in CLAUDES_WORDS else OWN for r in Role})
 
 
 # How much a message's use of a word makes that word common. A word that is in every file dump is still rare.
-_COMMONNESS = _by_role({role: 0.05 if role in TOOL_TEXT else 1 for role in Role})
+_COMMONNESS = by_role({role: 0.05 if role in TOOL_TEXT else 1 for role in Role})
 
 
 class Corpus:

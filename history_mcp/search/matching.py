@@ -60,7 +60,9 @@ class Match:
     def starts(self, text: Folded) -> list[int]:
         """Where it starts in a text that is known to have it. Going by first letters is enough for ranking."""
         found = [place for start in self.needles for place in text.starts(start)]
-        return found or [start for start, _ in self.places(text, thorough=True)]
+        if found or (self.is_guess and self.keyword.kind is Kind.PLAIN):
+            return found
+        return [start for start, _ in self.places(text, thorough=not self.is_guess)]
 
     @cached_property
     def needles(self) -> set[str]:

@@ -26,7 +26,8 @@ from history_mcp.search.results import Excerpt, Hit, Later, Score
 from history_mcp.search.select import Search
 
 LEADING_HITS = 5  # on a page, the passages of so many hits compete for the room
-_ROOM = 2300  # characters
+_ROOM = 2600  # characters
+_LEAST_ROOM = 0.3  # of that, for a topic that is very unlikely
 _WIDTH, _WIDER = 140, 240  # of the one excerpt of any other hit
 _WIDER_HITS = 3  # where no passages compete, so many hits get the wider excerpt, or several of one kind
 _PARTIAL_HITS_QUOTED = 7  # further down a page, a partial match is only named
@@ -171,17 +172,25 @@ def _quote_answers(
     likely = [key for key in set(answers.keys.tolist()) if answers.chances[answers.keys == key].sum() >= _LIKELY]
     sequels = {key: _sequel(search, ordering, ranking, answers, key) for key in {first, *likely}}
     laters = {key: each.later for key, each in sequels.items() if each.later}
-    said_later = {(later.conversation.key, each.text) for later in laters.values() for each in later.excerpts}
-    taken = sum(len(text) for _, text in said_later) + sum(
+    said_later = {
+        (later.conversation.key, each.number, each.text) for later in laters.values() for each in later.excerpts
+    }
+    taken = sum(len(text) for *_, text in said_later) + sum(
         len(s.text) for each in sequels.values() for s in each.excerpts
     )
-    chosen = answers.choose(_ROOM - taken // 2, first)
+    # The less likely the topic was discussed at all, the less is spent on it.
+    room = _ROOM if ordering.matching.any() else _ROOM * min(max(1 + ordering.verdict.odds / 4, _LEAST_ROOM), 1)
+    chosen = answers.choose(int(room) - taken // 2, first)
+
+    def is_said_later(passage: int) -> bool:
+        message = passages.messages[int(passages.rows[passage])]
+        texts = [text for key, number, text in said_later if (key, number) == (message.conversation, message.number)]
+        return bool(texts) and passage_excerpt(passages, passage, passage).text in texts
 
     for key in dict.fromkeys([first, *answers.keys.take(chosen).tolist()]):
         best = answers.best_match(key)
         mine = [each for each in chosen if answers.keys[each] == key]
-        if laters:
-            mine = [each for each in mine if (key, passage_excerpt(passages, each, each).text) not in said_later]
+        mine = [each for each in mine if not is_said_later(each)]
         if best is None and not mine:
             continue
         lead, *others = _joined(passages, {*mine} if best is None else {*mine, best}, best)

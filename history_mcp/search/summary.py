@@ -67,7 +67,7 @@ def _with_missing_words(result: SearchResult, search: Search, ordering: Ordering
     corpus, selection, verdict = search.corpus, search.selection, ordering.verdict
     missing = _not_shown(ranking.missing, result.hits)
     unknown = _not_shown([each for each in verdict.unknown if each.is_guess or each in missing], result.hits)
-    is_denied = verdict.is_denied and bool(unknown) and not result.total
+    is_denied = verdict.is_denied and bool(unknown) == bool(verdict.unknown) and not result.total
 
     outside = corpus.visible & ~ranking.searched.asked & ~selection.filtered
     hidden = [(each, rows) for each in missing if len(rows := each.exact.rows[outside.take(each.exact.rows)])]

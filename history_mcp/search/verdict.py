@@ -5,19 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from history_mcp.search.matching import Match, is_foreign
-from history_mcp.search.meaning import PARAPHRASE, Nearest
+from history_mcp.search.meaning import Nearest
 from history_mcp.search.query import Kind
 from history_mcp.search.rank import SHORT_QUERY, Ranking
 from history_mcp.search.select import Search
 from history_mcp.search.weights import VERDICT, weighted_sum
 
-_CLAIMED, _DENIED = 0.0, -1.0  # log-odds
+# Log-odds. Below the second, a word that is nowhere is evidence; below the third, so is it that no wording is found.
+_CLAIMED, _UNLIKELY, _RULED_OUT = 0.6, -1.0, -4.0
+_SEVERAL_WORDINGS = 3  # the query among them
 _STRONG_WORDING = 1.1  # a fit at which one wording alone is a match: four of its words in one short message
 
 
 class Verdict(NamedTuple):
     is_likely: bool = False  # the best hit has enough of the query to be about its topic
     is_denied: bool = False
+    odds: float = 0.0  # the log-odds that the topic was discussed
     unknown: tuple[Match, ...] = ()  # the distinctive keywords, of any wording, that no message has
     is_foreign: bool = False
 
@@ -31,10 +34,12 @@ def judge(search: Search, ranking: Ranking, nearest: Nearest, best: int | None) 
     unknown = [each for each in unknown if each.is_guess or not foreign]
     has_strong_wording = bool((_fits(ranking, best)[1:] >= _STRONG_WORDING).any())
     is_question = weighted.own > SHORT_QUERY or bool(search.query.also)  # of a word or two, all must be found
-    is_unlikely = odds < _DENIED or not is_question
+    has_evidence = bool(unknown) and (odds < _UNLIKELY or not is_question)
+    has_evidence |= odds < _RULED_OUT and len(weighted.wordings) >= _SEVERAL_WORDINGS and not search.request.filters
     return Verdict(
         is_likely=is_question and odds >= _CLAIMED,
-        is_denied=bool(unknown) and is_unlikely and not has_strong_wording and nearest.closest < PARAPHRASE,
+        is_denied=has_evidence and not has_strong_wording and not nearest.has_paraphrase,
+        odds=odds,
         unknown=tuple(unknown),
         is_foreign=foreign,
     )

@@ -51,7 +51,7 @@ ANSWER = {
     "late": 0.5,  # how far into its conversation it is
     "long conversation": -0.3,  # the logarithm of the number of its conversation's messages
     "given up": -2.0,  # its turn was undone, or it is a call or a plan that failed or was turned down
-    "meaning": 5.0,  # how far its cosine with the query is above that of related texts
+    "meaning": 5.0,  # how close it is to the query in meaning, if that is more than related
 }
 
 # Of the best hit (verdict.py). Above 0, the topic is likelier to have been discussed than not.

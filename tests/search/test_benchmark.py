@@ -45,3 +45,22 @@ def test_questions_from_memory_are_scored_as_typed_and_rephrased(box):
     rows = {line[:22].strip(): line[22:].split()[:6] for line in score(box, "from_memory.py").stdout.splitlines()}
     assert rows["as typed"] == ["0.000", "0.000", "0.000", "0.000", "-", "1.000"]
     assert rows["rephrased"][1:4] == ["1.000", "1.000", "1.000"]
+
+
+def test_fitting_learns_a_weight_from_the_questions_and_keeps_those_set_by_rule(box):
+    questions = []
+    for bird in ("heron", "egret", "avocet", "godwit", "dunlin", "plover", "curlew", "snipe"):
+        box.talk().user(f"The {bird} cache is cold.")
+        long = box.talk().user(f"The {bird} cache is cold.").claude("Other words stand here. " * 900)
+        questions.append({"query": f"{bird} cache cold", "sessions": [long.id]})
+    (box.claude / "questions.jsonl").write_text("\n".join(map(json.dumps, questions)))
+    command = [
+        sys.executable,
+        REPOSITORY / "benchmarks" / "fit.py",
+        "--set",
+        box.claude,
+        box.claude / "questions.jsonl",
+    ]
+    weights, held_out = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert float(weights.partition("size ")[2].partition(",")[0]) > 0 and "symbols 12.0" in weights
+    assert held_out.endswith("as typed: 1.000")

@@ -101,3 +101,26 @@ def test_short_ids_are_unique_and_any_unique_prefix_finds_one(box, ask):
     assert ask.history.conversation(" ABCDEF02 ").id == "abcdef02-1111"
     with pytest.raises(NotFoundError, match="2 ids start with"):
         ask.history.conversation("abcdef01")
+
+
+def test_a_folder_above_projects_and_projects_of_one_name(box, ask):
+    ours, theirs = (box.talk(f"/home/ann/clients/{client}/site").user("A heron.") for client in ("acme", "bolt"))
+    own = box.talk("/home/ann/blog").user("A heron.")
+    for name in ("/home/ann/clients", "/home/ann/clients/", "clients", "ann/Clients"):
+        assert ask.matching("heron", project=name) == {ours.id, theirs.id}, name
+    with pytest.raises(NotFoundError):
+        ask.result("heron", project="/home/ann/client")
+    names = {hit.conversation.id: hit.project for hit in ask.result("heron").hits}
+    assert names == {ours.id: "acme/site", theirs.id: "bolt/site", own.id: "blog"}
+    assert " · acme/site · " in ask.text("heron")
+
+
+def test_days_narrow_the_matches_without_changing_them(box, ask):
+    early, late = box.talk(days_ago=20).user("A heron."), box.talk(days_ago=20).user("A heron.")
+    first = late.now.astimezone().date()
+    late.now += timedelta(days=10)
+    last = late.user("The heron again.").now.astimezone().date()
+    assert sorted(ask.result("heron", by_day=True).mention_days, key=len) == [{first}, {first, last}]
+    assert ask.matching("heron", during=(first, first)) == {early.id, late.id}
+    result = ask.result("heron", during=(last, last))
+    assert (result.total, [each.text for hit in result.hits for each in hit.excerpts]) == (1, ["The heron again."])

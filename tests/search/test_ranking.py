@@ -186,3 +186,15 @@ def test_meaning_finds_a_paraphrase_but_claims_and_overrides_nothing(box):
     assert (history.search(query).strength, history.search(query).total) == ("weak", 0)
     assert ids(query, include_assistant=False) == ids(query, exclude="winter") == {talk.id}
     assert ids('"vehicle freezing"') == ids("quantum chromodynamics") == set()
+
+
+def test_hits_are_sorted_by_the_score_that_is_shown(box, ask):
+    box.talk(days_ago=9).user("Run rm -rf build.")
+    box.talk().user("The rf build, the rm build.").claude("An rf build needs rm.")
+    box.talk().user("Grade: rm -rf build.", entrypoint="sdk-cli")
+    box.talk().user("The build.")
+    hits = ask.result("rm -rf build").hits
+    totals = [hit.score.total for hit in hits]
+    assert len(hits) == 4 and totals == sorted(totals, reverse=True)
+    assert [sum(hit.score.features.values()) for hit in hits] == pytest.approx([hit.score.keywords for hit in hits])
+    assert "symbols +" in box.run("search", "rm -rf build", "--explain").stdout

@@ -109,3 +109,29 @@ def test_an_undone_turn_is_labelled(box, ask):
     talk.user("Use the egret broker.", parentUuid="fork").claude("It is set up.")
     talk.user("Use the heron broker.", parentUuid="fork")
     assert "user (undone): Use the egret broker." in ask.text("egret")
+
+
+def test_an_id_finds_its_conversation_before_those_that_mention_it(box, ask):
+    talk = box.talk(days_ago=30, session="7acd37a8-2745-4b58-a8a9-46164b22ad9e").user("Tune the vacuum settings.")
+    other = box.talk().user(f"The worker is session {talk.id}; wait for it.")
+    for query in (talk.id, talk.id[:8], f"what happened in {talk.id.upper()}?"):
+        assert ask.ids(query) == [talk.id, other.id], query
+    assert "(has this id)\n   #1 user: Tune the vacuum settings." in ask.text(talk.id)
+
+
+def test_a_tool_is_found_by_its_short_name(box, ask):
+    talk = box.talk(days_ago=9).user("File it.").tool("mcp__tracker-server__create_ticket", {"title": "Totals"}, "12")
+    box.talk().user("Go.").tool("mcp__ticket-server__create_label", {"title": "Totals"}, "13")
+    assert ask.matching('"create_ticket"') == ask.matching("create_ticket") == {talk.id}
+
+
+def test_the_calling_conversation_is_marked(box, ask, monkeypatch):
+    other = box.talk(days_ago=1).user("The marmoset mascot.")
+    talk = box.talk(days_ago=0).user("Never stash the marmoset branch.").claude("Noted.").user("What did I tell you?")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", talk.id)
+    assert {hit.conversation.id: hit.is_current for hit in ask.result("marmoset").hits} == {
+        talk.id: True,
+        other.id: False,
+    }
+    assert ask.text("marmoset").count("(this conversation;") == 1
+    assert ask.matching("what did I say about stashing earlier in this conversation") == {talk.id}

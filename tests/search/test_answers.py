@@ -1,0 +1,148 @@
+"""The first result holds the answer: in tool text, after an error, or in a later change."""
+
+from datetime import timedelta
+
+import pytest
+
+from history_mcp.search.passages import paragraphs
+
+FILLER = "Some other words stand here. "
+PANIC = (
+    "--- FAIL: TestCheckout ({time}s)\npanic: assignment to entry in nil map\n\ngoroutine {n} [running]:\n"
+    "shop/cart.(*Basket).AddCoupon({address})\n\t/work/shop/cart/basket.go:{line} +0x{n}\nFAIL\tshop/cart"
+)
+
+
+@pytest.fixture(autouse=True)
+def other_conversations(box):
+    for number, topic in enumerate(("invoice totals", "the login page", "a slow ledger", "tests for coupons") * 3):
+        box.talk(days_ago=40 + number).user(f"Look at {topic}, part {number}.").claude(f"I went through {topic}.")
+
+
+def edit(talk, path, old, new):
+    return talk.tool("Edit", {"file_path": f"/work/shop/{path}", "old_string": old, "new_string": new}, "Updated.")
+
+
+def steps(hit):
+    return [each.text for each in hit.excerpts if each.follow_up]
+
+
+def test_an_error_competes_with_the_prose_around_it(box, ask):
+    talk = box.talk().user("Write the glossary page for the handbook site.")
+    for part in ("terms", "units", "roles", "teams"):
+        talk.claude(f"The glossary page of the handbook now has {part}. " + f"It lists the {part} in order. " * 9)
+    talk.tool("Bash", {"command": "npx inkpot build"}, "Exit code 127\nsh: inkpot: command not found", failed=True)
+    talk.tool("Bash", {"command": "make site"}, "12 pages").claude("The handbook builds with the glossary page.")
+    question = "what did the shell say when we built the handbook's glossary page"
+    assert "inkpot: command not found" in ask.text(question, also=["handbook build command not found"])
+    assert "inkpot" not in ask.text(question, also=["handbook build command not found"], include_tools=False)
+
+
+def test_a_trace_from_another_run_leads_to_the_edit_and_the_run_that_passed(box, ask):
+    talk = box.talk(days_ago=9).user("Get the branch green.")
+    talk.tool(
+        "Bash", {"command": "go test ./cart"}, PANIC.format(time=0.01, n=17, address="0xc011", line=41), failed=True
+    )
+    edit(talk, "notes.md", "Draft", "Final")
+    edit(talk, "cart/basket.go", "// New\nreturn &Basket{}", "// New\nreturn &Basket{coupons: Table{}}")
+    edit(talk, "logo.svg", "red", "blue")
+    edit(talk, "cart/coupon.go", "AddCoupon(a)", "AddCoupon(b)")
+    talk.tool("Bash", {"command": "go test ./cart 2>&1 | tail"}, "ok").claude("Committed and pushed.")
+    result = ask.result(PANIC.format(time=0.37, n=52, address="0xc04f8", line=58))
+    assert (result.hits[0].conversation.id, result.approximate, result.missing) == (talk.id, False, ())
+    assert steps(result.hits[0]) == [
+        "basket.go: return &Basket{} → return &Basket{coupons: Table{}}",
+        "coupon.go: AddCoupon(a) → AddCoupon(b)",
+        "go test ./cart 2>&1 | tail",
+    ]
+
+
+def test_a_number_that_is_the_point_of_a_query_is_kept(box, ask):
+    talk = box.talk(days_ago=9).user("The fault is on line 362.")
+    box.talk().user("The fault is on line 17.")
+    assert ask.matching("fault line 362") == {talk.id}
+
+
+def test_a_command_that_cleared_the_way_is_the_fix(box, ask):
+    talk = (
+        box.talk().user("Format it.").tool("Bash", {"command": "tidy run fmt"}, "not trusted: tidy.toml", failed=True)
+    )
+    talk.tool("Bash", {"command": "tidy trust"}, "").tool("Bash", {"command": "tidy run fmt"}, "done")
+    assert steps(ask.result("not trusted tidy.toml").hits[0]) == ["tidy trust", "tidy run fmt"]
+
+
+def test_an_unrelated_edit_after_an_error_is_not_called_its_fix(box, ask):
+    talk = box.talk().user("Build.").tool("Bash", {"command": "make"}, "undefined symbol quokka", failed=True)
+    edit(talk, "logo.svg", "red", "blue")
+    assert steps(ask.result("undefined symbol quokka").hits[0]) == []
+
+
+def test_an_edit_that_was_undone_in_a_later_conversation(box, ask):
+    first = box.talk(days_ago=20).user("Number the export sheets from one.")
+    edit(first, "sheets.py", "FIRST_INDEX = 0", "FIRST_INDEX = 1").claude("The export sheets are numbered from one.")
+    later = box.talk()
+    later.now = first.now + timedelta(minutes=93)
+    edit(later.user("Put that back."), "sheets.py", "FIRST_INDEX = 1", "FIRST_INDEX = 0")
+    later.claude("Sheets begin at zero again, as the heron importer expects.")
+    hit = ask.result("are the export sheets numbered from one").hits[0]
+    assert (hit.conversation.id, hit.later.conversation.id) == (first.id, later.id)
+    line = next(line for line in ask.text("are the export sheets numbered from one").splitlines() if "Taken up" in line)
+    assert f"minutes later, in {later.id[:8]} (which undid its edit)" in line and line.endswith("importer expects.")
+    assert ask.result("are the export sheets numbered from one", until=first.now.isoformat()).hits[0].later is None
+
+
+def test_a_reversal_further_on_in_the_conversation(box, ask):
+    talk = box.talk().user("Add batch mode support to the ledger writer, so that nightly jobs are quick.")
+    for part in ("settings", "writer", "manual", "tests"):
+        talk.claude(f"Batch mode support is now in the {part} of the ledger writer. " + "Nightly jobs gain. " * 9)
+        talk.user("Go on.")
+    talk.user("Remove the batch mode from the writer; the egret audit needs each row.").claude("Done.")
+    question = "does the ledger writer have batch mode support for nightly jobs"
+    later = ask.result(question).hits[0].later
+    assert later.conversation.id == talk.id and "egret" in later.excerpts[0].text
+    assert ask.text(question).count("egret") == 1
+
+
+def test_nothing_is_said_of_later_work_on_another_matter(box, ask):
+    first = box.talk(days_ago=20).user("Number the export sheets from one.")
+    edit(first, "sheets.py", "FIRST_INDEX = 0", "FIRST_INDEX = 1").claude("The export sheets are numbered from one.")
+    first.user("Remove the old logo.").claude("Removed the logo, and replaced the font.")
+    later = box.talk(days_ago=3).user("Make it bold.")
+    edit(later, "sheets.py", "WEIGHT = 'normal'", "WEIGHT = 'bold'").claude("Replaced the font weight of the sheets.")
+    assert ask.result("are the export sheets numbered from one").hits[0].later is None
+
+
+def test_what_is_quoted_can_be_copied(box, ask):
+    talk = box.talk().user("Where is it?")
+    talk.claude(
+        "The **retry policy** is in src/**/retry_policy.py, as f(**policy, **rest); run make retry-policy-check."
+    )
+    talk.tool("Bash", {"command": "make retry \\\n  policy\nmake clean", "description": "Check it"}, "")
+    assert "The retry policy is in src/**/retry_policy.py, as f(**policy, **rest); run make" in ask.text("retry policy")
+    (call,) = ask.result("retry policy", kind="command").hits[0].excerpts
+    assert (call.text, call.command) == (
+        "make retry policy ⏎ make clean # Check it",
+        "make retry \\\n  policy\nmake clean",
+    )
+
+
+def test_a_short_excerpt_does_not_cut_a_url(box, ask):
+    url = "https://example.com/" + "very-long-path/" * 12
+    for days in range(8):
+        box.talk(days_ago=days).user(f"The avocet report is at {url} for now.")
+    assert all(url in hit.excerpts[0].text for hit in ask.result("avocet").hits)
+
+
+@pytest.mark.parametrize("opening", ["## Root cause", "**Root cause**", "The cause is this:", "Run it:\n\n```sh"])
+def test_a_passage_does_not_end_on_what_announces_the_next(opening):
+    text = f"{FILLER * 10}\n\n{opening}\n{FILLER * 10}"
+    spans = list(paragraphs(text, 0, len(text)))
+    assert "".join(text[start:end] for start, end in spans) == text
+    assert any(text[start:end].lstrip().startswith(f"{opening}\nSome") for start, end in spans)
+
+
+def test_hits_of_one_day_show_their_times(box, ask):
+    talks = [box.talk(days_ago=days).user("A dunlin.") for days in (5, 5, 9)]
+    text = ask.text("dunlin")
+    starts = [ask.history.conversation(talk.id).started.astimezone() for talk in talks]
+    assert f"{starts[0]:%Y-%m-%d %H:%M} · " in text and f"{starts[2]:%Y-%m-%d} · " in text

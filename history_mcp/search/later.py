@@ -81,14 +81,17 @@ class LaterFinder:
         passages = self._read_best(context.rows[is_later & is_spoken & is_tied], _MESSAGES_READ)
         topical = passages.wording_shares.mean(axis=0)
         side_by_side = passages.pair_scores / self._ranking.messages.scores.max()
-        scores = {}
+        changing, repeating = dict[int, float](), dict[int, float]()
         for passage in np.flatnonzero((topical >= _ON_TOPIC) & (side_by_side >= _SIDE_BY_SIDE)).tolist():
             change = self._share_in_a_change(passages.text(passage))
-            # The words for a change are English. In any language, having all the keywords is evidence too.
-            has_all = (passages.counts[passage] > 0) @ self._shares >= 1 and topical[passage] >= 2 * _ON_TOPIC
-            if (change >= _IN_SENTENCE or has_all) and not passages.messages[int(passages.rows[passage])].undone:
-                scores[passage] = change + topical[passage] + side_by_side[passage]
-        if not scores:
+            if passages.messages[int(passages.rows[passage])].undone:
+                continue
+            if change >= _IN_SENTENCE:
+                changing[passage] = change + topical[passage] + side_by_side[passage]
+            elif (passages.counts[passage] > 0) @ self._shares >= 1 and topical[passage] >= 2 * _ON_TOPIC:
+                repeating[passage] = topical[passage] + side_by_side[passage]
+        # The words for a change are English. In any language, having all the keywords again is evidence too.
+        if not (scores := changing or repeating):
             return None
         good = [passage for passage, score in scores.items() if score >= max(scores.values()) * _NEARLY]
         last = max(good, key=lambda passage: (table.time[passages.rows[passage]], scores[passage]))

@@ -22,7 +22,7 @@ STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
 # Filler words of spoken English. They are rare in a history about code but say little, so they count for less.
 _EVERYDAY_WORDS = """
     actually almost along although always anyone anyway around away back bit came come couple else enough even
-    everyone everything few gave get gets getting give go goes going gone got guess happen happened idea inside kind
+    every everyone everything few gave get gets getting give go goes going gone got guess happen happened idea inside kind
     knew know later like little look looked looking looks lot made make makes making maybe mean means need needed needs
     never nothing now off often one ones out over own plus pretty probably put quite said same say saying says seem
     seemed seems several since someone sometimes sort still stuff sure take taking tell thing things think though
@@ -60,6 +60,7 @@ FRAMING = re.compile(
       | (?<=did\ we\ )(?:first|last) | (?<=did\ i\ )(?:first|last)
       | (?:(?:previous|earlier|past|last|first|old)\ )?{_TALK}
             (?=\ (?:where|when|about|in\ which|we|i|you|did)\b)
+      | (?:in|during)\ (?:this|the\ (?:current|present))\ {_TALK}
       | ^(?:in\ )?which\ {_TALK}
       | (?:our|my)\ (?:previous|earlier|past|last)\ {_TALK}
     )\b""",

@@ -99,9 +99,9 @@ class Answers:
 
     @cached_property
     def eligible(self) -> Mask:
-        """Whether a passage may be quoted beside its hit's best match. A bare announcement is never worth the room."""
+        """Whether a passage may fill the room. A bare announcement or a file tool's stock answer may not."""
         is_short = np.array([len(each.text) < _ANNOUNCEMENT_CHARS for each in self._messages], np.bool_)
-        eligible = ~(self._announces & is_short)
+        eligible = ~(self._announces & is_short) & ((self.features["file tool"] == 0) | (self.passages.words > 0))
         if self._ranking.weighted.own > SHORT_QUERY or self._search.query.also:
             return eligible
         # A word or two is no question, so what is shown is where the words are, and how that turn ended.

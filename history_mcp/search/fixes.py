@@ -55,7 +55,7 @@ def steps_to_fix(storage: Storage, failure: Message, roles: Collection[Role]) ->
     changes = _likeliest_edits(failure, calls, is_borne_out=bool(rerun))
     commands = [each for each in calls if each.action == "command"]
     if not changes and rerun:  # a command that was itself changed is its own fix
-        changes = commands[-1:] if _command_words(rerun) == command else []
+        changes = commands[-1:] if _command_words(rerun) <= command else []
     elif not changes and not reply:
         changes = commands[:1]
     shown = [each for each in (reply, *changes, rerun) if each and each.role in roles]

@@ -25,7 +25,8 @@ from history_mcp.search.results import Later
 from history_mcp.search.select import Search
 
 _MESSAGES_READ, _EDITS_READ = 12, 6
-_NEARLY = 0.78  # a score that is this share of another is about as good
+_NEARLY = 0.78  # of the hit's score: a conversation that scores so much is on the same matter
+_EQUALLY = 0.9  # of the best later passage's score: among such passages, the latest is the last word
 _ON_TOPIC = 0.3  # the mean share of the wordings that a later passage must have
 _SIDE_BY_SIDE = 0.2  # the score for words side by side that it must have, as a share of the best message's score
 _IN_SENTENCE = 0.33  # the share of the quoted passage's keywords that must be in the sentence about a change
@@ -62,10 +63,9 @@ class LaterFinder:
         self._allowed = ranking.searched.quotable & ~search.copies & ~search.corpus.titles
 
     def find(self) -> Later | None:
-        found = [each for each in (self._in_words(), self._in_edits()) if each]
-        if not found:
+        if not (found := self._in_words() or self._in_edits()):
             return None
-        passages, passage, reason = max(found, key=lambda each: self._table.time[each.passages.rows[each.passage]])
+        passages, passage, reason = found
         conversations = self._search.corpus.conversations
         conversation = conversations[int(self._table.conversation[passages.rows[passage]])]
         excerpts = (passage_excerpt(passages, passage, passage),)
@@ -87,13 +87,13 @@ class LaterFinder:
             if passages.messages[int(passages.rows[passage])].undone:
                 continue
             if change >= _IN_SENTENCE:
-                changing[passage] = change + topical[passage] + side_by_side[passage]
+                changing[passage] = 2 * change + topical[passage] + side_by_side[passage]
             elif (passages.counts[passage] > 0) @ self._shares >= 1 and topical[passage] >= 2 * _ON_TOPIC:
                 repeating[passage] = topical[passage] + side_by_side[passage]
         # The words for a change are English. In any language, having all the keywords again is evidence too.
         if not (scores := changing or repeating):
             return None
-        good = [passage for passage, score in scores.items() if score >= max(scores.values()) * _NEARLY]
+        good = [passage for passage, score in scores.items() if score >= max(scores.values()) * _EQUALLY]
         last = max(good, key=lambda passage: (table.time[passages.rows[passage]], scores[passage]))
         return _LastWord(passages, last, ties[int(table.conversation[passages.rows[last]])])
 

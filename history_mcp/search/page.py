@@ -10,7 +10,7 @@ import numpy as np
 from history_mcp.core.model import CLAUDES_WORDS, TOOL_TEXT, Role
 from history_mcp.core.settings import calling_session
 from history_mcp.search.answers import Answers
-from history_mcp.search.corpus import OWN, Mask, Rows, changes, one_of
+from history_mcp.search.corpus import OWN, Mask, Rows, by_role, changes, one_of
 from history_mcp.search.excerpts import opening, passage_excerpt
 from history_mcp.search.fixes import is_failure, steps_to_fix
 from history_mcp.search.ids import short_id
@@ -32,6 +32,8 @@ _WIDTH, _WIDER = 140, 240  # of the one excerpt of any other hit
 _WIDER_HITS = 3  # where no passages compete, so many hits get the wider excerpt, or several of one kind
 _PARTIAL_HITS_QUOTED = 7  # further down a page, a partial match is only named
 _LIKELY = 0.3  # the chance of holding the answer, from which a later hit is followed up as the first hit is
+# For a hit's one excerpt. A title is already in the hit's heading.
+_WORTH_QUOTING = by_role(dict.fromkeys(Role, 0.6) | {Role.USER: 1, Role.ASSISTANT: 0.9, Role.ERROR: 0.9, Role.TITLE: 0})
 _ENDS_OF_DAY = (datetime.min.time(), datetime.max.time())
 
 
@@ -243,7 +245,7 @@ def _quote_best_matches(
     """One excerpt for each of these conversations, of so many characters, if it has a match."""
     corpus, evidence = search.corpus, ranking.evidence
     slots = np.flatnonzero(corpus.among(widths).take(evidence.keys) & allowed.take(evidence.rows))
-    scores = evidence.scores.take(slots) * ~corpus.titles.take(evidence.rows.take(slots))
+    scores = evidence.scores.take(slots) * _WORTH_QUOTING.take(corpus.table.role.take(evidence.rows.take(slots)))
     slots = slots.take(np.lexsort((-scores, evidence.keys.take(slots))))
     slots = slots[changes(evidence.keys.take(slots))]
     askings = dict(asking for key, asking in ordering.only_asked.items() if key in widths)

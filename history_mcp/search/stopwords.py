@@ -21,11 +21,11 @@ STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
 
 # Filler words of spoken English. They are rare in a history about code but say little, so they count for less.
 _EVERYDAY_WORDS = """
-    actually almost along although always anyone anyway around away back bit came come couple else enough even
-    every everyone everything few gave get gets getting give go goes going gone got guess happen happened idea inside kind
-    knew know later like little look looked looking looks lot made make makes making maybe mean means need needed needs
-    never nothing now off often one ones out over own plus pretty probably put quite said same say saying says seem
-    seemed seems several since someone sometimes sort still stuff sure take taking tell thing things think though
+    actually almost along although always anyone anyway around away back bit came come couple else enough even every
+    everyone everything few gave get gets getting give go goes going gone got guess happen happened idea inside kind
+    knew know later like little look looked looking looks lot made make makes making maybe mean means need needed
+    needs never nothing now off often one ones out over own plus pretty probably put quite said same say saying says
+    seem seemed seems several since someone sometimes sort still stuff sure take taking tell thing things think though
     thought told took tried try trying under up use used using versus vs want wanted way went whole
 """
 EVERYDAY_WORDS = frozenset(_EVERYDAY_WORDS.split())

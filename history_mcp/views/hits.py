@@ -19,6 +19,7 @@ _FILE_USES = {"edited": "edited the file", "read": "only read the file", "wrote"
 _PARTIALS_AFTER_A_MATCH = 3
 # On a first page that has no complete match.
 _NEAREST_LISTED, _NEAREST_QUOTED = 6, 3
+_WORTH_LISTING = 0.55  # of the best score
 _LACKS_NAMED = 2  # a hit that lacks more words than this is far from the query, and naming them tells nothing
 _GIVING_WAY = ((1, 200), (1, 130), (0, 200), (1, 0), (0, 110))  # a line of a hit, and the characters it may keep
 
@@ -45,18 +46,19 @@ def shortened(result: SearchResult) -> SearchResult:
     """The hits that a page of text shows. Few partial ones are worth reading, and one earlier asking is enough."""
     hits = [hit for hit in result.hits if not hit.only_asked]
     if result.request.query.strip() and not result.request.offset and hits:
-        # Other wordings mark a question, whose answer is in the best hits, however many others have its words.
-        is_question = bool(result.request.wordings) and result.request.sort == "relevance"
-        if result.total and not result.approximate and not is_question:
+        best, *_ = hits
+        # The answer to a question is in the best hits, however many others have its words.
+        if result.request.sort == "relevance" and (result.request.wordings or len(result.request.query.split()) > 2):
+            least = best.score.total * _WORTH_LISTING
+            hits = hits[:_NEAREST_LISTED] + [hit for hit in hits[_NEAREST_LISTED:] if hit.score.total >= least]
+        if result.total and not result.approximate:
             partials = [place for place, hit in enumerate(hits) if hit.partial and not hit.is_leading]
             hits = hits[: min(partials[_PARTIALS_AFTER_A_MATCH:], default=None)]
         else:
             # Unless passages were chosen as likely answers, the nearest hits show what they do have.
-            quoted = 0 if any(hit.is_leading for hit in hits) else _NEAREST_QUOTED
+            quoted = 0 if best.is_leading else _NEAREST_QUOTED
             hits = [
-                hit
-                if place < quoted or hit.is_leading or not (hit.partial or result.approximate)
-                else replace(hit, excerpts=(), lacks=(), matches=0)
+                hit if place < quoted or hit.is_leading else replace(hit, excerpts=(), lacks=(), matches=0)
                 for place, hit in enumerate(hits[:_NEAREST_LISTED])
             ]
     asking = [hit for hit in result.hits[len(hits) : len(hits) + 1] if hit.only_asked]

@@ -54,7 +54,7 @@ def test_what_was_declined_is_listed_with_its_reason(box, ask):
 def test_an_unknown_kind_or_source_lists_the_known(ask):
     with pytest.raises(InputError, match="prompt, reply, command, edit, error, plan, declined"):
         ask.result("heron", kind="thought")
-    with pytest.raises(InputError, match="claude-code, .*codex"):
+    with pytest.raises(InputError, match=r"claude-code, .*codex"):
         ask.result("heron", source="abacus")
 
 

@@ -11,7 +11,7 @@ from history_mcp import features
 from history_mcp.core.setting_values import SemanticMode
 from history_mcp.core.settings import Settings, load_settings
 from history_mcp.features.base import Caller, F, Feature, Offer, StatusLine
-from history_mcp.indexer.sync import TranscriptSource
+from history_mcp.indexer.sync import TranscriptSyncer
 from history_mcp.indexer.syncer import Syncer
 from history_mcp.library.history import LocalHistory, ManagedHistory, OnProgress
 from history_mcp.library.pipeline import Pipeline
@@ -62,7 +62,7 @@ class Application:
         if self.settings.scratch:
             copy_store(self.settings)
         store = Store(self.settings.store_path)
-        return self.new_pipeline(store, TranscriptSource(store, self.settings))
+        return self.new_pipeline(store, TranscriptSyncer(store, self.settings))
 
     def feature(self, kind: type[F]) -> F:
         return next(feature for feature in self.features if isinstance(feature, kind))

@@ -89,6 +89,8 @@ class Box:
         self.env = {
             "HOME": str(root),
             "USERPROFILE": str(root),  # the home on Windows
+            "APPDATA": str(root / "AppData/Roaming"),
+            "LOCALAPPDATA": str(root / "AppData/Local"),
             "TZ": "UTC",
             "CLAUDE_CONFIG_DIR": str(self.claude),
             "HISTORY_MCP_HOME": str(self.home),

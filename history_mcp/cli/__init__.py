@@ -36,7 +36,7 @@ def main() -> NoReturn:
 
 
 def _run(arguments: list[str]) -> int:
-    from history_mcp.cli.group import run
+    from history_mcp.cli.group import run  # late, so that Ctrl-C is quiet while the package loads
 
     return run(arguments)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from history_mcp.core.environment import InstallError, add_extra
 from history_mcp.core.errors import HistoryError
+from history_mcp.core.shell import command_line, under_run_sh
 
 # The extras of pyproject.toml, with the top-level modules that each brings.
 MODULES = {
@@ -44,8 +45,7 @@ def require(extra: str) -> None:
         return
     if not under_run_sh():
         raise MissingExtraError(
-            f"The extra '{extra}' is not installed; in a clone of history-mcp, run: "
-            f"{sys.executable} -m pip install '.[{extra}]'"
+            f"The extra '{extra}' is not installed; in a clone of history-mcp, run: {install_command(extra)}"
         )
     failed_at, message = _failures.get(extra, (None, ""))
     if failed_at is not None and time.monotonic() - failed_at < RETRY_SECONDS:
@@ -61,6 +61,8 @@ def require(extra: str) -> None:
         raise MissingExtraError(f"The extra '{extra}' is damaged; delete {folder} and try again.")
 
 
-def under_run_sh() -> bool:
-    """Whether this Python is one that run.sh built."""
-    return Path(sys.prefix).name.startswith("server-") and Path(sys.prefix, "ready").exists()
+def install_command(extra: str) -> str:
+    """For a package that pip or uv installed. An environment of `uv tool` has no pip."""
+    if Path(sys.prefix, "uv-receipt.toml").exists():
+        return command_line(["uv", "pip", "install", "--python", sys.executable, f".[{extra}]"])
+    return command_line([sys.executable, "-m", "pip", "install", f".[{extra}]"])

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from history_mcp.core.extras import under_run_sh
 from history_mcp.core.settings import APP_NAME
 
 Shell = Literal["posix", "powershell", "cmd"]
@@ -91,3 +90,8 @@ def our_program() -> Path | None:
         scheme = sysconfig.get_default_scheme()
     script = Path(sysconfig.get_path("scripts", scheme), name)
     return script if script.is_file() else None
+
+
+def under_run_sh() -> bool:
+    """Whether this Python is one that run.sh built."""
+    return Path(sys.prefix).name.startswith("server-") and Path(sys.prefix, "ready").exists()

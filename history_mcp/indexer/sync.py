@@ -30,7 +30,7 @@ _BYTES_PER_JOB = 4_000_000
 _FIRST_JOB_BYTES = 500_000
 
 
-class TranscriptSource(Syncer):
+class TranscriptSyncer(Syncer):
     """Keeps the store up to date with the coding agents' histories."""
 
     def __init__(self, store: Store, settings: Settings) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from history_mcp.core.encoding import decode_text
+from history_mcp.core.encoding import decode_text, encode_like
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.files import write_file
 from history_mcp.core.settings import ENV_PREFIX, Settings
@@ -27,12 +27,13 @@ def add_sources(settings: Settings, names: Sequence[str], *, dry_run: bool) -> t
         return False, f"{variable} decides what is read; set it to {','.join(wanted)}."
     if dry_run:
         return False, f"Would put `{line}` into {path}."
+    before = path.read_bytes() if path.exists() else b""
     try:
-        document = tomlkit.parse(decode_text(path.read_bytes()) if path.exists() else "")
+        document = tomlkit.parse(decode_text(before))
     except TOMLKitError:
         return False, f"To read them, put `{line}` at the top of {path}."
     document["sources"] = wanted
-    write_file(path, document.as_string().encode())
+    write_file(path, encode_like(before, document.as_string()))
     return True, f"Put `{line}` into {path}. Servers that are running follow it too."
 
 

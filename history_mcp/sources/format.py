@@ -13,6 +13,7 @@ from history_mcp.core.model import Conversation, Message
 from history_mcp.core.paths import folded
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
+from history_mcp.core.system import expand_typed_path, in_true_case, long_path
 from history_mcp.sources.archived import upgrade_messages
 from history_mcp.sources.typed import without_wrappers
 
@@ -121,7 +122,7 @@ class Format(Protocol):
 
 def home_of(variable: str, default: str) -> Path:
     """The folder that a variable names, else the usual one."""
-    return Path(os.path.expanduser(os.environ.get(variable, "").strip() or default)).absolute()  # noqa: PTH111
+    return in_true_case(Path(expand_typed_path(os.environ.get(variable, "").strip() or default)).absolute())
 
 
 def session_id(value: object) -> str:
@@ -149,7 +150,7 @@ def files_below(folder: str | Path, depth: int) -> Iterator[str | Problem]:
 def stamp_at(path: str | Path) -> str:
     """Empty for a file that is not there."""
     try:
-        return stamp_of(os.stat(path))  # noqa: PTH116
+        return stamp_of(os.stat(long_path(path)))  # noqa: PTH116
     except OSError:
         return ""
 
@@ -170,9 +171,9 @@ def describe_file(
 ) -> Transcript | Problem | None:
     """A file as it is now; None if it is missing. `extra` stands for what is read from elsewhere along with it."""
     try:
-        status = os.lstat(path)  # a Path for each of many thousand files doubles the scan
+        status = os.lstat(long_path(path))  # a Path for each of many thousand files doubles the scan
         if is_link := stat.S_ISLNK(status.st_mode):
-            status = os.stat(path)  # noqa: PTH116
+            status = os.stat(long_path(path))  # noqa: PTH116
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:

@@ -11,6 +11,7 @@ from typing import Any
 from history_mcp.core.errors import StoreError
 from history_mcp.core.model import Role
 from history_mcp.core.parts import Parts
+from history_mcp.core.system import make_private
 from history_mcp.store import salvage
 from history_mcp.store.connection import connect
 from history_mcp.store.contents import is_intact
@@ -91,6 +92,7 @@ def _new_store(path: Path) -> Path:
     for suffix in ("", "-wal", "-shm", "-journal"):
         Path(f"{draft}{suffix}").unlink(missing_ok=True)
     draft.touch(mode=0o600)
+    make_private(draft)
     with closing(connect(draft)) as sql:
         sql.execute(f"PRAGMA page_size = {salvage.PAGE_BYTES}")
         migrate(sql)

@@ -9,9 +9,9 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from history_mcp.core.errors import SettingsError
-from history_mcp.core.extras import is_installed, require, under_run_sh
+from history_mcp.core.extras import install_command, is_installed, require
 from history_mcp.core.settings import Settings, make_private_folder
-from history_mcp.core.shell import our_command
+from history_mcp.core.shell import our_command, under_run_sh
 from history_mcp.vectors.embedder import Embedder, MeaningError, Service
 from history_mcp.vectors.local import POOLING, PROMPTS, TOKENIZER, WEIGHTS, LocalModel, find_weights
 
@@ -20,7 +20,7 @@ _EXTRA = "semantic"
 # The default model is pinned, so that everyone gets the weights that were measured.
 _DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _DEFAULT_MEGABYTES = 24
-_INSTALL = f"in a clone of history-mcp, run pip install '.[{_EXTRA}]'"
+_INSTALL = f"in a clone of history-mcp, run {install_command(_EXTRA)}"
 
 # Stores in one process share one copy of a model.
 _models: WeakValueDictionary[Path, LocalModel] = WeakValueDictionary()

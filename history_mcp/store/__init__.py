@@ -24,6 +24,8 @@ from history_mcp.store.schema import read_meta, write_meta
 from history_mcp.store.storage import Storage
 from history_mcp.store.visibility import Visibility
 
+_SHOWN = "coalesce(conversation, 0) NOT IN (SELECT value FROM json_each(:hidden))"
+
 
 class Store:
     """Opens the file, creating, migrating or rescuing it as needed. Raises StoreError."""
@@ -72,19 +74,16 @@ class Store:
     def problems(self) -> list[Problem]:
         """Files that were passed over, then the first damaged places in each file that was read."""
         with self.database.reading() as sql:
-            found = [
-                Problem(path, 0, cause) for path, cause in orjson.loads(str(read_meta(sql, "passed_over") or "[]"))
-            ]
-            for path, places in sql.execute(
-                "SELECT path, problems FROM readings WHERE path NOTNULL AND problems != '[]'"
-            ):
+            found = [Problem(path, 0, cause) for path, cause in _passed_over(sql)]
+            query = f"SELECT path, problems FROM readings WHERE path NOTNULL AND problems != '[]' AND {_SHOWN}"
+            for path, places in sql.execute(query, self._hidden(sql)):
                 found += [Problem(printable(fsdecode(path)), line, cause) for line, cause in orjson.loads(places)]
         return found
 
     def is_mostly_unread(self) -> bool:
         """Whether more paths were passed over than were read."""
         with self.database.connection() as sql:
-            unread = len(orjson.loads(str(read_meta(sql, "passed_over") or "[]")))
+            unread = len(_passed_over(sql))
             return bool(unread) and unread > sql.execute("SELECT count(path) FROM readings").fetchone()[0]
 
     def note_passed_over(self, problems: Iterable[Problem]) -> None:
@@ -104,17 +103,26 @@ class Store:
         return dict(total.most_common())
 
     def counts(self) -> dict[str, int]:
-        """Files, their bytes, messages and forgotten conversations, named as in Status."""
-        with self.database.connection() as sql:
+        """Files, their bytes, messages and forgotten conversations, named as in Status. Hidden ones do not count."""
+        with self.database.reading() as sql:
             row = sql.execute(
-                "SELECT count(*), coalesce(sum(offset), 0), (SELECT count(*) FROM messages), "
+                f"SELECT count(*), coalesce(sum(offset), 0), (SELECT count(*) FROM messages WHERE {_SHOWN}), "
                 "(SELECT count(*) FROM conversations WHERE forgotten) FROM readings "
-                "WHERE path NOTNULL AND conversation NOTNULL"
+                f"WHERE path NOTNULL AND conversation NOTNULL AND {_SHOWN}",
+                self._hidden(sql),
             ).fetchone()
         return dict(zip(("files", "transcript_bytes", "messages", "forgotten"), row, strict=True))
 
     def close(self) -> None:
         self.database.close()
+
+    def _hidden(self, sql: sqlite3.Connection) -> dict[str, str]:
+        return {"hidden": orjson.dumps(list(self.visibility.hidden_keys(sql))).decode()}
+
+
+def _passed_over(sql: sqlite3.Connection) -> list[list[str]]:
+    """The path and cause of each file that could not be read."""
+    return list(orjson.loads(str(read_meta(sql, "passed_over") or "[]")))
 
 
 def put_conversation(

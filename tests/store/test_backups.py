@@ -161,7 +161,7 @@ def test_what_is_no_backup_is_refused(box, store_path, backup, what):
     assert found(box.history(), "heron0") == [talk.id]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_read_only_home_is_searched_and_left_as_it_is(box, store_path, version):
     if not os.geteuid():  # root may write anywhere, unless it gives that up
         box.command[:0] = limit = ["setpriv", "--bounding-set=-dac_override"]

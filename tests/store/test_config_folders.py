@@ -25,7 +25,7 @@ def work(box):
 def test_another_account_is_not_shown_or_forgotten_and_status_names_it(box, work):
     own = box.talk().user("My plover photos.")
     history = box.history()
-    assert found(history, "plover") == [own.id] and history.recent().total == 1
+    assert found(history, "plover") == [own.id] and history.recent().total == history.status().messages == 1
     with pytest.raises(NotFoundError):
         history.conversation(work.merger.id)
     assert "merger" not in box.run("search", "mergre").stdout

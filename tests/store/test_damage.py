@@ -90,7 +90,7 @@ def test_damage_met_by_status_is_reported_not_raised(box, store_path):
 
 
 @pytest.mark.parametrize("zeroed", [16, 100, 512, 4096])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_zeroed_header_costs_nothing(box, store_path, version, zeroed):
     shutil.copy(REPOSITORY / f"fixtures/stores/format-{version}.sqlite3", store_path)
     before = [run_sql(store_path, query) for query in KEPT]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class FileRecorder:
     """Gathers the evidence for the next message. A text that the thread has shown already is not masked again."""
 
     def __init__(self, redact: Redact) -> None:
-        self._redact = redact
+        self._redact, self._masked_path = redact, lru_cache(_MAX_REMEMBERED)(redact)
         self.memory = FileMemory()  # a reader that goes on from a position puts its own here
         self._gathered: list[Evidence] = []
         self._reads: list[tuple[str, Evidence]] = []
@@ -102,7 +103,7 @@ class FileRecorder:
 
     def expect(self, call: str, read: ReadCall) -> None:
         """Remember which file a call is about, for when its result comes."""
-        _remember(self.memory.calls, call, tuple(read._replace(path=self._redact(read.path))))
+        _remember(self.memory.calls, call, tuple(read._replace(path=self._masked_path(read.path))))
 
     def expected(self, call: str) -> ReadCall | None:
         return ReadCall(*found) if (found := self.memory.calls.pop(call, None)) else None
@@ -114,7 +115,7 @@ class FileRecorder:
     def copied(self, path: str, backup: Path, time: int) -> None:
         """The coding agent made a copy of a file. With no time, it did so just before the next message."""
         if len(self.memory.copies) < _MAX_REMEMBERED:
-            self.memory.copies.append((self._redact(path), str(backup), time))
+            self.memory.copies.append((self._masked_path(path), str(backup), time))
 
     def _add_read(self, thread: str, read: Evidence, shown: str) -> None:
         text = read.text or ""
@@ -160,7 +161,8 @@ class FileRecorder:
         return bool(gap)
 
     def _add(self, evidence: Evidence) -> None:
-        self._gathered.append(replace(evidence, path=self._redact(evidence.path)))
+        path = self._masked_path(evidence.path)
+        self._gathered.append(evidence if path == evidence.path else replace(evidence, path=path))
 
 
 def _remember(recent: dict[str, Any], key: str, value: object) -> None:

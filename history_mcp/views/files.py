@@ -13,6 +13,7 @@ HowToGet = Callable[[FileVersion], str]  # the command or the tool call that giv
 
 _VERSIONS_NAMED = 8
 _RANGES_NAMED = 20
+_LINES_NAMED = 10
 _REASON_CHARS = 200
 _DEEDS = {"edit": "edited", "write": "written", "delete": "deleted", "command": "a command", "found": "found so"}
 
@@ -115,7 +116,8 @@ def blame_lines(lines: Sequence[BlamedLine]) -> Iterator[str]:
         yield from (f"  {line}" for line in reason_lines(author.reason))
     if unwritten := [line for line in lines if not line.author and line.text.strip()]:
         yield ""
-        yield f"- No conversation's edit wrote {_line_names(unwritten)}."
+        named = _line_names(unwritten) if len(unwritten) <= _LINES_NAMED else f"the {len(unwritten):,} lines marked so"
+        yield f"- No conversation's edit wrote {named}."
 
 
 def recovered_record(found: RecoveredFile, notices: Iterable[str]) -> dict[str, Any]:

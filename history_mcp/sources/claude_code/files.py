@@ -1,12 +1,14 @@
 """What Claude Code's records show of files: the text before an edit, patches, reads, and its own backups."""
 
 import ntpath
+import os
 import posixpath
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from history_mcp.core.edits import apply_edits, with_line_ends
-from history_mcp.core.evidence import Evidence, lines_checksum
+from history_mcp.core.evidence import Evidence
 from history_mcp.core.parts import Edit
 from history_mcp.sources.claude_code.markup import without_reminders
 from history_mcp.sources.claude_code.parser import Parser
@@ -48,17 +50,22 @@ def note_backups(parser: Parser, record: Record) -> None:
     snapshot = mapping(mapping(record.get("snapshot")).get("trackedFileBackups"))
     for tracked, value in ({string(record["trackingPath"]): record.get("backup")} if is_delta else snapshot).items():
         backup = mapping(value)
-        name, key = string(backup.get("backupFileName")), key_of(tracked)
-        path = _absolute(tracked, state.first_folder, string(backup.get("realParentDir")))
-        if path and _BACKUP_NAME.fullmatch(name) and state.backups.get(key) != name and (folder := _backups(parser)):
-            remember(state.backups, key, name)
+        name = string(backup.get("backupFileName"))
+        if not _BACKUP_NAME.fullmatch(name) or state.backups.get(key := key_of(tracked)) == name:
+            continue
+        remember(state.backups, key, name)
+        folder = _backup_folder(parser.transcript.path, state.conversation)
+        if os.path.isdir(folder) and not os.path.islink(folder):  # noqa: PTH112, PTH114 - neither raises
+            path = _absolute(tracked, state.first_folder, string(backup.get("realParentDir")))
             parser.files.copied(path, folder / name, 0 if is_delta else milliseconds(backup.get("backupTime")) or 0)
 
 
-def _backups(parser: Parser) -> Path | None:
-    projects = next((folder for folder in Path(parser.transcript.path).parents if folder.name == "projects"), None)
-    folder = projects and projects.parent / "file-history" / parser.state.conversation
-    return None if folder is None or folder.is_symlink() else folder
+@lru_cache(maxsize=1)
+def _backup_folder(transcript: str, conversation: str) -> Path:
+    """It is beside `projects`. A subagent's transcript lies deeper than its conversation's."""
+    parents = Path(transcript).parents
+    own = next((folder for folder in parents if folder.name == conversation), Path(transcript))
+    return own.parent.parent.parent / "file-history" / conversation
 
 
 def _absolute(tracked: str, project: str, parent: str) -> str:
@@ -66,7 +73,7 @@ def _absolute(tracked: str, project: str, parent: str) -> str:
     paths = ntpath if "\\" in project + tracked + parent else posixpath
     if paths.isabs(tracked):
         return tracked
-    return paths.join(project, tracked) if project else parent and paths.join(parent, paths.basename(tracked))
+    return paths.join(project, tracked) if project else paths.join(parent, paths.basename(tracked))
 
 
 def _note_edit(parser: Parser, path: str, details: Record, called: str) -> None:
@@ -128,7 +135,8 @@ def _hunks(patch: object) -> list[tuple[int, list[str]]]:
 def _agrees(text: str, hunks: list[tuple[int, list[str]]]) -> bool:
     lines = text.split("\n", max(first + len(shown) for first, shown in hunks)) if hunks else []
     return all(
-        lines_checksum(lines[first - 1 : first - 1 + len(shown)]) == lines_checksum(shown) for first, shown in hunks
+        "\n".join(lines[first - 1 : first - 1 + len(shown)]).split() == "\n".join(shown).split()
+        for first, shown in hunks
     )
 
 

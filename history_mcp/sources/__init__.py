@@ -1,4 +1,4 @@
-"""Agents' histories as messages. Nothing outside this package knows their folders, records or tools."""
+"""Coding agents' histories as messages. Nothing outside this package knows their folders, records or tools."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -8,25 +8,23 @@ from typing import get_args
 from history_mcp.core.batch import Transcript
 from history_mcp.core.model import SourceName
 from history_mcp.core.settings import Settings
+from history_mcp.sources.claude_code import ClaudeCode
+from history_mcp.sources.claude_code.cowork import Cowork
 from history_mcp.sources.format import Format
 
 NAMES: tuple[str, ...] = get_args(SourceName)
 IMPORTED = ("claude-ai", "chatgpt")  # the others are read where their agents keep them
-# By which people move the agents' histories from their usual places.
+# The environment variables that move a history from its usual place.
 VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "CODEX_SQLITE_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME", "OPENCODE_DB")
 
 
 @cache
 def format_named(name: str) -> Format:
-    """The table of formats. Each is imported when it is first needed."""
+    """The table of formats. The other makers' are optional, and are imported when they are first needed."""
     match name:
         case "claude-code":
-            from history_mcp.sources.claude_code import ClaudeCode
-
             return ClaudeCode()
         case "cowork":
-            from history_mcp.sources.claude_code.cowork import Cowork
-
             return Cowork()
         case "codex":
             from history_mcp.sources.codex import Codex
@@ -58,7 +56,7 @@ def roots(settings: Settings, names: Iterable[str] | None = None) -> dict[Path, 
 
 
 def rebuilt_roots(settings: Settings, names: Iterable[str] | None = None) -> dict[Path, Format]:
-    """Where the transcripts lie that we wrote for them, so that archived conversations could be resumed."""
+    """The folders of the transcripts that `resume` wrote for archived conversations."""
     formats = map(format_named, settings.sources if names is None else names)
     return {settings.home / "resumed" / each.name: each for each in formats if each.rebuilds}
 
@@ -74,6 +72,6 @@ def found(settings: Settings) -> dict[str, Format]:
 
 
 def transcripts(settings: Settings, names: Iterable[str] | None = None) -> list[Transcript]:
-    """What is in those places now."""
+    """The transcripts that are in the roots now."""
     scanned = (item for root, each in roots(settings, names).items() for item in each.scan(root))
     return [item for item in scanned if isinstance(item, Transcript)]

@@ -33,7 +33,7 @@ class Masked(str):
 
 
 class Builder:
-    """Fills one batch. A reader sets where its current record stands, and then adds what that record holds."""
+    """Fills one batch. A parser sets the thread, time and origin of a record, and then adds its messages."""
 
     def __init__(self, batch: Batch, redact: Redact) -> None:
         self.batch, self._redact = batch, redact
@@ -159,7 +159,7 @@ class Builder:
     def result(
         self, call: str, tool: str, action: Action, texts: list[str], outcome: Outcome, parts: Parts = NO_PARTS
     ) -> None:
-        """Add what a call gave, and settle the call even if that is nothing."""
+        """Add a call's output, and note how the call ended even if it printed nothing."""
         role = Role.ERROR if outcome in ("failed", "declined") else Role.OUTPUT
         self.add(role, self.mask_tool_text(texts), tool=tool, action=action, call=call, outcome=outcome, parts=parts)
         self.settle(call, outcome)

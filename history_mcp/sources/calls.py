@@ -1,16 +1,20 @@
-"""What is true of tool calls under any agent: which are ours, how they read as text, and the files they name."""
+"""What is true of tool calls under any coding agent: which are ours, how they read as text, and the files they name."""
 
 import re
 from collections.abc import Iterator
+from typing import TypeVar
 
 from history_mcp.core.model import FileUse
 from history_mcp.sources.jsontext import LongText, Record
 
+_Value = TypeVar("_Value")
+
+_MAX_REMEMBERED = 256
 _OWN_TOOLS = frozenset({"search_conversations", "get_conversation", "list_recent", "list_projects"})
 _OWN_TOOLS_WITH_COMMON_NAMES = frozenset({"remember", "recall", "ingest_path", "list_collections", "ask"})
 OWN_TOOL_NAMES = sorted(_OWN_TOOLS | _OWN_TOOLS_WITH_COMMON_NAMES)
-# Under any server name. Other servers' `ask` and `list_collections` take just what ours do, and must be kept.
-_TELLING_ARGUMENTS = {
+# These arguments mark a tool as ours under any server name. Our `ask` and `list_collections` have none of their own.
+_OWN_ARGUMENTS = {
     "remember": {
         *("context", "category", "source", "name", "subject", "predicate", "object", "confidence"),
         *("validFrom", "validTo", "valid_from", "valid_to", "supersede", "replaces", "retire"),
@@ -38,7 +42,7 @@ def is_own_tool(name: str, arguments: Record) -> bool:
     """Whether this is one of this server's tools, whose results would only echo history back into it."""
     server, _, tool = name.rpartition("__")
     if tool in _OWN_TOOLS_WITH_COMMON_NAMES:
-        fits = bool(arguments) and _TELLING_ARGUMENTS.get(tool, set()).issuperset(arguments)
+        fits = bool(arguments) and _OWN_ARGUMENTS.get(tool, set()).issuperset(arguments)
         return fits or "memory" in server.lower() or "history" in server.lower()
     return tool in _OWN_TOOLS
 
@@ -89,3 +93,10 @@ def files_in_command(command: str) -> list[FileUse]:
                     edited[path] = edited.get(path, False) or redirected or writes
         previous = token
     return [FileUse(*use) for use in edited.items()][:_MAX_FILES_A_COMMAND]
+
+
+def remember(recent: dict[str, _Value], key: str, value: _Value, limit: int = _MAX_REMEMBERED) -> None:
+    """Set a key, and drop the oldest one if there are too many. A parser's state is stored, so it must stay small."""
+    recent[key] = value
+    if len(recent) > limit:
+        del recent[next(iter(recent))]

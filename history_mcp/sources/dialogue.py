@@ -1,10 +1,10 @@
-"""A builder for the agents whose records say plainly what is a prompt, a call or a result."""
+"""A builder for the coding agents other than Claude Code, whose records say what is a prompt, a call or a result."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 
@@ -13,20 +13,17 @@ from history_mcp.core.failures import mark_hidden_failures
 from history_mcp.core.model import Action, FileUse, Outcome, Role, stable_hash
 from history_mcp.core.parts import NO_PARTS, SHELL_ESCAPE, Parts
 from history_mcp.sources.builder import Builder
-from history_mcp.sources.calls import OWN_TOOL_NAMES, files_in_command, flatten, is_file_name, is_own_tool
+from history_mcp.sources.calls import OWN_TOOL_NAMES, files_in_command, flatten, is_file_name, is_own_tool, remember
 from history_mcp.sources.evidence import FileMemory
 from history_mcp.sources.jsontext import Record, identifier, mapping, string, texts_in
-from history_mcp.sources.lines import Chunk
+from history_mcp.sources.lines import RecordChunk
 from history_mcp.sources.parts import parts_of_call
 from history_mcp.sources.text import MAX_TOOL_CHARS, Redact, folder_path
 from history_mcp.sources.times import milliseconds
 from history_mcp.sources.tool_files import note_call, note_result
 from history_mcp.sources.typed import placeholder_line
 
-_Value = TypeVar("_Value")
-
 _BATCH_BYTES = 2 << 20
-_MAX_REMEMBERED = 256
 _MAX_PATH_CHARS = 2_000
 
 # Each agent joins a server's name to its tool's in its own way.
@@ -94,9 +91,9 @@ class Dialogue(Builder):
         """Add what one line holds."""
 
     def close(self) -> None:
-        """Add to a batch what is kept outside the lines."""
+        """Add to a batch what the coding agent keeps outside the transcript, such as its title."""
 
-    def batches(self, chunks: Iterable[Chunk], position: Position) -> Iterator[Batch]:
+    def batches(self, chunks: Iterable[RecordChunk], position: Position) -> Iterator[Batch]:
         """Read on from a position. There is always one batch, since a title may change when no line does."""
         self.batch.position, given = position, False
         for chunk in chunks:
@@ -118,7 +115,7 @@ class Dialogue(Builder):
         self.batch.whole = True
         return self.batch
 
-    def note_damage(self, chunk: Chunk) -> None:
+    def note_damage(self, chunk: RecordChunk) -> None:
         self.batch.skipped.update(chunk.skipped)
         self.batch.problems += chunk.problems
 
@@ -169,7 +166,7 @@ class Dialogue(Builder):
         note_call(self, call, mapping(parsed(arguments)))
 
     def pass_over(self, call: str) -> None:
-        """Have a call's result left out."""
+        """Leave out the result of this call when it comes."""
         remember(self.state.calls, call, ("", ""))
 
     def plan(self, call: str, tool: str, text: str = "", outcome: Outcome = "") -> None:
@@ -280,10 +277,3 @@ def id_of(record: Record, *keys: str) -> str:
     """The first of these fields that holds an id; else a name made from the record itself."""
     found = next(filter(None, (identifier(record.get(key)) for key in keys)), "")
     return found or str(stable_hash(ascii(record)))
-
-
-def remember(recent: dict[str, _Value], key: str, value: _Value) -> None:
-    """Set a key, and let the oldest one go if there are too many."""
-    recent[key] = value
-    if len(recent) > _MAX_REMEMBERED:
-        del recent[next(iter(recent))]

@@ -6,6 +6,7 @@ was compacted or rewound.
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -30,7 +31,7 @@ from history_mcp.sources.jsontext import (
     string,
     texts_in,
 )
-from history_mcp.sources.lines import Chunk, read_chunks
+from history_mcp.sources.lines import RecordChunk, read_chunks
 from history_mcp.sources.rewritten import read_rewritten
 from history_mcp.sources.text import Redact, folder_path
 from history_mcp.sources.typed import placeholder, without_wrappers
@@ -76,7 +77,8 @@ class Gemini(Format):
 
     def roots(self, settings: Settings) -> list[Path]:
         home = home_of("GEMINI_CLI_HOME", "~")
-        return [home / ".gemini/tmp", home / ".cache/.gemini/tmp"]  # the second is used inside macOS's sandbox
+        sandboxed = home / ".cache/.gemini/tmp"  # used inside macOS's sandbox
+        return [home / ".gemini/tmp", *([sandboxed] if sys.platform == "darwin" or stamp_at(sandboxed) else [])]
 
     def scan(self, root: Path) -> Iterable[Transcript | Problem]:
         found = (item for chats in sorted(root.glob("*/chats")) for item in files_below(chats, 2))
@@ -126,15 +128,15 @@ class Gemini(Format):
         yield batch
 
 
-def _chunks(path: str) -> Iterable[Chunk]:
+def _chunks(path: str) -> Iterable[RecordChunk]:
     if path.endswith(".jsonl"):
         return read_chunks(path, Position())
     whole = read_object(path)
-    return [Chunk(path, Position(), [{"$set": whole | {"messages": None}}, *objects_in(whole.get("messages"))])]
+    return [RecordChunk(path, Position(), [{"$set": whole | {"messages": None}}, *objects_in(whole.get("messages"))])]
 
 
 class _Session:
-    """Every message that a file ever held, once."""
+    """Every message that a session's file has held, each once, and which of them were rewound."""
 
     def __init__(self) -> None:
         self.header: Record = {}
@@ -161,7 +163,7 @@ class _Session:
         self._run.clear()
 
     def _take_snapshot(self, messages: list[Record]) -> None:
-        """It repeats the messages that stand. Only a chat that was loaded from elsewhere is found nowhere else."""
+        """A snapshot repeats earlier messages under new ids. Only a summary or a loaded chat is new."""
         fresh = {name: message for message in messages if (name := id_of(message, "id")) not in self.messages}
         if not fresh:
             return
@@ -304,7 +306,7 @@ def _project(transcript: Transcript, project_hash: str) -> str:
     for path in (*listed, *trusted):
         if listed.get(path) == folder.name or sha256(path.encode()).hexdigest() == wanted:
             return path
-    # One that names no path would escape `exclude_projects`, so the project's other files are asked too.
+    # A session that names no path would escape `exclude_projects`, so the project's other files are asked too.
     files = [transcript.path, *(item for item in files_below(folder, 2) if isinstance(item, str))][:_MAX_FILES_ASKED]
     return next(filter(None, (_folder_named(file, stamp_at(file), wanted) for file in files)), "")
 

@@ -34,7 +34,7 @@ _INDENTED = re.compile(rb'[ \t]++["{}\]]|[{}]\s*+$')
 
 
 @dataclass
-class Chunk:
+class RecordChunk:
     """The records in a stretch of a file, and the position after them."""
 
     path: str
@@ -59,7 +59,7 @@ def is_intact(path: str, position: Position, *, thorough: bool) -> bool:
         return not thorough or _checksum(file, 0, position.offset, 0) == position.checksum
 
 
-def read_chunks(path: str, position: Position) -> Iterator[Chunk]:
+def read_chunks(path: str, position: Position) -> Iterator[RecordChunk]:
     """The records after a position. An unfinished last one is left for the next time. Raises OSError.
 
     The file is closed between chunks, because Windows would not let its agent put another file in its place.
@@ -80,11 +80,11 @@ def records_in(path: str) -> Iterator[Record]:
     return (record for chunk in read_chunks(path, Position()) for record in chunk.records)
 
 
-def stream_chunks(file: io.BufferedIOBase, path: str) -> Iterator[Chunk]:
+def stream_chunks(file: io.BufferedIOBase, path: str) -> Iterator[RecordChunk]:
     """The records of a stream that can be read only once, from its start."""
     position = Position()
     while block := file.read(BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
-        chunk = Chunk(path, position)
+        chunk = RecordChunk(path, position)
         _, lines = _parse_block(block, chunk, at_end=True)
         chunk.position = position = Position(position.offset + len(block), position.line + lines)
         yield chunk
@@ -99,8 +99,8 @@ class _LineReader:
         # Whatever is appended from now on brings an event of its own, and a busy file must not hold us forever.
         self._size = file.seek(0, io.SEEK_END)
 
-    def next_chunk(self) -> Chunk | None:
-        start, chunk = self._position.offset, Chunk(self._path, self._position)
+    def next_chunk(self) -> RecordChunk | None:
+        start, chunk = self._position.offset, RecordChunk(self._path, self._position)
         size = min(BLOCK_BYTES, self._size - start)
         while size > 0:
             self.file.seek(start)
@@ -119,7 +119,7 @@ class _LineReader:
                 return self._skip_long_line(chunk, self._line_end(start) - start)
         return None
 
-    def _skip_long_line(self, chunk: Chunk, size: int) -> Chunk | None:
+    def _skip_long_line(self, chunk: RecordChunk, size: int) -> RecordChunk | None:
         start = self._position.offset
         last = _bytes_before(self.file, start + size)
         if not last.endswith(b"\n"):
@@ -128,7 +128,7 @@ class _LineReader:
         checksum = _checksum(self.file, start, start + size, self._position.checksum)
         return self._advance(chunk, size, 1, checksum, memoryview(last)[-size:])
 
-    def _advance(self, chunk: Chunk, size: int, lines: int, checksum: int, taken: memoryview) -> Chunk:
+    def _advance(self, chunk: RecordChunk, size: int, lines: int, checksum: int, taken: memoryview) -> RecordChunk:
         self._recent = (self._recent + bytes(taken[-_TAIL_BYTES:]))[-_TAIL_BYTES:]
         offset, line = self._position.offset + size, self._position.line + lines
         chunk.position = self._position = Position(offset, line, checksum, crc32(self._recent))
@@ -144,7 +144,7 @@ class _LineReader:
         return min(at, self._size)
 
 
-def _parse_block(block: bytes, chunk: Chunk, *, at_end: bool) -> tuple[int, int]:
+def _parse_block(block: bytes, chunk: RecordChunk, *, at_end: bool) -> tuple[int, int]:
     """Put a block's finished records in the chunk; returns how many bytes and line ends they take."""
     lines = list(io.BytesIO(block))  # faster than `splitlines`, and a block of one line is not copied
     finished = block.endswith(b"\n")

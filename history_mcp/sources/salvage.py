@@ -16,7 +16,7 @@ _OBJECT_START = re.compile(rb'\{\s*+"[A-Za-z_$]\w*+"\s*+:')
 _NEXT_BRACE = rb'(?:[^"{}]|' + STRING + rb")*[{}]"
 _MORE_OF_THE_PARENT = re.compile(rb"\s*+[,\]}]")
 _CONTENT = re.compile(rb"[^\s,\[\]\x1a\xef\xbb\xbf]")  # anything but space, list marks, end-of-file marks and BOMs
-# Never in a record's parts.
+# Keys that a whole record has and an object inside one does not.
 _RECORD_KEYS = frozenset({"sessionId", "parentUuid", "leafUuid", "display", "payload", "parentId", "$set", "$rewindTo"})
 _MESSAGE_KEYS = frozenset({"id", "timestamp", "type"})
 _MAX_OPEN_BRACES = 4096

@@ -1,4 +1,4 @@
-"""What is only known by comparing conversations: which continues which, renamed projects, and titles that clash.
+"""What is known only by comparing conversations: which continues which, renamed projects, and titles that clash.
 
 Files are read in any order and by several processes, so this is done once they are in.
 """

@@ -22,7 +22,7 @@ _MANAGED = (
 )
 
 
-class _Place(NamedTuple):
+class _Checkout(NamedTuple):
     project: str
     repository: str
     remote: int  # the hash of its address for git; 0 if that is not known
@@ -32,21 +32,21 @@ def join_worktrees(sql: sqlite3.Connection) -> None:
     query = (
         "SELECT project, repository, remote FROM conversations WHERE project != '' GROUP BY 1, 2, 3 ORDER BY count(*)"
     )
-    places = list(map(_Place._make, sql.execute(query)))
-    unplaced: dict[_Place, str] = {}
-    siblings, by_name = defaultdict[str, list[_Place]](list), defaultdict[str, list[_Place]](list)
-    for place in places:
-        shared = shared_folder(place.project)
-        if shared and place.repository in ("", place.project, shared):
-            unplaced[place] = shared
-        elif place.repository:
-            siblings[shared].append(place)
-            by_name[last_part(place.repository)].append(place)
-    for place, shared in unplaced.items():
-        owner = _owner(place, siblings[shared]) or _owner(place, by_name[last_part(shared)]) or shared
-        if owner != place.repository:
+    checkouts = list(map(_Checkout._make, sql.execute(query)))
+    removed: dict[_Checkout, str] = {}
+    siblings, by_name = defaultdict[str, list[_Checkout]](list), defaultdict[str, list[_Checkout]](list)
+    for checkout in checkouts:
+        shared = shared_folder(checkout.project)
+        if shared and checkout.repository in ("", checkout.project, shared):
+            removed[checkout] = shared
+        elif checkout.repository:
+            siblings[shared].append(checkout)
+            by_name[last_part(checkout.repository)].append(checkout)
+    for checkout, shared in removed.items():
+        owner = _owner(checkout, siblings[shared]) or _owner(checkout, by_name[last_part(shared)]) or shared
+        if owner != checkout.repository:
             same = "SELECT key FROM conversations WHERE (project, repository, remote) = (?, ?, ?)"
-            for (key,) in sql.execute(same, place).fetchall():
+            for (key,) in sql.execute(same, checkout).fetchall():
                 conversations.update(sql, key, repository=owner)
 
 
@@ -57,7 +57,7 @@ def shared_folder(project: str) -> str:
     return f"{project[: found.end('shared') + 1]}{found['name']}" if found else ""
 
 
-def _owner(worktree: _Place, candidates: list[_Place]) -> str:
+def _owner(worktree: _Checkout, candidates: list[_Checkout]) -> str:
     """The most used folder with the same remote; else the only one that is not known to have another."""
     if same := [each.repository for each in candidates if worktree.remote and each.remote == worktree.remote]:
         return same[-1]

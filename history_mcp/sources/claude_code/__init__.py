@@ -1,22 +1,21 @@
-"""Claude Code's transcripts. The parser is imported late: a search of an unchanged history does without it."""
+"""Claude Code's transcripts."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from history_mcp.core.batch import Batch, Position, Prompt, Transcript
 from history_mcp.core.model import Conversation, Message
 from history_mcp.core.paths import folder_name
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
-from history_mcp.sources.claude_code import layout
+from history_mcp.sources.claude_code import archive, layout
 from history_mcp.sources.claude_code.desktop import NO_SESSION, DesktopSession, code_sessions
+from history_mcp.sources.claude_code.prompts import read_prompts
+from history_mcp.sources.claude_code.records import read_batches
 from history_mcp.sources.format import Format, home_of
-
-if TYPE_CHECKING:
-    from history_mcp.sources.text import Redact
+from history_mcp.sources.text import Redact
 
 
 class ClaudeCode(Format):
@@ -56,9 +55,7 @@ class ClaudeCode(Format):
         found = layout.identify(root, path)
         return self._session(found).stamp(found) if isinstance(found, Transcript) else found
 
-    def read(self, transcript: Transcript, position: Position, redact: "Redact") -> Iterator[Batch]:
-        from history_mcp.sources.claude_code.records import read_batches
-
+    def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
         if not transcript.agent and not self._session(transcript).has_stamped(transcript):
             self._desktop = None  # another process has seen a newer title
         return read_batches(transcript, position, redact, self._session(transcript))
@@ -66,20 +63,14 @@ class ClaudeCode(Format):
     def prompt_log(self, root: Path) -> Path:
         return root.parent / "history.jsonl"
 
-    def read_prompts(self, log: Path, position: Position, redact: "Redact") -> Iterator[tuple[Position, list[Prompt]]]:
-        from history_mcp.sources.claude_code.prompts import read_prompts
-
+    def read_prompts(self, log: Path, position: Position, redact: Redact) -> Iterator[tuple[Position, list[Prompt]]]:
         return read_prompts(log, position, redact)
 
     def upgrade(self, batch: Batch) -> None:
-        from history_mcp.sources.claude_code.archive import upgrade
-
-        upgrade(batch)
+        archive.upgrade(batch)
 
     def rebuild(self, conversation: Conversation, messages: Iterable[Message], root: Path) -> Path:
-        from history_mcp.sources.claude_code.archive import rebuild
-
-        return rebuild(conversation, messages, root)
+        return archive.rebuild(conversation, messages, root)
 
     def in_project(self, transcripts: Sequence[Transcript], project: str) -> set[str]:
         ending = folder_name(project).lower().lstrip("-")

@@ -49,7 +49,7 @@ _NOTE = (
 
 
 def upgrade(batch: Batch) -> None:
-    """The first parser kept no actions, links or outcomes, and took some of what others said for the person's."""
+    """Derive what earlier parsers did not store. The first also took some injected text for the person's words."""
     if batch.folder and batch.cwd:
         batch.misplaced = not is_folder_of(batch.folder, batch.cwd)
     for _, entries in groupby(batch.entries, attrgetter("agent")):
@@ -102,7 +102,7 @@ def _mend_speakers(batch: Batch, thread: list[Entry]) -> None:
 
 
 def _link_calls(thread: list[Entry]) -> None:
-    """Results follow a run of calls in the same order. The first of a run may have printed nothing."""
+    """Give each call its result. Results come in the order of their calls, but a call may have left none."""
     calls: list[Entry] = []
     results: list[Entry] = []
     for place, entry in enumerate(thread):
@@ -186,7 +186,7 @@ def _hash_of(messages: list[Message]) -> str:
 
 
 def _records(conversation: Conversation, messages: Iterable[Message]) -> Iterator[dict[str, object]]:
-    """Of a very long conversation, the first message and the latest."""
+    """The transcript's records. A very long conversation keeps only its first message and its latest ones."""
     kept: deque[tuple[str, str, datetime]] = deque()
     first: list[tuple[str, str, datetime]] = []
     size = 0
@@ -217,7 +217,7 @@ def _records(conversation: Conversation, messages: Iterable[Message]) -> Iterato
 
 
 def _turn(message: Message) -> tuple[str, str, datetime] | None:
-    """Who said it, as Claude Code has it, and what."""
+    """A message's role in Claude Code's terms, its text and its time; None if it is left out."""
     text = message.text
     if len(text) > _MAX_MESSAGE_CHARS:
         text = f"{text[:_MAX_MESSAGE_CHARS]}\n[… {len(text) - _MAX_MESSAGE_CHARS:,} characters left out]"

@@ -35,7 +35,8 @@ class Cowork(Format):
     def scan(self, root: Path) -> Iterable[Transcript | Problem]:
         for projects in _projects_folders(root):
             transcripts, problems = layout.scan(projects)
-            yield from (*map(self._as_cowork, transcripts), *problems)
+            yield from map(self._as_cowork, transcripts)
+            yield from problems
 
     def identify(self, root: Path, path: str) -> Transcript | Problem | None:
         if projects := _projects_above(Path(path)):

@@ -10,9 +10,10 @@ from pathlib import Path
 from history_mcp.core.edits import apply_edits, with_line_ends
 from history_mcp.core.evidence import Evidence
 from history_mcp.core.parts import Edit
+from history_mcp.sources.calls import remember
 from history_mcp.sources.claude_code.markup import without_reminders
 from history_mcp.sources.claude_code.parser import Parser
-from history_mcp.sources.claude_code.state import key_of, remember
+from history_mcp.sources.claude_code.state import key_of
 from history_mcp.sources.jsontext import Record, mapping, string
 from history_mcp.sources.listings import is_faithful, listing, tool_read
 from history_mcp.sources.times import milliseconds

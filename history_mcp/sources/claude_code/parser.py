@@ -1,4 +1,4 @@
-"""Where each record stands: its thread, time and origin, and its place in the tree of turns."""
+"""Each record's thread, time and origin, and its place in the tree of turns."""
 
 from pathlib import Path
 
@@ -6,8 +6,9 @@ from history_mcp.core.batch import Batch, Transcript
 from history_mcp.core.model import Action, Outcome, Role
 from history_mcp.core.paths import is_folder_of
 from history_mcp.sources.builder import Builder
+from history_mcp.sources.calls import remember
 from history_mcp.sources.claude_code.markup import interpret, without_markup
-from history_mcp.sources.claude_code.state import ParserState, key_of, remember
+from history_mcp.sources.claude_code.state import ParserState, key_of
 from history_mcp.sources.format import SESSION_ID, home_of
 from history_mcp.sources.jsontext import LongText, Record, identifier, mapping, string
 from history_mcp.sources.text import Redact, folder_path
@@ -115,7 +116,7 @@ class Parser(Builder):
         remember(self.state.muted, self.agent, True)
 
     def note_rewind(self, parent: str) -> None:
-        """The current origin is a prompt under this parent."""
+        """Note the current prompt's parent. If an earlier prompt had the same parent, its turns were rewound."""
         if not self.agent and (undone := self.state.turns.begin(parent, self.origin)):
             self.batch.rewinds.append((undone, self.origin))
 
@@ -140,7 +141,7 @@ class Parser(Builder):
             self.add(role, text, action=action, call=call, outcome=outcome)
 
     def release(self) -> None:
-        """Work follows, so the replies that were held back are no warm-up's."""
+        """Add the replies that were held back in case the subagent was only a warm-up. It has gone on to real work."""
         if self.state.held is not None:
             now = self.time
             for role, text, time, origin in self.state.held:

@@ -25,7 +25,7 @@ from history_mcp.sources.claude_code.typed import (
 from history_mcp.sources.files import read_sidecar
 from history_mcp.sources.format import SESSION_ID
 from history_mcp.sources.jsontext import Record, identifier, mapping, string
-from history_mcp.sources.lines import Chunk, read_chunks
+from history_mcp.sources.lines import RecordChunk, read_chunks
 from history_mcp.sources.text import Redact, folder_path
 from history_mcp.sources.times import milliseconds
 
@@ -76,7 +76,7 @@ def read_batches(
         yield batch
 
 
-def _read_chunk(parser: Parser, chunk: Chunk) -> None:
+def _read_chunk(parser: Parser, chunk: RecordChunk) -> None:
     batch, state = parser.batch, parser.state
     if not state.conversation:
         named = (string(record.get("sessionId")) for record in chunk.records)
@@ -121,7 +121,7 @@ def _begin(parser: Parser, first: Record) -> None:
 
 
 def _pass_rebuilt(parser: Parser, record: Record) -> None:
-    """The store has these words already. In a fork they are the earlier conversation's."""
+    """Skip a record that `resume` wrote from the store. In a fork, it names the conversation that is continued."""
     parser.state.attended = True
     parser.state.rebuilt |= record.get("rebuiltFrom") == parser.state.conversation
     parser.note_earlier(record.get("rebuiltFrom"))

@@ -1,7 +1,7 @@
 """Claude's side: its words, its tool calls and their results."""
 
 from history_mcp.core.model import Action, Outcome, Role
-from history_mcp.sources.calls import is_own_tool
+from history_mcp.sources.calls import is_own_tool, remember
 from history_mcp.sources.claude_code.calls import (
     LOADING_TOOL,
     action_of,
@@ -23,7 +23,7 @@ from history_mcp.sources.claude_code.outputs import (
     texts_of,
 )
 from history_mcp.sources.claude_code.parser import Parser
-from history_mcp.sources.claude_code.state import key_of, remember
+from history_mcp.sources.claude_code.state import key_of
 from history_mcp.sources.claude_code.typed import confirm_command
 from history_mcp.sources.jsontext import Record, identifier, mapping, string
 from history_mcp.sources.parts import parts_of_call

@@ -1,18 +1,16 @@
 """What the parser remembers between records, so that a file read in parts equals one read whole."""
 
 from dataclasses import dataclass, field
-from typing import Self, TypeVar
+from typing import Self
 
 import orjson
 
 from history_mcp.core.model import Action, Outcome, stable_hash
+from history_mcp.sources.calls import remember
 from history_mcp.sources.claude_code.editors import FollowUps
 from history_mcp.sources.evidence import FileMemory
 from history_mcp.sources.jsontext import Record, identifier
 
-_Value = TypeVar("_Value")
-
-_MAX_REMEMBERED = 256
 _MAX_QUEUED = 32
 _SHORT_CHARS = 20
 _MAX_TAIL = 8
@@ -76,10 +74,10 @@ class Inbox:
 
 @dataclass(slots=True)
 class Turns:
-    """Notices a rewind, which leaves the old turns in the file and hangs a new prompt where the first of them hung."""
+    """Notices a rewind. The old turns stay in the file, and a new prompt gets the same parent as the first of them."""
 
     points: dict[str, str] = field(default_factory=dict)  # record -> origin of the prompt that came after it
-    tail: list[str] = field(default_factory=list)  # the last reply, and the few records that hang under it
+    tail: list[str] = field(default_factory=list)  # the last reply, and the few records that descend from it
     last_prompt: str = ""
     caveat: str = ""
 
@@ -111,7 +109,7 @@ class Turns:
             remember(self.points, uuid, self.points[parent])
 
     def note_injection(self, uuid: str, texts: list[str]) -> None:
-        """Releases of 1.0 hung every local command under the first one's caveat."""
+        """Releases of 1.0 made the first local command's caveat the parent of every later one."""
         if texts and texts[0].startswith("Caveat:"):
             self.caveat = uuid
 
@@ -133,13 +131,13 @@ class ParserState:
     attended: bool = False  # whether a person has spoken
     rebuilt: bool = False  # whether we wrote the beginning of this file
     woken: bool = False  # a timer has fired, and its prompt comes next
-    plan: str = ""  # the digest of the last plan that was handed over
+    plan: str = ""  # the hash of the last plan that was handed over
     command: tuple[str, str, int, str] | None = None  # name, parent, time and origin of a bare slash command
     refusal: tuple[Action, str, Outcome, int] | None = None  # a call just declined without a reason, and when
     calls: dict[str, tuple[str, Action]] = field(default_factory=dict)  # unanswered call -> its tool
     piped: list[str] = field(default_factory=list)  # unanswered commands whose exit status may hide a failure
     background: dict[str, str] = field(default_factory=dict)  # running task -> the call that started it
-    tasks: dict[str, str] = field(default_factory=dict)  # call, or digest of its prompt -> the subagent's description
+    tasks: dict[str, str] = field(default_factory=dict)  # call, or hash of its prompt -> the subagent's description
     sidechains: dict[str, str] = field(default_factory=dict)  # recent record of an inline subagent -> that agent
     prompts: dict[str, str] = field(default_factory=dict)  # thread -> origin of its latest prompt
     muted: dict[str, bool] = field(default_factory=dict)  # threads in a turn that is no conversation
@@ -167,11 +165,5 @@ class ParserState:
 
 
 def key_of(text: str) -> str:
+    """A hash that stands for a text in the state, which may hold no unmasked text."""
     return f"{stable_hash(text) % (1 << 64):016x}"
-
-
-def remember(recent: dict[str, _Value], key: str, value: _Value) -> None:
-    """Set a key, and let the oldest one go if there are too many."""
-    recent[key] = value
-    if len(recent) > _MAX_REMEMBERED:
-        del recent[next(iter(recent))]

@@ -122,7 +122,7 @@ def read_queue_operation(parser: Parser, record: Record) -> None:
 
 
 def confirm_command(parser: Parser) -> None:
-    """Claude answers a slash command that came alone, so that was a skill and not a setting."""
+    """Store the pending slash command as a prompt. Claude is answering it, so it was a skill and not a setting."""
     assert parser.state.command
     now = parser.time, parser.origin
     name, parent, parser.time, parser.origin = parser.state.command
@@ -236,7 +236,7 @@ def _is_chore(parser: Parser, text: str) -> bool:
 
 
 def _side_question(parser: Parser, texts: list[str]) -> None:
-    """Such a file replays the conversation, and then asks its question behind a reminder."""
+    """A side question's transcript replays the conversation, and then has the question after a system reminder."""
     reminder, closed, _ = "\n".join(texts).partition("</system-reminder>")
     said = interpret_blocks(texts)
     is_last = parser.record is next(record for record in reversed(parser.nearby) if record.get("type") == "user")

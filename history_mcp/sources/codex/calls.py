@@ -101,15 +101,13 @@ class Calls(Dialogue):
         ]
         action, files = parts[0][0], [use for _, _, uses, _ in parts for use in uses]
         text = self.mask_tool_text([line for _, lines, _, _ in parts for line in lines])
-        told = self._numbered and tools and _TOOLS_WITH_EVENTS.issuperset(tools)
-        remember(self.state.calls, call, ("" if told else "exec", action))
-        scripts = self.state.scripts
-        scripts[call] = action, str(text), [(use.path, use.edited) for use in files if use.path in text]
-        if len(scripts) > _MAX_SCRIPTS:
-            del scripts[next(iter(scripts))]
+        has_events = self._numbered and tools and _TOOLS_WITH_EVENTS.issuperset(tools)
+        remember(self.state.calls, call, ("" if has_events else "exec", action))
+        uses = [(use.path, use.edited) for use in files if use.path in text]
+        remember(self.state.scripts, call, (action, str(text), uses), _MAX_SCRIPTS)
 
     def _completed(self, item: Record) -> None:
-        """A call's end. One that we have not met was made by a script."""
+        """The event at a call's end. A call that had no item of its own was made by a script."""
         state, call, kind = self.state, id_of(item, "id"), item.get("type")
         outcome = _STATUSES.get(string(item.get("status")), "")
         if kind not in ("CommandExecution", "FileChange", "McpToolCall") or item.get("source") == "user_shell":
@@ -163,7 +161,7 @@ class Calls(Dialogue):
 
 
 def read_output(output: object) -> tuple[list[str], Outcome, str]:
-    """A call's output without its heading, how the call ended, and else the id under which it runs on."""
+    """A call's output without its heading, how the call ended, and the id of its process if that still runs."""
     value = parsed(output)
     if isinstance(value, dict) and {"output", "metadata"} <= value.keys():
         return texts_in(value["output"]), "failed" if mapping(value["metadata"]).get("exit_code") else "ok", ""

@@ -13,7 +13,7 @@ from history_mcp.core.model import stable_hash
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.format import files_below, session_id
 from history_mcp.sources.jsontext import Record, identifier, integer, mapping, string
-from history_mcp.sources.lines import Chunk, read_chunks, stream_chunks
+from history_mcp.sources.lines import RecordChunk, read_chunks, stream_chunks
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -80,7 +80,7 @@ def first_turn_from(path: str, ordinal: int) -> str:
     return ""
 
 
-def chunks_of(path: str, position: Position) -> Iterator[Chunk]:
+def chunks_of(path: str, position: Position) -> Iterator[RecordChunk]:
     """Raises OSError."""
     if not path.endswith(".zst"):
         yield from read_chunks(path, position)

@@ -32,7 +32,8 @@ class Copilot(Format):
         return ["copilot", f"--resume={conversation}"]
 
     def roots(self, settings: Settings) -> list[Path]:
-        return [home_of("COPILOT_HOME", "~/.copilot") / folder for folder in (_LOGS, _FIRST_LAYOUT)]
+        home = home_of("COPILOT_HOME", "~/.copilot")
+        return [home / _LOGS, *filter(stamp_at, [home / _FIRST_LAYOUT])]
 
     def scan(self, root: Path) -> Iterable[Transcript | Problem]:
         logs = (item for item in files_below(root, 2) if isinstance(item, Problem) or item.endswith(_SUFFIXES))

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from history_mcp.core.model import Outcome, Role, stable_hash
 from history_mcp.core.parts import SHELL_ESCAPE
-from history_mcp.sources.dialogue import Dialogue, DialogueState, arguments_of, id_of, parsed, remember
+from history_mcp.sources.calls import remember
+from history_mcp.sources.dialogue import Dialogue, DialogueState, arguments_of, id_of, parsed
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.jsontext import Record, identifier, integer, mapping, objects_in, string, texts_in
 from history_mcp.sources.typed import placeholder, without_wrappers

@@ -89,18 +89,18 @@ def _walk(messages: dict[str, Record], parents: dict[str, str], last: str) -> It
         children[parent if parent in messages else None].append(name)
     if last not in messages:
         last = max((name for name in reversed(messages) if name not in children), key=times.__getitem__, default="")
-    standing = set()
-    while last in messages and last not in standing:
-        standing.add(last)
+    visible = set()
+    while last in messages and last not in visible:
+        visible.add(last)
         last = parents[last]
 
     def latest_first(parent: str | None) -> list[str]:
-        return sorted(children[parent], key=lambda name: (name in standing, times[name]))[::-1]
+        return sorted(children[parent], key=lambda name: (name in visible, times[name]))[::-1]
 
     pending = latest_first(None)
     while pending:
         name = pending.pop()
-        yield name, name not in standing
+        yield name, name not in visible
         pending += latest_first(name)
 
 

@@ -156,7 +156,7 @@ class _JSONList:
                 yield from ((mapping(each), size // len(wrapped)) for each in wrapped)
                 continue
             is_sound = "mapping" in value or "chat_messages" in value
-            if is_sound or not lost:  # what is found in the wreck of a conversation is no further loss
+            if is_sound or not lost:  # an object inside a damaged conversation is not counted again
                 yield value, size
             lost = not size or (lost and not is_sound)
             self._at += not size

@@ -37,7 +37,7 @@ class OpenCode(Format):
         folder = home_of("XDG_DATA_HOME", "~/.local/share") / "opencode"
         if named := os.environ.get("OPENCODE_DB", "").strip():
             return [folder / os.path.expanduser(named)]  # noqa: PTH111
-        return [*_databases(folder), folder.joinpath(*_SESSION_FILES)]
+        return [*_databases(folder), *filter(stamp_at, [folder.joinpath(*_SESSION_FILES)])]
 
     def polled(self, root: Path) -> list[Path]:
         return [root, Path(f"{root.resolve()}-wal")]

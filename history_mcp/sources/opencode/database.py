@@ -143,7 +143,7 @@ def _summaries(
 
 
 def _fork(sql: sqlite3.Connection, tables: _Tables, session: Record, messages: list[Record]) -> tuple[str, int]:
-    """The session that this one was forked from, and how many of its messages are copies that the other still holds."""
+    """The session that this one was forked from, and how many messages are copies that the original still holds."""
     began = milliseconds(session.get("time_created"))
     older = [message["created"] for message in messages if 0 < milliseconds(message["created"]) < began]
     query = (

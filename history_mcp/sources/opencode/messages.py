@@ -132,7 +132,7 @@ class SessionReader(Dialogue):
             self._changed(texts_in(part.get("files")))
 
     def _changed(self, paths: list[str]) -> None:
-        """The files that differ after a step. If it ran no command, its edits name them, or the person changed them."""
+        """Credit a step's commands with the files that changed during it, apart from those that its edits name."""
         step = self.batch.entries[self._step_start :]
         named = tuple("/" + _plain(use.path) for entry in step for use in entry.files if use.edited)
         paths = [path for path in paths if not f"/{_plain(path)}".endswith(named)][:_MAX_FILES_A_STEP]

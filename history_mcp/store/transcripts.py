@@ -49,7 +49,7 @@ class TranscriptWriter:
             reading = self._track(sql, known, reuse=batch.whole)
             merge = self._merge(sql, reading, batch, packed, superseded)
             self._annotate(sql, reading, batch, records)
-            if batch.records or packed:
+            if batch.records or packed or batch.project:
                 self._place(sql, reading, known, batch, repository)
             tracking.advance(sql, reading, batch.position, self._policy.versions)
             tracking.note_damage(sql, reading.id, batch.skipped, batch.problems)

@@ -154,3 +154,17 @@ def test_an_imported_conversation_is_kept_only_if_it_is_the_last_copy(box, origi
     copied = ["the pelican", "A bird."] * (original_is == "unknown")
     assert [text for _, text in said(history, copy)] == [*copied, "And now?"]
     assert found(history, "pelican") == {"forgotten": [], "unknown": [copy.id]}.get(original_is, [original.id])
+
+
+def test_a_goal_that_is_also_sent_as_a_prompt_counts_once(box):
+    Codex(box.root).event("thread_goal_updated", goal={"objective": "Ship"}).user("Ship").reply("Half.").user("Ship")
+    assert [text for _, text in messages()] == ["/goal Ship", "Half.", "Ship"]
+
+
+def test_a_person_in_an_editor_makes_no_automated_run(box):
+    talk = Codex(box.root, source="exec").user("Why is it slow?").reply("No index.")
+    [first] = read("codex")
+    for _ in range(10):
+        talk.line("world_state")  # a second each
+    talk.user("Then add one.")
+    assert (first.automated, read("codex", first.position)[0].automated) == (True, False)

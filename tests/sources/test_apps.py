@@ -74,6 +74,7 @@ def test_so_does_one_under_any_other_agent(box, agent):
         (["Take notes.", *(f"Event {number} was seen in the other session." for number in range(3))], 90, True),
         (["You are an observer.", "<event>a</event>", "Sum up."], 90, True),
         (["Upgrade every package."], 0, True),
+        (["<system-reminder>Mind the rules.</system-reminder>\nUpgrade every package."], 0, True),
     ],
 )
 def test_an_editor_is_told_from_a_script_also_in_an_archive(box, prompts, pause, automated):
@@ -115,10 +116,11 @@ def test_cowork_is_named_until_it_is_read(box):
     moved.parent.mkdir(parents=True)
     talk.user("Sort the ocelot receipts.").path.rename(moved)
     record = {"title": "Receipts of the trip", "userSelectedFolders": ["/home/ann/Trips"]}
-    save(session.with_suffix(".json"), record)
     assert "not read: Cowork" in box.run("status").stdout
 
     turn_on(box, "cowork")
+    assert box.history().conversation(talk.id).project == ""
+    save(session.with_suffix(".json"), record)  # the app writes it after the first reply
     conversation = box.history().conversation(talk.id)
     assert (conversation.source, conversation.project) == ("cowork", "/home/ann/Trips")
     assert conversation.title == "Receipts of the trip" and found(box.history(), "ocelot") == [talk.id]

@@ -47,7 +47,8 @@ class ClaudeCode(Format):
 
     def scan(self, root: Path) -> Iterable[Transcript | Problem]:
         found, problems = layout.scan(root)
-        if desktop := code_sessions():
+        self._desktop = desktop = code_sessions()
+        if desktop:
             found = [desktop.get(each.conversation, NO_SESSION).stamp(each) for each in found]
         return [*found, *problems]
 

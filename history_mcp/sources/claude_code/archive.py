@@ -18,7 +18,6 @@ from history_mcp.core.paths import folder_name, is_folder_of
 from history_mcp.core.text import main_command, one_line
 from history_mcp.sources.archived import upgrade_messages
 from history_mcp.sources.claude_code.calls import LOADING_TOOL, action_of
-from history_mcp.sources.claude_code.editors import FollowUps, comes_from_editor
 from history_mcp.sources.claude_code.layout import REBUILT
 from history_mcp.sources.claude_code.markup import (
     Voice,
@@ -29,6 +28,7 @@ from history_mcp.sources.claude_code.markup import (
 )
 from history_mcp.sources.claude_code.outputs import DECLINED, INTERRUPTED, SILENT_TOOLS
 from history_mcp.sources.claude_code.state import key_of
+from history_mcp.sources.editors import FollowUps, comes_from_editor
 from history_mcp.sources.jsontext import string
 from history_mcp.sources.lines import records_in
 from history_mcp.sources.times import milliseconds
@@ -65,15 +65,15 @@ def upgrade(batch: Batch) -> None:
 
 def _shows_person(thread: list[Entry]) -> bool:
     """Earlier releases took everyone who worked through an editor for a script."""
-    follow_ups, is_person = FollowUps(), False
+    follow_ups = FollowUps()
     for entry in thread:
         if entry.role in (Role.ASSISTANT, Role.CALL):
             follow_ups.replied = entry.time
         elif entry.role is Role.USER:
             if entry.action == "question" or comes_from_editor(entry.text):
                 return True
-            is_person = follow_ups.are_a_persons(entry.text, entry.time)
-    return is_person
+            follow_ups.note(entry.text, entry.time)
+    return follow_ups.are_a_persons
 
 
 def _mend_speakers(batch: Batch, thread: list[Entry]) -> None:

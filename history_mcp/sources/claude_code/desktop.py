@@ -24,16 +24,20 @@ class DesktopSession(NamedTuple):
     title_kind: TitleKind = "ai"
     folders: tuple[str, ...] = ()  # those that the person gave Cowork
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.title or self.folders)
+
     def stamp(self, transcript: Transcript) -> Transcript:
-        """The transcript with a stamp that also changes with this title. The record's file changes at every turn."""
-        if transcript.agent or not self.title:
+        """The transcript with a stamp that also changes with this session. The record's file changes at every turn."""
+        if transcript.agent or self.is_empty:
             return transcript
         size, _, rest = transcript.stamp.partition(" ")
         return transcript._replace(stamp=f"{size} {self._mark()}{rest}")
 
     def has_stamped(self, transcript: Transcript) -> bool:
         """Whether this is what the transcript's stamp stands for. An empty session stands for a plain stamp."""
-        return self._mark() in transcript.stamp if self.title else _MARK not in transcript.stamp
+        return _MARK not in transcript.stamp if self.is_empty else self._mark() in transcript.stamp
 
     def _mark(self) -> str:
         return f"{stable_hash(ascii(self))}{_MARK}"

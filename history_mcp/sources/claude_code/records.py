@@ -53,7 +53,8 @@ def read_batches(
     state = ParserState.load(position.state)
     state.conversation = transcript.conversation or state.conversation
     chunks = read_chunks(transcript.path, position)
-    has_title = bool(desktop.title and position.offset and not transcript.agent)  # which may change when no line does
+    # The title in Claude Desktop may change when no line does.
+    may_be_retitled = bool(position.offset) and not (desktop.is_empty or transcript.agent)
     while True:
         batch = Batch(position, state.conversation)
         parser = Parser(transcript, state, batch, redact)
@@ -61,9 +62,9 @@ def read_batches(
             _read_chunk(parser, chunk)
             if chunk.position.offset - position.offset >= BATCH_BYTES:
                 break
-        if batch.position is position and not has_title:
+        if batch.position is position and not may_be_retitled:
             return
-        has_title = False
+        may_be_retitled = False
         if batch.entries and not state.conversation:
             state.conversation = Path(transcript.path).stem
         _read_sidecars(parser, desktop)

@@ -7,7 +7,7 @@ import orjson
 
 from history_mcp.core.model import Action, Outcome, stable_hash
 from history_mcp.sources.calls import remember
-from history_mcp.sources.claude_code.editors import FollowUps
+from history_mcp.sources.editors import FollowUps
 from history_mcp.sources.evidence import FileMemory
 from history_mcp.sources.jsontext import Record, identifier
 

@@ -4,7 +4,6 @@ import re
 
 from history_mcp.core.model import Action, Outcome, Role
 from history_mcp.core.parts import SHELL_ESCAPE
-from history_mcp.sources.claude_code.editors import comes_from_editor
 from history_mcp.sources.claude_code.markup import (
     Said,
     Voice,
@@ -19,6 +18,7 @@ from history_mcp.sources.claude_code.markup import (
 from history_mcp.sources.claude_code.outputs import attachments_of, texts_of
 from history_mcp.sources.claude_code.parser import Parser, is_huge
 from history_mcp.sources.claude_code.state import key_of
+from history_mcp.sources.editors import comes_from_editor
 from history_mcp.sources.jsontext import Record, identifier, mapping, string
 from history_mcp.sources.times import milliseconds
 from history_mcp.sources.typed import placeholder_line
@@ -198,7 +198,8 @@ def _prompt(parser: Parser, said: Said, texts: list[str], flags: Record, carrier
     is_vouched = said.sent or is_labelled
     parser.note_starter(is_person=is_vouched or not _SCRIPTED_ENTRY.match(identifier(flags.get("entrypoint"))))
     if not (state.attended or parser.agent) and _may_be_editor(flags):
-        parser.batch.automated = not state.follow_ups.are_a_persons(text, parser.time)
+        state.follow_ups.note(text, parser.time)
+        parser.batch.automated = not state.follow_ups.are_a_persons
     parent, marks = identifier(flags.get("parentUuid")), placeholder_line([text], attachments)
     if said.voice is Voice.COMMAND:
         parser.begin_turn("")

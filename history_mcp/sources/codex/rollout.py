@@ -6,6 +6,7 @@ events, which hold only what was typed, and all else from items. Calls made from
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import orjson
 
@@ -15,6 +16,7 @@ from history_mcp.sources.codex.calls import Calls, CallState, read_output
 from history_mcp.sources.codex.prompts import DELEGATION, attachments_of, goal_in, spoken_words, typed_text
 from history_mcp.sources.codex.threads import TURN_STARTS, Header, payload_hash, turns_and_lines
 from history_mcp.sources.dialogue import arguments_of
+from history_mcp.sources.editors import FollowUps, comes_from_editor
 from history_mcp.sources.format import stamp_at
 from history_mcp.sources.jsontext import LongText, Record, identifier, integer, mapping, string, texts_in
 from history_mcp.sources.text import Redact
@@ -46,10 +48,18 @@ class RolloutState(CallState):
     in_import: bool = False  # the current turn was imported from another coding agent
     has_voice: bool = False  # speech is recorded in lines of its own
     plan: str = ""  # the one that waits for the person's word
+    attended: bool = False  # a person is at the other end of the SDK
+    follow_ups: FollowUps = field(default_factory=FollowUps)
     plan_hash: int = 0
     reply_hash: int = 0
     goal_hash: int = 0
+    goal_is_latest: bool = False  # no prompt has come since the goal was set
     tokens: int = 0  # the thread's total so far
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        stored: Any = self.follow_ups  # JSON gives a plain object
+        self.follow_ups = FollowUps(**stored) if isinstance(stored, dict) else stored
 
 
 class Rollout(Calls):
@@ -64,12 +74,13 @@ class Rollout(Calls):
         self.keeps_import = False  # that conversation's own transcript is gone
 
     def close(self) -> None:
+        state = self.state
         self.batch.positional = True
         if self.agent:
             self.describe(self.agent, self.thread_name or self._header.description)
         else:
             self.title("ai", self.thread_name)
-            self.batch.automated = self._header.automated
+            self.batch.automated = self._header.automated and not (state.attended or state.follow_ups.are_a_persons)
             self.batch.continues = self._header.forked_from or self.imported_from
 
     def read(self, record: Record) -> None:
@@ -197,8 +208,12 @@ class Rollout(Calls):
         elif texts or attachments:
             if not texts:
                 self.origin += f" attachment {self.time}"
-            state.prompt_hash = stable_hash(first.removeprefix("/goal ").strip())
-            self.prompt(*texts, attachments=attachments)
+            state.attended |= any(map(comes_from_editor, sent))
+            state.follow_ups.note(first, self.time)
+            typed = stable_hash(first.removeprefix("/goal ").strip())
+            if not (typed == state.goal_hash and state.goal_is_latest):  # some apps send the goal as a prompt too
+                self.prompt(*texts, attachments=attachments)
+            state.prompt_hash, state.goal_is_latest = typed, False
         else:
             return
         state.turns = [*state.turns, self.origin][-_MAX_TURNS_UNDONE:]
@@ -210,6 +225,7 @@ class Rollout(Calls):
             if goal not in (state.goal_hash, state.prompt_hash):
                 self.origin += f" goal {self.time}"
                 self.prompt(f"/goal {objective.strip()}")
+                state.goal_is_latest = True
             state.goal_hash = goal
 
     def _speech(self, item: Record) -> None:
@@ -273,6 +289,7 @@ class Rollout(Calls):
         self.say(Role.TASK if self.agent else Role.RECAP, *texts)
 
     def _reply(self, texts: list[str]) -> None:
+        self.state.follow_ups.replied = self.time
         if LongText in map(type, texts):
             self.say(Role.ASSISTANT, *texts)
             return

@@ -38,10 +38,9 @@ def apply_edits(text: str | None, edits: Iterable[Edit]) -> str | None:
 
 def with_line_ends(text: str, edits: Iterable[Edit]) -> tuple[Edit, ...]:
     """Where Claude Code is told to delete text that ends a line, it deletes the line end too."""
-    plain = text.replace("\r\n", "\n")
     return tuple(
         replace(edit, old=f"{edit.old}\n")
-        if edit.old and not edit.new and not edit.old.endswith("\n") and f"{edit.old}\n" in plain
+        if edit.old and not edit.new and not edit.old.endswith("\n") and f"{edit.old}\n" in text.replace("\r\n", "\n")
         else edit
         for edit in edits
     )

@@ -73,7 +73,7 @@ class FileRecorder:
         known = self.memory.known.pop(key, None)
         masked_before = None
         if before is not None and not self._is_left_out(path, "before", before):
-            is_known = known is not None and known[0] == content_hash(before)
+            is_known = known is not None and known[0] == _hash(before)
             masked_before = before if is_known and known and known[1] else file_text(before, self._redact)
             if not is_known or after is None:  # only the hash of the text after it would vouch for a known one
                 self._add(Evidence(path, "before", masked_before, content_hash(masked_before)))
@@ -82,7 +82,7 @@ class FileRecorder:
         replayed = apply_edits(masked_before, edits) if edits else None
         is_clean = replayed == after and masked_before == before and self._adds_no_secret(after, edits)
         masked = after if is_clean else file_text(after, self._redact)
-        masked_hash = content_hash(masked)
+        masked_hash = _hash(masked)
         self._add(Evidence(path, "after", None if replayed == masked else masked, masked_hash))
         _remember(self.memory.known, key, (masked_hash if masked == after else content_hash(after), masked == after))
 
@@ -123,13 +123,13 @@ class FileRecorder:
             return
         masked = text if text.strip(" \t\n") in shown else file_text(text, self._redact)
         if not read.first_line:
-            read = replace(read, hash=content_hash(masked))
+            read = replace(read, hash=_hash(masked))
             if read.kind == "read":
                 raw_hash = read.hash if masked == text else content_hash(text)
                 _remember(self.memory.known, _key(thread, read.path), (raw_hash, masked == text))
         elif masked.strip() not in shown:
             return  # a part is not worth a copy of its own
-        self._add(replace(read, text=masked))
+        self._add(read if masked is text else replace(read, text=masked))
 
     def _read_copy(self, path: str, backup: str, time: int) -> Evidence | None:
         try:
@@ -169,6 +169,12 @@ def _remember(recent: dict[str, Any], key: str, value: object) -> None:
     recent[key] = value
     if len(recent) > _MAX_REMEMBERED:
         del recent[next(iter(recent))]
+
+
+@lru_cache(maxsize=1)
+def _hash(text: str) -> int:
+    """An edit mostly starts from the text that the one before it left."""
+    return content_hash(text)
 
 
 def _key(thread: str, path: str) -> str:

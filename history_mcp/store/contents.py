@@ -46,7 +46,7 @@ def split_contents(parts: Parts, message_text: str) -> tuple[Parts, tuple[Eviden
         else:
             rows.append(EvidenceRow(evidence_name(each.path)))
             kept.append(each)
-    return replace(parts, evidence=tuple(kept)), tuple(rows)
+    return replace(parts, evidence=tuple(kept)) if any(row.content for row in rows) else parts, tuple(rows)
 
 
 def insert_evidence(sql: sqlite3.Connection, message: int, rows: Sequence[EvidenceRow]) -> None:

@@ -14,6 +14,9 @@ from history_mcp.core.parts import NO_PARTS, Edit, Parts, Question, Todo
 _SHORTEST_REFERENCE = 20  # characters; a reference to less would be longer than the text itself
 _REFERENCE = "@"  # the key of [leading whitespace, start, end, trailing whitespace]
 _MEMBER_TYPES = {"edits": Edit, "questions": Question, "todos": Todo, "evidence": Evidence}
+_DEFAULTS: dict[object, dict[str, object]] = {
+    shape: {field.name: field.default for field in fields(shape)} for shape in (Parts, *_MEMBER_TYPES.values())
+}
 
 
 def pack_parts(parts: Parts, text: str) -> bytes | None:
@@ -35,8 +38,8 @@ def _packed(value: Any, text: str) -> Any:
     if isinstance(value, tuple):
         return [_packed(member, text) for member in value]
     if is_dataclass(value):
-        given = ((field, getattr(value, field.name)) for field in fields(value))
-        return {field.name: _packed(member, text) for field, member in given if member != field.default}
+        given = _DEFAULTS[type(value)].items()
+        return {name: _packed(member, text) for name, default in given if (member := getattr(value, name)) != default}
     return value
 
 

@@ -190,6 +190,22 @@ def test_a_fork_repeats_no_change(box):
     assert history.recover(PATH, before=disk.talk.id).text == LONG
 
 
+def test_a_fork_and_its_parent_each_go_on_from_what_they_shared(box):
+    parent = Disk(box.talk(), LONG).edit("* 7\n", "* 70\n")
+    fork = Disk(box.talk(days_ago=1), parent.text)
+    fork.talk.append(parent.talk.path.read_bytes().replace(parent.talk.id.encode(), fork.talk.id.encode()))
+    parent.edit("* 20\n", "* 200\n")
+    fork.edit("* 30\n", "* 300\n")
+    history = box.history()
+    for disk in (parent, fork):
+        assert told(history.recover(PATH, at=disk.talk.id)) == (disk.text, "recorded")
+
+
+def test_a_name_with_decomposed_accents_is_found(box):
+    disk = Disk(box.talk(), path="/work/shop/cafe\u0301.py").edit("DELAY = 3", "DELAY = 4")
+    assert box.history().recover("caf\u00e9.py").text == disk.text
+
+
 def test_a_path_must_fit_one_file_whose_history_spans_its_worktrees(box):
     main, tree = box.talk(days_ago=3), box.talk("/work/shop/.claude/worktrees/fix")
     Disk(main).edit("DELAY = 3", "DELAY = 4")

@@ -1,4 +1,4 @@
-"""The lines that a change added and removed. Whitespace and blank lines do not count, so reformatting changes none."""
+"""The lines that a change added. Whitespace and blank lines do not count, so reformatting changes none."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,6 @@ class Change:
     step: Step
     lines: list[str]
     added: set[int]  # indexes into `lines`
-    removed: list[str]
     has_fragments: bool = False  # its first and last line may each be only part of one
     is_doubtful: bool = False  # it wrote over a text that is not known, which may have had these lines already
 
@@ -52,13 +51,10 @@ def sides_of(edit: Edit) -> list[tuple[list[str], list[str]]]:
 
 
 def _compare(step: Step, old: Sequence[str], new: list[str]) -> Change:
-    added, removed = set(range(len(new))), []
-    for tag, old_start, old_end, start, end in SequenceMatcher(None, old, new).get_opcodes():
-        if tag == "equal":
-            added.difference_update(range(start, end))
-        else:
-            removed += old[old_start:old_end]
-    return Change(step, new, added, removed)
+    added = set(range(len(new)))
+    for _, start, count in SequenceMatcher(None, old, new).get_matching_blocks():
+        added.difference_update(range(start, start + count))
+    return Change(step, new, added)
 
 
 def _differing(before: str, after: str) -> tuple[str, str]:

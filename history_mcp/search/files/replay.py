@@ -66,6 +66,7 @@ class Replay:
         self._text: str | None = None  # of the last revision
         self._seen_by: dict[tuple[int, str], str] = {}  # the text that each thread last knew
         self._lines_read: dict[int, str] = {}  # by number, since the file last changed
+        self._reader: tuple[int, str] | None = None  # the thread that read those
 
     def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, str | None, str | None]]:
         """Yields each change with the file's text before and after it, as far as those are known."""
@@ -84,7 +85,7 @@ class Replay:
 
     def _see(self, step: Step, evidence: Evidence) -> None:
         """A record has the whole file."""
-        text, last = self._text_of(evidence), self.revisions[-1] if self.revisions else None
+        text, last = self._text_of(evidence), self._last()
         if text is None:
             basis: Basis = "absent" if evidence.gap == "absent" else "unknown"
             if not (last and last.basis == basis == "absent"):
@@ -96,7 +97,7 @@ class Replay:
                 self._add(Revision(step, "found", "replayed", _SOURCES["listing"], text), text)
             return
         if evidence.kind != "copy":
-            self._seen_by[step.thread] = text
+            self._note_seen(step, text)
         if last is None or self._text is None or _as_read(self._text) != _as_read(text):
             if _as_read(self._text or "").rstrip("\n") != _as_read(text).rstrip("\n"):
                 self._contradict(step)
@@ -119,10 +120,11 @@ class Replay:
             self._contradict(step)
             self._add(Revision(step, "found", "unknown", f"a read of some lines shows that {_UNRECORDED}"))
         numbered = dict(enumerate(shown, read.first_line))
-        if any(self._lines_read.get(number, line) != line for number, line in numbered.items()):
-            self._lines_read = {}
+        differs = any(self._lines_read.get(number, line) != line for number, line in numbered.items())
+        if differs or self._reader != step.thread:
+            self._lines_read, self._reader = {}, step.thread
         self._lines_read |= numbered
-        if read.line_count and sorted(self._lines_read) == list(range(1, min(read.line_count, MAX_FILE_CHARS) + 1)):
+        if len(self._lines_read) == max(self._lines_read) == read.line_count:
             text = "\n".join(line for _, line in sorted(self._lines_read.items()))
             self._add(Revision(step, "found", "replayed", "several reads of its parts, joined", text), text)
 
@@ -144,18 +146,18 @@ class Replay:
         elif is_shown or is_as_read or (revision.parent and revision.basis == "recorded"):
             revision.start_basis = "recorded"
         if text is not None and after:
-            self._seen_by[step.thread] = text
+            self._note_seen(step, text)
         self._add(revision, text)
         return before
+
+    def _note_seen(self, step: Step, text: str) -> None:
+        """A fork knows what its parent knew."""
+        self._seen_by |= {(conversation, step.message.agent): text for conversation in step.numbers}
 
     def _return_to_seen(self, step: Step, after: Evidence) -> None:
         """A record leaves out a starting text that its thread has shown, though others may have had theirs since."""
         seen = self._seen_by.get(step.thread)
-        if (
-            seen is None
-            or _plain(seen) == _plain(self._text or "")
-            or (step.edits[:1] and step.edits[0].operation == "write")
-        ):
+        if seen is None or _plain(seen) == _plain(self._text or "") or _kind(step) == "write":
             return
         if (text := apply_edits(seen, step.edits)) is not None and content_hash(text) == after.hash:
             self._add(Revision(step, "found", "recorded", _SOURCES["before"], seen), seen)
@@ -183,18 +185,19 @@ class Replay:
             origin = f"it was moved to {moved}" if moved else "it was deleted"
             return Revision(step, kind, "absent", origin, start_basis="replayed"), None
         hunks = [each for each in step.evidence if each.kind == "hunk"]
-        for edits in _readings(step, self._text):
+        has_hash = any(each.kind == "after" for each in step.evidence)
+        for edits in _ways_to_apply(step, self._text):
             if (text := apply_edits(self._text, edits)) is None or not _fits(text, hunks):
+                continue
+            if has_hash and MARK not in text:  # the hash did not fit, and masking since then does not explain that
                 continue
             if kind == "write" or self._text is None:
                 is_sure = len(edits) == 1 and not edits[0].approximate and "__" not in step.message.tool
                 origin = "the text that was written" + ("" if is_sure else ", as far as the call's words show it")
-                return Revision(
-                    step, kind, "recorded" if is_sure else "replayed", origin, text, start_basis="replayed"
-                ), text
+                basis: Basis = "recorded" if is_sure else "replayed"
+                return Revision(step, kind, basis, origin, whole=text, start_basis="replayed"), text
             origin = "a replay of the edits on an earlier text" + (", checked against the patch" if hunks else "")
-            revision = Revision(step, kind, "replayed", origin, parent=last, edits=edits, start_basis="replayed")
-            return revision, text
+            return Revision(step, kind, "replayed", origin, parent=last, edits=edits, start_basis="replayed"), text
         if self._text is None:
             is_left_out = last is not None and last.origin in (_GAPS["too large"], _GAPS["binary"])
             why = last.origin if last and is_left_out else "the text that the edit started from is not known"
@@ -248,7 +251,7 @@ def _obstacle(step: Step) -> str:
     return "" if call.outcome == "ok" else "no record says whether the call was carried out"
 
 
-def _readings(step: Step, text: str | None) -> Iterator[Sequence[Edit]]:
+def _ways_to_apply(step: Step, text: str | None) -> Iterator[Sequence[Edit]]:
     """What the tool may have done, the likeliest first."""
     if text and step.message.tool in _TOOLS_THAT_DELETE_LINE_ENDS and not all(edit.new for edit in step.edits):
         yield with_line_ends(text, step.edits)

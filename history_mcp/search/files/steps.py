@@ -3,6 +3,7 @@
 import heapq
 import posixpath
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -65,7 +66,9 @@ def within_project(path: str, conversation: Conversation) -> str | None:
 def load_steps(storage: Storage, name: str) -> dict[str, list[Step]]:
     """By `path_key`, for the files whose last component is `name`."""
     conversations = storage.conversations()
-    touches = [each for each in storage.file_touches(name) if each.edited and each.conversation in conversations]
+    spellings = {unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)}  # macOS writes either
+    named = {touch for spelling in spellings for touch in storage.file_touches(spelling)}
+    touches = [each for each in named if each.edited and each.conversation in conversations]
     messages = storage.messages({*(each.message for each in touches), *storage.file_evidence(name)})
     steps: dict[tuple[str, int], Step] = {}
     calls: dict[tuple[str, int, str, str], Step] = {}

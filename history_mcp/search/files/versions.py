@@ -83,7 +83,7 @@ class Files:
         return self._revisions[key]
 
     def _load_changes(self, name: str) -> dict[str, list[Change]]:
-        """What was added to and removed from each file with this last component."""
+        """What was added to each file with this last component."""
         found: dict[str, list[Change]] = defaultdict(list)
 
         def note(step: Step, before: str | None, after: str | None) -> None:

@@ -74,7 +74,7 @@ def _absolute(tracked: str, project: str, parent: str) -> str:
     paths = ntpath if "\\" in project + tracked + parent else posixpath
     if paths.isabs(tracked):
         return tracked
-    return paths.join(project, tracked) if project else paths.join(parent, paths.basename(tracked))
+    return str(paths.join(project, tracked) if project else paths.join(parent, paths.basename(tracked)))
 
 
 def _note_edit(parser: Parser, path: str, details: Record, called: str) -> None:
@@ -134,11 +134,10 @@ def _hunks(patch: object) -> list[tuple[int, list[str]]]:
 
 
 def _agrees(text: str, hunks: list[tuple[int, list[str]]]) -> bool:
-    lines = text.split("\n", max(first + len(shown) for first, shown in hunks)) if hunks else []
-    return all(
-        "\n".join(lines[first - 1 : first - 1 + len(shown)]).split() == "\n".join(shown).split()
-        for first, shown in hunks
-    )
+    """Whether the text has each hunk's lines. A patch shows a leading tab as two spaces."""
+    spaced = text.replace("\t", "  ")
+    shown = ("\n".join(lines).replace("\t", "  ") for _, lines in hunks)
+    return all(each in spaced or " ".join(each.split()) in " ".join(text.split()) for each in shown)
 
 
 def _read(details: Record) -> Evidence | None:

@@ -1,4 +1,4 @@
-"""Reading files into the store. A job may run in any process, and twice over without harm."""
+"""Reading files into the store. A job may run in any process, and running it twice does no harm."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -215,7 +215,7 @@ class TranscriptSyncer(Syncer):
             is_own = any(Path(path).is_relative_to(root) for root in self._roots)
             with self._store.database.writing() as sql:
                 if reading := tracking.find(sql, path):
-                    readings.retire(sql, reading, archive=self._policy.archive or not is_own)
+                    readings.retire_deleted(sql, reading, archive=self._policy.archive or not is_own)
             del self._missing_since[path]
 
     def _is_gone(self, path: str) -> bool:

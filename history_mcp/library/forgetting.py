@@ -45,7 +45,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Plan:
-    """What a `Choice` comes to."""
+    """The conversations that a `Choice` selects, and what to tell the person before they are forgotten."""
 
     conversations: list[Conversation]
     copies: list[Conversation]  # others that hold some of the same text
@@ -115,7 +115,7 @@ def _of_project(pipeline: Pipeline, stored: Mapping[int, Conversation], project:
 
 
 def forget(pipeline: Pipeline, ids: Collection[str]) -> list[str]:
-    """Returns a sentence for each place that may still hold the text."""
+    """Erase the conversations everywhere. Returns a sentence for each place that may still hold the text."""
     store = pipeline.store
     with store.database.writing() as sql:
         erasure.erase(sql, ids)
@@ -144,7 +144,7 @@ def forgotten(store: Store) -> list[str]:
 
 
 def find_forgotten(pipeline: Pipeline, prefixes: Sequence[str], project: str | None) -> list[str]:
-    """By id, or by project. Only ids are kept, so a project is told from the transcripts."""
+    """Forgotten ids by prefix or by project. The store has no project for them, so their transcripts tell it."""
     known, found = forgotten(pipeline.store), set()
     for prefix in prefixes:
         matches = [name for name in known if prefix and name.lower().startswith(prefix.lower())]
@@ -161,7 +161,7 @@ def find_forgotten(pipeline: Pipeline, prefixes: Sequence[str], project: str | N
 
 
 def undo(pipeline: Pipeline, ids: Collection[str]) -> int:
-    """Returns how many came back. Those whose files are gone cannot."""
+    """Read forgotten conversations again. Returns how many came back, which those without files cannot."""
     store = pipeline.store
     with store.database.writing() as sql:
         erasure.readmit(sql, ids)
@@ -189,7 +189,7 @@ def _erase_in_backup(path: Path, ids: Collection[str]) -> str:
 
 
 def _purge_other_index(store: Store, folder: Path) -> None:
-    """An index that no process holds is emptied, as it may be another release's. A holder is waited for."""
+    """Wait for the process that holds an index to purge it. With none, empty it: it may be another release's."""
     lock = IndexLock(folder)
     first_note = lock.holder()
     while folder.is_dir():

@@ -37,7 +37,7 @@ class Finding:
 
     @classmethod
     def of_error(cls, check: str, error: HistoryError | str) -> "Finding":
-        """Our errors read "cause; next step"."""
+        """Split an error's message, which reads "cause; next step"."""
         cause, _, fix = str(error).rpartition("; ")
         return cls(check, "problem", f"{cause}." if cause else fix, fix[:1].upper() + fix[1:])
 
@@ -112,7 +112,7 @@ def _archive_notices(store: Store, settings: Settings) -> list[str]:
 
 
 def store_notices(store: Store, *, recent_only: bool) -> list[str]:
-    """A damaged store is news in every answer for a day, and in `status` until the user has dealt with it."""
+    """A damaged store is reported in every answer for a day, and in `status` until its file is deleted."""
     with store.database.connection() as sql:
         rescued = int(read_meta(sql, "rescued") or 0)
     notices = []
@@ -131,6 +131,6 @@ def bytes_in(paths: Iterable[Path]) -> int:
     total = 0
     with suppress(OSError):
         for path in paths:
-            with suppress(OSError):  # a merge may have just removed it
+            with suppress(OSError):  # the indexer may have just removed it
                 total += path.stat().st_size
     return total

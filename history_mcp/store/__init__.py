@@ -40,7 +40,7 @@ class Store:
 
     @property
     def id(self) -> str:
-        """Changes only if the file is replaced."""
+        """A random name for the store, which changes only if its file is replaced."""
         return self.database.id
 
     @property
@@ -57,7 +57,7 @@ class Store:
             return self.visibility.hidden_keys(sql)
 
     def check_integrity(self, *, set_aside: bool = False) -> list[str]:
-        """What SQLite finds wrong with the file. With `set_aside`, a faulty one is replaced by what can be rescued."""
+        """What SQLite finds wrong with the file. With `set_aside`, a faulty file is replaced by what can be rescued."""
         with self.database.connection() as sql:
             try:
                 with explained(self.path):
@@ -72,7 +72,7 @@ class Store:
         return bool(set_aside_files(self.path))
 
     def problems(self) -> list[Problem]:
-        """Files that were passed over, then the first damaged places in each file that was read."""
+        """Files that could not be read, then the first damaged places in each file that was read."""
         with self.database.reading() as sql:
             found = [Problem(path, 0, cause) for path, cause in _passed_over(sql)]
             query = f"SELECT path, problems FROM readings WHERE path NOTNULL AND problems != '[]' AND {_SHOWN}"
@@ -81,7 +81,7 @@ class Store:
         return found
 
     def is_mostly_unread(self) -> bool:
-        """Whether more paths were passed over than were read."""
+        """Whether more files failed to be read than were read."""
         with self.database.connection() as sql:
             unread = len(_passed_over(sql))
             return bool(unread) and unread > sql.execute("SELECT count(path) FROM readings").fetchone()[0]
@@ -95,7 +95,7 @@ class Store:
                 write_meta(sql, "passed_over", listed)
 
     def skipped(self) -> dict[str, int]:
-        """Records of live files that were passed over, by cause."""
+        """How many records of live files were skipped, by cause."""
         total: Counter[str] = Counter()
         with self.database.connection() as sql:
             for (counts,) in sql.execute("SELECT skipped FROM readings WHERE path NOTNULL AND skipped != '{}'"):
@@ -145,5 +145,5 @@ def put_conversation(
 
 
 def printable(path: str) -> str:
-    """A file's name need not be valid Unicode."""
+    """A path as valid Unicode, which a file's name need not be."""
     return path.encode(errors="replace").decode()

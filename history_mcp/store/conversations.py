@@ -119,7 +119,7 @@ def _retitle(sql: sqlite3.Connection, key: int, started: int | None) -> dict[str
 
 
 def _show_titles(sql: sqlite3.Connection, key: int, started: int | None) -> tuple[str, bool]:
-    """Keep a searchable message for each title in force. Returns the best, and whether the person gave it."""
+    """Keep a searchable message for each current title. Returns the best title, and whether the person gave it."""
     own = dict(sql.execute("SELECT kind, text FROM titles WHERE holder = ? AND leaf = 0 ORDER BY id", (key,)))
     summaries = dict(
         sql.execute(

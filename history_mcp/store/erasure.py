@@ -90,7 +90,8 @@ def only_copies(sql: sqlite3.Connection, ids: Collection[str]) -> set[str]:
 
 def _is_there(path: bytes | None) -> bool:
     """A conversation in a database has a path below that file's."""
-    return path is not None and (os.path.exists(path) or os.path.isfile(os.path.dirname(path)))  # noqa: PTH110, PTH113, PTH120
+    file = Path(os.fsdecode(path)) if path else None
+    return file is not None and (os.path.exists(file) or os.path.isfile(file.parent))  # noqa: PTH110, PTH113
 
 
 def needs_scrub(sql: sqlite3.Connection) -> bool:

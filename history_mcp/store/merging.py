@@ -39,7 +39,8 @@ class Incoming:
     positional: bool = False  # see `matching.match`
     deletes_undone: bool = False  # its agent deletes the records of a turn that is undone
     only_adds: bool = False  # from a backup or an older export, whose text and marks may be out of date
-    saved: Mapping[tuple[str, int], tuple[int, Provenance]] = field(default_factory=dict)  # by thread and identity
+    # A backup's number and provenance for each message, by its thread and identity.
+    saved: Mapping[tuple[str, int], tuple[int, Provenance]] = field(default_factory=dict)
 
 
 class Merge:
@@ -130,22 +131,25 @@ class Merge:
     def _write(
         self, new: list[Packed], matches: list[StoredRow | None], rows: list[StoredRow], after: int, incoming: Incoming
     ) -> None:
-        """Go along the thread from the number `after`. A new message goes behind the kept ones that are no later."""
+        """Update the matched messages and insert the others, going along the thread from the number `after`.
+
+        A new message follows the one before it in its file, and any kept messages that are no later in time.
+        """
         ahead = deque(row for row in rows if row.number > after)
         end = max((message.time for message in new), default=0)
-        # A mark stays, since the record that made it may be gone or elsewhere, unless the messages bear their own.
+        # The record that undid a message may be gone or in another file. Only some transcripts say it of each message.
         is_current = end >= max((row.time for row in rows), default=0)
-        states_undone = incoming.deletes_undone or (incoming.whole and is_current)
+        keeps_undone = not (incoming.deletes_undone or (incoming.whole and is_current))
         file_paths = messages.file_paths(self._sql, [row.id for row in matches if row])
         for message, row in zip(new, matches, strict=True):
             if row:
                 after = max(after, row.number)
                 while ahead and ahead[0].number <= after:
                     ahead.popleft()
-                is_same = _content(row) == _content(message) and file_paths[row.id] == {f.path for f in message.files}
-                undone = message.undone or (row.undone and not states_undone)
-                message = message._replace(outcome=message.outcome or row.outcome, undone=undone)
-                if is_same:
+                message = message._replace(
+                    outcome=message.outcome or row.outcome, undone=message.undone or (row.undone and keeps_undone)
+                )
+                if _content(row) == _content(message) and file_paths[row.id] == {use.path for use in message.files}:
                     self._confirm(row, message, self._provenance, incoming)
                 else:
                     is_last_reply = message.time == end and message.role != Role.USER
@@ -157,7 +161,7 @@ class Merge:
                 after = ahead.popleft().number
             wanted, provenance = incoming.saved.get((message.agent, message.identity), (0, self._provenance))
             number = max(after + 1, wanted)
-            if ahead:  # if no number is free, it shares the one before, and its higher id puts it second
+            if ahead:  # with no free number, it shares that of the message before it until `renumber` runs
                 number = min(number, ahead[0].number - 1)
             if messages.insert(self._sql, self._conversation, number or _BEFORE_FIRST, message, provenance):
                 self.added.append(message)
@@ -180,7 +184,7 @@ class Merge:
         _, provenance = incoming.saved.get((message.agent, message.identity), (0, self._provenance))
         if incoming.only_adds and (message.preview or not row.preview):
             return
-        # Text that is kept may have been masked by other rules, so its row goes on naming those.
+        # Stored text that stays may have been masked by older rules. Its `redactor` stays too, so it is masked again.
         keeping = provenance._replace(redactor=row.redactor)
         has_lost_its_call = _lacks_call(message) and (row.tool, row.action) != (message.tool, message.action)
         if has_lost_its_call and (row.text_hash == message.text_hash or row.role not in _RESULTS):
@@ -215,7 +219,7 @@ class Merge:
         return message._replace(parts=packed.parts, evidence=(*message.evidence, *packed.evidence))
 
     def _note_text_removed(self, row: StoredRow) -> None:
-        """If the same parser and masking made it, a scrubber took it out, so it must leave the files' bytes too."""
+        """If neither the parser nor the masking has changed, a scrubber removed the text, so it is erased from disk."""
         if (row.parser, row.redactor) == (self._provenance.parser, self._provenance.redactor):
             ask_all_to_purge(self._sql)
 

@@ -49,6 +49,13 @@ def retire(sql: sqlite3.Connection, reading: Reading, *, archive: bool) -> None:
     mark_archived(sql, reading.conversation)
 
 
+def retire_deleted(sql: sqlite3.Connection, reading: Reading, *, archive: bool) -> None:
+    """The same for a file that is gone. The conversation's copy in another folder may still have its messages."""
+    if sql.execute("SELECT 1 FROM messages WHERE reading = ?", (reading.id,)).fetchone():
+        _read_copies_again(sql, reading)
+    retire(sql, reading, archive=archive)
+
+
 def settle(sql: sqlite3.Connection, key: int) -> None:
     """Bring a conversation's numbers and its row up to date, after changes other than appends."""
     merging.renumber(sql, key)
@@ -119,7 +126,11 @@ def _discard(sql: sqlite3.Connection, current: Reading, reading: int) -> bool:
     titles.drop_titles(sql, current.conversation, reading)
     sql.execute("DELETE FROM readings WHERE id = ?", (reading,))
     if deleted := sql.execute("DELETE FROM messages WHERE reading = ?", (reading,)).rowcount > 0:
-        # The same conversation's file in another folder may still have some of them.
-        twins = "conversation = ? AND agent = ? AND id != ?"
-        tracking.read_again(sql, twins, current.conversation, current.agent, current.id)
+        _read_copies_again(sql, current)
     return deleted
+
+
+def _read_copies_again(sql: sqlite3.Connection, reading: Reading) -> None:
+    """Have the other files of a reading's thread read from their start, so that they take the messages they have."""
+    others = "conversation = ? AND agent = ? AND id != ?"
+    tracking.read_again(sql, others, reading.conversation, reading.agent, reading.id)

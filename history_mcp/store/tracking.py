@@ -76,7 +76,7 @@ def find(sql: sqlite3.Connection, path: str) -> Reading | None:
 
 
 def seen(sql: sqlite3.Connection, paths: Sequence[str] | None = None) -> dict[str, Seen]:
-    """The given transcripts, or all."""
+    """What is known of the transcripts at these paths, or of all."""
     query = f"SELECT path, {', '.join(Seen._fields)} FROM readings WHERE conversation NOTNULL AND "
     if paths is None:
         rows = sql.execute(query + "path NOTNULL").fetchall()

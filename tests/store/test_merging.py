@@ -175,6 +175,9 @@ def test_a_conflict_copy_is_the_same_conversation(box, suffix):
         shutil.copy(subagent.path, subagent.path.with_stem(subagent.path.stem + suffix))
     history = box.history()
     assert (history.recent().total, history.status().messages) == (1, 3) and texts(history, talk) == ["heron", "stork"]
+    other.path.unlink()
+    history.refresh()
+    assert "kept 1 message " in " ".join(history.status().notices)
 
 
 def test_a_conflict_copy_that_was_stored_as_its_own_conversation_joins_its_original(box, store_path):

@@ -51,11 +51,6 @@ class Store:
     def show_only(self, visibility: Visibility) -> None:
         self._storage.show_only(visibility)
 
-    def hidden_keys(self) -> set[int]:
-        """The conversations that this process must neither show nor send anywhere."""
-        with self.database.reading() as sql:
-            return self.visibility.hidden_keys(sql)
-
     def check_integrity(self, *, set_aside: bool = False) -> list[str]:
         """What SQLite finds wrong with the file. With `set_aside`, a faulty file is replaced by what can be rescued."""
         with self.database.connection() as sql:

@@ -25,7 +25,8 @@ class Block:
     note: str = ""  # shown beside the caption
     is_folded: bool = False  # of little interest, so it is shut at first, and left out of its row's Copy
     language: str = "text"  # of `text`, for a Markdown code block
-    lines: tuple[DiffLine, ...] = ()
+    lines: tuple[DiffLine, ...] = ()  # of a diff
+    path: str = ""  # of a diff's file
 
     @cached_property
     def pages(self) -> list[str]:
@@ -65,10 +66,10 @@ def _call_blocks(call: Message) -> Iterator[Block]:
 def _edit_block(call: Message, edit: Edit) -> Block:
     path, lines = flattened(edit.path), tuple(edit_diff(edit))
     if edit.operation == "write":
-        return Block(call, "diff", clean(edit.new), "file", path, lines=lines)
+        return Block(call, "diff", clean(edit.new), "file", path, lines=lines, path=path)
     new_path = "/dev/null" if edit.operation == "delete" else flattened(edit.moved_to) or path
     text = f"--- {path}\n+++ {new_path}\n{diff_text(lines)}".removesuffix("\n")
-    return Block(call, "diff", text, "edit", path, note=_edit_note(edit), language="diff", lines=lines)
+    return Block(call, "diff", text, "edit", path, note=_edit_note(edit), language="diff", lines=lines, path=path)
 
 
 def _edit_note(edit: Edit) -> str:
@@ -76,7 +77,7 @@ def _edit_note(edit: Edit) -> str:
         return "deleted"
     if edit.moved_to:
         return f"moved to {flattened(edit.moved_to)}"
-    return "every occurrence" if edit.replace_all else ""
+    return "replaced at every occurrence" if edit.replace_all else ""
 
 
 def options_of(question: Question) -> list[tuple[str, str]]:

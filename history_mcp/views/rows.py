@@ -67,6 +67,8 @@ class Row:
         if self.message.parts.prompt:  # a subagent's report matters more than its prompt
             return [*map(_folded, own), *result]
         if self.message.parts.edits and not self.refusal:  # that an edit went well is no news
+            if len(own) == 1:  # the row's one line names the file, so the whole path is folded too
+                return [replace(own[0], caption=""), replace(_folded(result[0]), caption=own[0].caption)]
             return [*own, *map(_folded, result)]
         return [*own, *result]
 
@@ -89,7 +91,8 @@ class Row:
             folder, name = _split_path(parts.edits[0].path, project)
             return folder, f"{name} and {counted(others, 'more file')}" if others else name
         if message.role is not Role.CALL:
-            return one_line(_within(message.text[:2000], project), _GIST_CHARS), ""
+            start = _within(message.text[:2000], project)
+            return one_line(start if message.role in TOOL_TEXT else start.replace("**", ""), _GIST_CHARS), ""
         if parts.todos and (todo := parts.todos[0]).id and not parts.replaces_todos:
             return one_line(f"#{todo.id} {todo.status.replace('_', ' ')} {todo.text}", _GIST_CHARS), ""
         command, text = _within(parts.command, project), _within(message.text[:2000], project)

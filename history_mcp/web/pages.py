@@ -1,7 +1,6 @@
 """What all pages share: their templates, how an open page learns of a change, and how a failure is shown."""
 
 import logging
-import re
 from collections.abc import Callable
 from datetime import date, datetime
 from functools import cache
@@ -9,27 +8,19 @@ from typing import Any
 from urllib.parse import quote
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
-from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
-from history_mcp import Conversation, Excerpt
 from history_mcp.core.errors import HistoryError, InputError, NotFoundError, describe_bug
-from history_mcp.core.model import CLAUDES_WORDS
 from history_mcp.core.paths import last_part
 from history_mcp.core.shell import our_command
 from history_mcp.core.text import one_line
 from history_mcp.library.history import ManagedHistory
 from history_mcp.views import hits, html, lists, stats
+from history_mcp.web import excerpts
 from history_mcp.web.addresses import address
 
 Page = Callable[[Request, ManagedHistory], Response]
-
-# On one line, the signs of bold text, a heading, a code block or a table's rule are only noise.
-_MARKDOWN = re.compile(r"\*\*(\S(?:[^*]{0,200}\S)?)\*\*|(?<!\S)(?:^#|#{2,4}|```[a-z]*|\|[-:| ]{3,200}\|)(?!\S)")
-_CODE = re.compile(r"(?<!\w)`(?!\s)((?:[^`<]|<mark>[^`<]*</mark>){1,120})`")
-_LEAD_IN_CHARS = 120
-_MAX_MARKED_WORDS = 8
 
 log = logging.getLogger(__name__)
 
@@ -92,24 +83,6 @@ def local_date(time: datetime) -> date:
     return time.astimezone().date()
 
 
-def _excerpt_address(excerpt: Excerpt, conversation: Conversation) -> str:
-    words = dict.fromkeys(excerpt.text[start:end].lower() for start, end in excerpt.highlights)
-    return address("c", conversation.id, agent=excerpt.agent, m=excerpt.number, mark=list(words)[:_MAX_MARKED_WORDS])
-
-
-def _excerpt_text(excerpt: Excerpt, is_whole: bool) -> Markup:
-    """Unless it is shown whole, only its first lines are, so it starts near its first marked word."""
-    first = excerpt.highlights[0][0] if excerpt.highlights and not is_whole else 0
-    cut = excerpt.text.find(" ", first - _LEAD_IN_CHARS // 2, first) + 1 if first > _LEAD_IN_CHARS else 0
-    marks = [(start - cut, end - cut) for start, end in excerpt.highlights]
-    text = "…" * bool(cut) + html.marked(excerpt.text[cut:], marks)
-    return _without_markdown(text) if excerpt.role in CLAUDES_WORDS else text
-
-
-def _without_markdown(line: str) -> Markup:
-    return Markup(_CODE.sub(r"<code>\1</code>", _MARKDOWN.sub(r"\1", escape(line))))
-
-
 def _long_date(day: date) -> str:
     near = {0: "Today", 1: "Yesterday"}.get((date.today() - day).days)
     return f"{near or f'{day:%A}'}, {day.day} {day:%B %Y}"
@@ -130,9 +103,9 @@ def _environment() -> Environment:
         "project_name": lists.project_name,
         "states": lists.states,
         "remarks": hits.remarks,
-        "without_markdown": _without_markdown,
-        "excerpt_text": _excerpt_text,
-        "excerpt_address": _excerpt_address,
+        "without_markdown": excerpts.without_markdown,
+        "excerpt_text": excerpts.excerpt_text,
+        "excerpt_address": excerpts.excerpt_address,
     }
     templates.globals = templates.globals | {"address": address, "our_command": cache(our_command)}
     return templates

@@ -65,8 +65,8 @@ class OpenThread:
         return address(route, self.conversation.id, agent=agent, **values)
 
     def file_address(self, edit: Block) -> str:
-        """The page of the file as an edit left it. An edit's caption is its path."""
-        return address("file", path=edit.caption, at=place(self.conversation.id, self.agent, edit.message.number))
+        """The page of the file as an edit left it."""
+        return address("file", path=edit.path, at=place(self.conversation.id, self.agent, edit.message.number))
 
     def render(self, template: str, **values: Any) -> Response:
         return render(template, reader=self, conversation=self.conversation, **values)

@@ -23,6 +23,12 @@ def reader(tmp_path_factory):
             talk.user("Is the lighthouse dry?")
     work = box.talk().user("Make a worktree, and mind the worker.")
     work.tool("Bash", {"command": "git worktree add ../spare", "description": "Add it"}, "Done.")
+    box.talk(days_ago=9).user("Are shard folders 0-based or 1-based? Make the shard folders 1-based.").claude(
+        "The shard folders are 1-based now, and no longer 0-based."
+    )
+    box.talk(days_ago=8.9).user("Undo that numbering.").claude(
+        "I changed the shard folders from 1-based to 0-based again."
+    )
     assert box.run("index", env=box.env).returncode == 0
     with Reader(box) as running:
         yield running
@@ -87,8 +93,18 @@ def test_a_word_that_is_being_typed_is_completed_and_not_respelled(page):
     expect(page.locator(".excerpt mark").first).to_have_text("worktree")
 
 
+def test_a_hit_says_where_its_matter_was_taken_up_again(page, reader):
+    page.goto(f"{reader.url}/?q=are+shard+folders+0-based+or+1-based")
+    later = page.locator(".changed").first
+    expect(later).to_contain_text(re.compile("Taken up again later.*0-based again", re.DOTALL))
+    assert accessibility_faults(page) == []
+    later.locator(".excerpt a").last.click()
+    expect(page.locator(".row:focus")).to_contain_text("0-based again")
+
+
 def test_a_command_is_copied_from_the_results(page, reader):
     page.goto(f"{reader.url}/?q=worktree&kind=command")
+    expect(page.locator(".excerpt .description")).to_have_text("Add it")
     page.get_by_role("button", name="Copy the command").click()
     assert clipboard(page, "the command") == "git worktree add ../spare"
     page.locator("[data-item]").focus()

@@ -23,12 +23,12 @@ def reader(tmp_path_factory):
             talk.user("Is the lighthouse dry?")
     work = box.talk().user("Make a worktree, and mind the worker.")
     work.tool("Bash", {"command": "git worktree add ../spare", "description": "Add it"}, "Done.")
-    box.talk(days_ago=9).user("Are shard folders 0-based or 1-based? Make the shard folders 1-based.").claude(
-        "The shard folders are 1-based now, and no longer 0-based."
-    )
-    box.talk(days_ago=8.9).user("Undo that numbering.").claude(
-        "I changed the shard folders from 1-based to 0-based again."
-    )
+    for days_ago, prompt, old, new, reply in [
+        (9, "Number the shard folders from one.", 0, 1, "The shard folders are numbered from one."),
+        (8.9, "Put that back.", 1, 0, "They are 0-based again, as the loader expects."),
+    ]:
+        change = {"file_path": "/work/shop/shards.py", "old_string": f"FIRST = {old}", "new_string": f"FIRST = {new}"}
+        box.talk(days_ago=days_ago).user(prompt).tool("Edit", change, "Updated.").claude(reply)
     assert box.run("index", env=box.env).returncode == 0
     with Reader(box) as running:
         yield running
@@ -94,7 +94,7 @@ def test_a_word_that_is_being_typed_is_completed_and_not_respelled(page):
 
 
 def test_a_hit_says_where_its_matter_was_taken_up_again(page, reader):
-    page.goto(f"{reader.url}/?q=are+shard+folders+0-based+or+1-based")
+    page.goto(f"{reader.url}/?q=are+the+shard+folders+numbered+from+one")
     later = page.locator(".changed").first
     expect(later).to_contain_text(re.compile("Taken up again later.*0-based again", re.DOTALL))
     assert accessibility_faults(page) == []

@@ -61,8 +61,10 @@ def _result_values(request: Request, history: ManagedHistory, form: dict[str, st
     arguments: dict[str, Any] = {each.name: form[each.name] for each in _ARGUMENTS if form[each.name].strip()}
     arguments |= {argument: True for name, argument in _FLAGS.items() if form[name]}
     days = _chosen_days(form["days"])
-    arguments |= {"offset": number(request, "offset"), "during": days, "by_day": True, "typing": True}
-    result = history.search(form["q"], **arguments)
+    arguments |= {"offset": number(request, "offset"), "during": days, "by_day": True}
+    result = history.search(form["q"], typing=True, **arguments)
+    if result.completed and result.completed in (word.rstrip("*") for word in result.missing):
+        result = history.search(form["q"], **arguments)  # no word starts so: it is misspelled, and not unfinished
     values = {"result": result, "days": days, "bars": charts.mention_bars(result.mention_days)}
     # Results do not reorder themselves under the person's eyes, unless the index is still being built.
     return values | ({"state": ""} if result.hits and not result.is_provisional else {})

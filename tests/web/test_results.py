@@ -91,6 +91,8 @@ def test_a_word_that_is_being_typed_is_completed_and_not_respelled(page):
     page.get_by_role("searchbox").fill("worktr")
     expect(page.locator(".verdict")).to_contain_text("words that start with “worktr”")
     expect(page.locator(".excerpt mark").first).to_have_text("worktree")
+    page.get_by_role("searchbox").fill("lighthuose")
+    expect(page.locator(".verdict")).to_contain_text("searched for “lighthouse”")
 
 
 def test_a_hit_says_where_its_matter_was_taken_up_again(page, reader):

@@ -100,7 +100,7 @@ def test_a_hit_says_where_its_matter_was_taken_up_again(page, reader):
     later = page.locator(".changed").first
     expect(later).to_contain_text(re.compile("Taken up again later.*0-based again", re.DOTALL))
     assert accessibility_faults(page) == []
-    later.locator(".excerpt a").last.click()
+    later.get_by_role("link", name="0-based again").click()
     expect(page.locator(".row:focus")).to_contain_text("0-based again")
 
 

@@ -61,6 +61,8 @@ def test_a_pool_of_format_2_keeps_everything_and_gains_the_new_data(site, laptop
     assert any(parts.edits for _, parts, _ in new)
     assert [commit.sha for commit in reader.conversation(lost).commits] == ["4e1f9ab"]
     assert [m.text for m in reader.messages(lost) if m.undone] == ["Use the egret broker."]
+    edit, test, _ = (m.parts for m in reader.messages(lost) if m.role == "call")
+    assert (edit.edits[0].new, test.command) == ("RETRIES = 5", "pytest -q")
 
 
 def test_it_opens_whole_before_any_push(site, laptop, released):

@@ -1,8 +1,10 @@
 """Small text files that people edit, however an editor saved them."""
 
 import math
+from typing import TYPE_CHECKING
 
-import charset_normalizer
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 # In order of preference. UTF-16 and UTF-32 need their byte-order mark, and any bytes at all are Latin-1.
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]
@@ -25,7 +27,9 @@ def encode_like(before: bytes, text: str) -> bytes:
         return text.encode()
 
 
-def _best_reading(data: bytes) -> charset_normalizer.CharsetMatch:
+def _best_reading(data: bytes) -> "CharsetMatch":
+    import charset_normalizer  # heavy, and most commands decode nothing
+
     # The library's ranking, by how natural the text looks, misreads short files of good UTF-8, such as "€5".
     readings = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False

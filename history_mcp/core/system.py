@@ -29,9 +29,9 @@ else:
         """Open a file so that others may still write, rename or delete it. It serves as the `opener` of `open`."""
         return os.open(path, flags, 0o600)
 
-    def long_path(path: str) -> str:
+    def long_path(path: str | Path) -> str:
         """The path in a form that the system accepts at any length."""
-        return path
+        return os.fspath(path)
 
     def make_private(path: Path) -> None:
         """Call this on a new file or folder. Here the mode that it was made with has already made it private."""

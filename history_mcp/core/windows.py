@@ -29,15 +29,15 @@ def open_shared(path: str | Path, flags: int) -> int:
     """Like `os.open` in binary mode, but other processes may still rename or delete the file."""
     access = wintypes.DWORD(_GENERIC_READ | (_GENERIC_WRITE if flags & os.O_RDWR else 0))
     creation = _OPEN_ALWAYS if flags & os.O_CREAT else _OPEN_EXISTING
-    handle = _kernel.CreateFileW(long_path(os.fspath(path)), access, _SHARE_READ_WRITE_DELETE, None, creation, 0, None)
+    handle = _kernel.CreateFileW(long_path(path), access, _SHARE_READ_WRITE_DELETE, None, creation, 0, None)
     if handle == _INVALID_HANDLE:
         raise _last_error(path)
     return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
 
 
-def long_path(path: str) -> str:
+def long_path(path: str | Path) -> str:
     """The path in the form that Windows accepts at any length."""
-    if len(path) <= _LONGEST_PLAIN_PATH or path.startswith("\\\\?\\"):
+    if len(path := os.fspath(path)) <= _LONGEST_PLAIN_PATH or path.startswith("\\\\?\\"):
         return path
     path = os.path.abspath(path)  # noqa: PTH100 - that form allows neither ".." nor "/"
     return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
@@ -50,7 +50,7 @@ def restrict_to_user(path: Path) -> None:
     _check(_security.ConvertStringSecurityDescriptorToSecurityDescriptorW(rules, 1, ctypes.byref(descriptor), None))
     try:
         parts = wintypes.DWORD(_PERMISSIONS | _NOT_INHERITED)
-        _check(_security.SetFileSecurityW(long_path(str(path)), parts, descriptor), path)
+        _check(_security.SetFileSecurityW(long_path(path), parts, descriptor), path)
     finally:
         _kernel.LocalFree(descriptor)
 

@@ -61,6 +61,9 @@ def gist(call: Message) -> str:
         done = sum(each.status == "completed" for each in parts.todos)
         doing = [each.text for each in parts.todos if each.status == "in_progress"]
         return one_line("; now: ".join([f"{done} of {len(parts.todos)} done", *doing[:1]]), CALL_CHARS)
+    if parts.todos:
+        changes = (f"{each.text or f'task {each.id}'} ({each.status})".removesuffix(" ()") for each in parts.todos)
+        return one_line("; ".join(changes), CALL_CHARS)
     paths = ", ".join(dict.fromkeys(edit.path for edit in parts.edits))
     first_line = call.text[: 10 * CALL_CHARS].lstrip().partition("\n")[0]
     return one_line(main_command(parts.command) or paths or parts.description or first_line, CALL_CHARS)

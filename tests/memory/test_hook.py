@@ -103,14 +103,14 @@ def test_files_that_cannot_be_read_in_time_are_named_as_stale(desk):
 SLOW_INSTALL = """
 import time
 from pathlib import Path
-from history_mcp.core import extras
+from history_mcp.core import extras, shell
 
 def require(extra):
     while not Path("may-finish").exists():
         time.sleep(0.05)
     Path("installed").touch()
 
-extras.under_run_sh, extras.require, extras.is_installed = lambda: True, require, lambda _: Path("installed").exists()
+shell.under_run_sh, extras.require, extras.is_installed = lambda: True, require, lambda _: Path("installed").exists()
 """
 
 

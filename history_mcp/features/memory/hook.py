@@ -11,7 +11,7 @@ import click
 
 from history_mcp.core import extras
 from history_mcp.core.errors import HistoryError
-from history_mcp.core.shell import our_command
+from history_mcp.core.shell import our_command, under_run_sh
 from history_mcp.features.commands import current_host
 from history_mcp.features.memory import briefing, scan
 from history_mcp.features.memory.feature import MemoryFeature
@@ -52,7 +52,7 @@ def _read_event() -> Any:
 
 
 def _briefing(event: dict[str, Any]) -> str:
-    if extras.under_run_sh() and not extras.is_installed("memory") and not _install_extra():
+    if under_run_sh() and not extras.is_installed("memory") and not _install_extra():
         return "history-mcp is still installing what it needs to read its notes, so none are shown this time."
     host = current_host()
     mirror = host.feature(MemoryFeature).access.open().mirror

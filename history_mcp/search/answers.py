@@ -19,7 +19,9 @@ from history_mcp.search.select import Search
 from history_mcp.search.weights import ANSWER, weighted_sum
 
 _MESSAGES_READ = 24
-_LEAST_CHANCE = 0.005  # of holding the answer, for a passage to be worth its room
+_LEAST_CHANCE = 0.004  # of holding the answer, for a passage to be worth its room
+# A passage that was passed over as the answer makes those like it less likely too. In log-odds:
+_REPEATING, _SAME_HIT = 4.0, 0.15  # for having the words of a chosen passage; for each one chosen from its hit
 _LABEL_CHARS = 22
 _RETRY_REACH = 3  # messages after an error
 _RELATED = 0.25  # the closeness in meaning from which it counts
@@ -119,23 +121,28 @@ class Answers:
         return int(mine[order[0]]) if len(mine) else None
 
     def choose(self, room: int, first: int) -> list[int]:
-        """The passages that fit in so many characters. Of two that are as likely, the shorter is taken first.
+        """The passages that fit in so many characters, the likely and short ones first.
 
-        If the best match of the `first` hit is a prompt, it may only be the question, so its turn's end is added.
+        If the best match of the `first` hit is a prompt, it may only be the question, so the reply is taken before all.
         """
-        chosen, seen = [], set()
-        worth = self.chances / np.sqrt(self.passages.lengths + _LABEL_CHARS)
-        likely = np.argsort(-worth, kind="stable")
-        for passage in [
-            *self._reply_to(self.best_match(first)),
-            *likely[self.chances.take(likely) >= _LEAST_CHANCE].tolist(),
-        ]:
-            text = " ".join(self._lowered[passage].split())
-            # The same text in two hits is shown in both: it may be all that either has.
-            if (self.keys[passage], text) not in seen and len(text) + _LABEL_CHARS <= room:
-                chosen.append(passage)
-                seen.add((self.keys[passage], text))
-                room -= len(text) + _LABEL_CHARS
+        likely = np.flatnonzero(self.chances >= _LEAST_CHANCE)
+        odds = np.log(self.chances.take(likely) / np.sqrt(self.passages.lengths.take(likely) + _LABEL_CHARS))
+        worth = dict(zip(likely.tolist(), odds.tolist(), strict=True))
+        worth |= dict.fromkeys(self._reply_to(self.best_match(first)), np.inf)
+        words = {passage: self._lowered[passage].split() for passage in worth}
+        sets, keys = {passage: set(some) for passage, some in words.items()}, self.keys.tolist()
+        repeated, chosen = dict.fromkeys(worth, 0.0), []  # the share of its words that a chosen passage has too
+        while worth:
+            passage = max(worth, key=lambda each: worth[each] - _REPEATING * repeated[each])
+            del worth[passage]
+            if (chars := len(" ".join(words[passage])) + _LABEL_CHARS) > room or repeated[passage] == 1:
+                continue
+            chosen.append(passage)
+            room -= chars
+            for other in worth:
+                shared = len(sets[other] & sets[passage]) / (len(sets[other] | sets[passage]) or 1)
+                repeated[other] = max(repeated[other], shared)
+                worth[other] -= _SAME_HIT * (keys[other] == keys[passage])
         return chosen
 
     def _reply_to(self, passage: int | None) -> list[int]:

@@ -26,7 +26,7 @@ from history_mcp import History
 from history_mcp.search import weights
 from history_mcp.search.order import order_matches
 from history_mcp.search.page import leading_answers
-from history_mcp.search.rank import SHORT_QUERY, rank
+from history_mcp.search.rank import rank
 from history_mcp.search.request import SearchRequest
 from history_mcp.search.searcher import Searcher
 from history_mcp.search.verdict import verdict_features
@@ -77,7 +77,7 @@ def choices_of(
     if question.get("evidence") and (answers := leading_answers(search, ordering, ranking, nearest)):
         texts = map(answers.passages.text, range(len(answers.keys)))
         yield choice("ANSWER", answers.features, [has_answer(text, question) for text in texts])
-    if "searches" in question and (also or ranking.weighted.own > SHORT_QUERY):
+    if "searches" in question and search.query.is_question:
         features = {name: [value, 0] for name, value in verdict_features(search, ranking, int(keys[0])).items()}
         yield choice("VERDICT", features, [bool(sessions), not sessions], 1 if sessions else _ABSENT_WEIGHT)
 

@@ -3,6 +3,10 @@
 
 Each line of the questions file has `query`, the right `sessions` (none for a topic that was never discussed),
 `evidence` (phrases of the answer) and `searches` (other wordings, written from the question alone).
+
+The columns: `shown`, the result has words of the answer; `read`, it does or the `around` call that it suggests does;
+`denied`, a topic that was discussed is called never discussed; `weak`, a right first hit is called a weak match;
+`absent` and `claimed`, a topic that was never discussed is denied, or is said to match.
 """
 
 import argparse
@@ -15,12 +19,13 @@ from client import Server, hit_ids, scratch_home
 from ranking import read_questions
 
 _PLACE = re.compile(r'get_conversation\(sessionId="([^"]+)"(?:, agent="([^"]+)")?, around=(\d+)\)$')
-_COLUMNS = ("hit@1", "hit@5", "shown", "read", "denied", "absent", "chars")
+_COLUMNS = ("hit@1", "hit@5", "shown", "read", "denied", "weak", "absent", "claimed", "chars")
 
 
 class Outcome(NamedTuple):
     rank: int  # of the first right conversation; 0 if none is listed
     is_absent: bool  # the topic was never discussed
+    is_weak: bool  # no match is claimed
     is_denied: bool
     is_shown: bool
     is_read: bool
@@ -42,8 +47,9 @@ def ask(server: Server, question: dict[str, Any], also: list[str]) -> Outcome:
     if rank == 1 and not is_shown and (place := _PLACE.search(answer)):
         page = server.call("get_conversation", sessionId=place[1], agent=place[2], around=int(place[3]))
         is_read = has_answer(page, question)
-    is_denied = not hits or any(line.startswith("Weak match") for line in answer.splitlines())
-    return Outcome(rank, not sessions, is_denied, is_shown, is_read, len(answer))
+    is_weak = not hits or answer.startswith("Weak match")
+    is_denied = not hits or (is_weak and "never discussed" in answer.splitlines()[0])
+    return Outcome(rank, not sessions, is_weak, is_denied, is_shown, is_read, len(answer))
 
 
 def figures(outcomes: list[Outcome]) -> str:
@@ -53,8 +59,10 @@ def figures(outcomes: list[Outcome]) -> str:
         [0 < each.rank <= 5 for each in real],
         [each.is_shown for each in real],
         [each.is_read for each in real],
-        [each.is_denied for each in real if each.rank == 1],
+        [each.is_denied for each in real],
+        [each.is_weak for each in real if each.rank == 1],
         [each.is_denied for each in outcomes if each.is_absent],
+        [not each.is_weak for each in outcomes if each.is_absent],
     ]
     cells = [f"{fmean(some):.3f}" if some else "-" for some in shares]
     return "".join(f"{cell:>8}" for cell in [*cells, f"{median(each.characters for each in outcomes):.0f}"])

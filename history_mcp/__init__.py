@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         RecoveredFile,
         SeveralFilesError,
     )
-    from history_mcp.search.results import Excerpt, Hit, SearchResult
+    from history_mcp.search.results import Excerpt, Hit, Later, SearchResult
 
 __all__ = [
     "Author",
@@ -37,6 +37,7 @@ __all__ = [
     "HistoryError",
     "Hit",
     "InputError",
+    "Later",
     "Listed",
     "Message",
     "NotFoundError",

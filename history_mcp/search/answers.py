@@ -14,7 +14,7 @@ from history_mcp.core.model import Message, Role
 from history_mcp.search.context import Context
 from history_mcp.search.corpus import TOOLS, Floats, Mask, Rows, changes, times_seen, top
 from history_mcp.search.meaning import Nearest
-from history_mcp.search.rank import SHORT_QUERY, Ranking
+from history_mcp.search.rank import Ranking
 from history_mcp.search.select import Search
 from history_mcp.search.weights import ANSWER, weighted_sum
 
@@ -47,7 +47,8 @@ class Answers:
     ) -> None:
         """`odds` has the log-odds of each leading hit against the best, by key. `allowed` are the rows to quote."""
         self._search, self._ranking, corpus = search, ranking, search.corpus
-        self._context = context = Context(corpus, ranking.weighted, odds, allowed & ~corpus.titles)
+        rows = corpus.rows_in(odds) & allowed & ~corpus.titles
+        self._context = context = Context(corpus, ranking.weighted, rows, ranking.messages.scores)
         self._scores = ranking.messages.scores.take(context.rows)
         self._best = float(self._scores.max(initial=0)) or 1
         self._closeness, self._chunks = nearest.of_rows(corpus, context.rows)
@@ -104,8 +105,8 @@ class Answers:
         """Whether a passage may fill the room. A bare announcement or a file tool's stock answer may not."""
         is_short = np.array([len(each.text) < _ANNOUNCEMENT_CHARS for each in self._messages], np.bool_)
         eligible = ~(self._announces & is_short) & ((self.features["file tool"] == 0) | (self.passages.words > 0))
-        if self._ranking.weighted.own > SHORT_QUERY or self._search.query.also:
-            return eligible
+        if self._search.query.is_question:
+            return np.asarray(eligible)
         # A word or two is no question, so what is shown is where the words are, and how that turn ended.
         shares = self.passages.wording_shares[0]
         has_most = (shares > 0) & (shares >= self._search.corpus.highest(self.keys, shares).take(self.keys))

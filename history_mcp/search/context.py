@@ -3,40 +3,43 @@
 A remembered question shares its words with a prompt, a command, its error and the reply, and seldom with one of them.
 """
 
-from collections.abc import Collection
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from history_mcp.core.index import ROLE_CODES
 from history_mcp.core.model import Role
 from history_mcp.search.bm25 import WeightedQuery, strengths
-from history_mcp.search.corpus import Corpus, Floats, Mask, Rows, changes
+from history_mcp.search.corpus import Corpus, Floats, Mask, Rows, changes, top
 
 _FADING = 0.93  # what is left of a word's strength in the next message
 _STEPS = (1, 2, 4, 8)  # taken one after another, they carry a word 15 messages each way
+_MOST_MESSAGES = 4000  # of one conversation; of a longer one, only the stretches around its best matches are taken
+_STRETCH = 50  # messages
 
 
 class Context:
     """Arrays are over these messages, or over keywords and these messages."""
 
-    def __init__(self, corpus: Corpus, weighted: WeightedQuery, keys: Collection[int], allowed: Mask) -> None:
+    def __init__(self, corpus: Corpus, weighted: WeightedQuery, rows: Mask, scores: Floats) -> None:
+        """`rows` are the messages to take, and `scores` is over all rows."""
         self._corpus = corpus
-        self.rows = rows = corpus.in_order(np.flatnonzero(corpus.rows_of(corpus.among(keys)) & allowed))
-        self.keys = corpus.table.conversation.take(rows)
-        self.subagent = corpus.table.subagent.take(rows)
-        self._roles = corpus.table.role.take(rows)
+        self.rows = _near_the_best(corpus, corpus.in_order(np.flatnonzero(rows)), scores)
+        self.keys = corpus.table.conversation.take(self.rows)
+        self.subagent = corpus.table.subagent.take(self.rows)
+        self._roles = corpus.table.role.take(self.rows)
         self.opens_thread = changes(self.keys) | changes(self.subagent)
         self._threads = np.cumsum(self.opens_thread)  # a conversation's subagents count as one thread
 
         positions = np.full(corpus.size, -1, np.int32)
-        positions[rows] = np.arange(len(rows))
-        self.counts = np.zeros((len(weighted.matches), len(rows)), np.float32)
+        positions[self.rows] = np.arange(len(self.rows))
+        self.counts = np.zeros((len(weighted.matches), len(self.rows)), np.float32)
         for counts, match in zip(self.counts, weighted.matches, strict=True):
             at = positions.take(match.exact.rows)
             inside = np.flatnonzero(at >= 0)
             counts[at.take(inside)] = match.exact.counts.take(inside)
-        self.strengths = strengths(corpus, rows, self.counts)
+        self.strengths = strengths(corpus, self.rows, self.counts)
 
     @cached_property
     def nearby(self) -> Floats:
@@ -66,8 +69,21 @@ class Context:
 
     def earlier(self, values: Floats | Mask, step: int) -> Floats:
         """For each message, the value of the one `step` before it in its thread, or 0."""
-        return np.asarray(np.roll(values, step) * (np.roll(self._threads, step) == self._threads))
+        earlier = np.zeros(len(values), np.float32)
+        earlier[step:] = values[:-step] * (self._threads[step:] == self._threads[:-step])
+        return earlier
 
     def best(self, values: Floats) -> Floats:
         """Over conversations: the highest value among each one's messages."""
         return self._corpus.highest(self.keys, values)
+
+
+def _near_the_best(corpus: Corpus, rows: Rows, scores: Floats) -> Rows:
+    """The rows, which are in order, less the parts of a very long conversation that are far from its best matches."""
+    kept, starts = np.ones(len(rows), np.bool_), np.flatnonzero(changes(corpus.table.conversation.take(rows))).tolist()
+    for start, end in pairwise([*starts, len(rows)]):
+        if end - start > _MOST_MESSAGES:
+            kept[start:end] = False
+            for place in (start + top(scores.take(rows[start:end]), _MOST_MESSAGES // _STRETCH)).tolist():
+                kept[max(place - _STRETCH // 2, start) : min(place + _STRETCH // 2, end)] = True
+    return rows[kept]

@@ -90,6 +90,10 @@ class Corpus:
         """Over rows: the value that each message's conversation has."""
         return conversations.take(self._run_keys).repeat(self._run_lengths)
 
+    def rows_in(self, keys: Iterable[int]) -> Mask:
+        """Over rows: whether each message is in one of these conversations."""
+        return self.rows_of(self.among(keys))
+
     def in_scope(self, scopes: int) -> Mask:
         return (self.scope & scopes).astype(np.bool_)
 

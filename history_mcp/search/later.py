@@ -124,13 +124,12 @@ class LaterFinder:
         """The end of the last turn that rewrote lines which the quoted turn had written."""
         corpus, context = self._search.corpus, self._context_of(self._row)
         in_turn = _in_turn(context, self._row)
+        ended = self._table.time.take(context.rows[in_turn]).max(initial=0)
         written = list(self._rewrites(context.rows[in_turn & context.has_role(Role.CALL)]))
         touches = (each for name in {each.name for each in written} for each in self._search.storage.file_touches(name))
         project = last_part(corpus.conversations[self._key].repository)
         rows = corpus.find([each.message for each in touches if each.edited]) if written else context.rows[:0]
-        rows = rows[
-            self._allowed.take(rows) & (self._table.time.take(rows) > self._table.time[context.rows[in_turn][-1]])
-        ]
+        rows = rows[self._allowed.take(rows) & (self._table.time.take(rows) > ended)]
         for later in sorted(self._rewrites(rows), key=lambda each: -int(self._table.time[each.row])):
             rewritten = [each for each in written if each.name == later.name and each.added & later.removed]
             other = corpus.conversations[int(self._table.conversation[later.row])]
@@ -165,7 +164,9 @@ class LaterFinder:
         context = self._ranking.context
         if self._ranking.searched.scopes & TOOLS and (context.rows == row).any():
             return context
-        return Context(self._search.corpus, self._ranking.weighted, [int(self._table.conversation[row])], self._allowed)
+        corpus, ranking = self._search.corpus, self._ranking
+        rows = corpus.rows_in([int(self._table.conversation[row])]) & self._allowed
+        return Context(corpus, ranking.weighted, rows, ranking.messages.scores)
 
     def _read_best(self, rows: Rows, count: int) -> Passages:
         messages = self._ranking.messages

@@ -15,7 +15,7 @@ from history_mcp.keywords.budget import indexed_text
 from history_mcp.search.corpus import Corpus, Mask, Rows, times_seen
 from history_mcp.search.locate import Folded, needle
 from history_mcp.search.query import Keyword, Kind, Query
-from history_mcp.search.spelling import completions, distance, guesses, is_slip
+from history_mcp.search.spelling import completions, distance, guesses, is_foreign, is_slip
 from history_mcp.search.stopwords import VERB_FORMS
 from history_mcp.store.storage import Storage
 
@@ -23,11 +23,10 @@ MAX_KEYWORDS = 48  # of a longer query, the rarest
 _MAX_WITH_GUESSES = 64  # a bit each
 MAX_PREFIX_TERMS = 1000
 _MAX_CORRECTED = 6
-_MAX_SLIPS, _FOREIGN_SHARE = 2, 0.55  # more unknown words than this, and so large a share, are another language
 _MAX_IDENTIFIER_CHECKS = 24  # messages read at first, to see whether an identifier's parts stand together
-_PASTED_WORDS = 3
+_PASTED_WORDS = 3  # beside so many other words, a phrase is taken for a part of a pasted error
 _BATCH = 200
-_SPARING_TERMS = 400_000
+_SPARING_TERMS = 400_000  # of tool text that is read for a phrase, if the search turned to tool text by itself
 _MAX_COUNTED = 400  # candidates for a phrase; of more, not all are read
 _MAX_PHRASE_MARKS = 8
 # "migrati*" must find the stem "migrat", which is shorter than it.
@@ -41,16 +40,18 @@ class Match:
 
     keyword: Keyword
     exact: Postings  # the messages that have it
-    terms: set[str]  # any of which stands for it in a text
+    terms: set[str]  # the index's terms for it; a text needs any one
     parts: dict[str, Postings] = field(default_factory=dict)
-    loose: Rows = field(default_factory=lambda: _NOWHERE.rows)  # messages with its parts, but apart or not all
-    doubtful: Rows = field(default_factory=lambda: _NOWHERE.rows)  # rows of `exact` whose text is yet to be seen
+    loose: Rows = field(
+        default_factory=lambda: _NOWHERE.rows
+    )  # messages that have only some of its parts, or have them apart
+    doubtful: Rows = field(default_factory=lambda: _NOWHERE.rows)  # rows of `exact` that must be read to be sure
     correction: str = ""
     is_required: bool = False
     is_guess: bool = False  # it comes from `also` alone
 
     def places(self, text: Folded, *, thorough: bool = False) -> list[tuple[int, int]]:
-        """The stretches of a text that have it, or failing that its parts."""
+        """The stretches of a text that have the keyword or, failing that, its parts."""
         kind = self.keyword.kind
         places = [] if kind is Kind.PREFIX else text.terms(self.terms)
         if not places and kind is not Kind.PLAIN:
@@ -58,7 +59,7 @@ class Match:
         return places or text.terms(self.parts) or (text.terms(self.terms, thorough=True) if thorough else [])
 
     def starts(self, text: Folded) -> list[int]:
-        """Where it starts in a text that is known to have it. Going by first letters is enough for ranking."""
+        """Where the keyword starts in a text that has it. It goes by first letters, which is enough for ranking."""
         found = [place for start in self.needles for place in text.starts(start)]
         if found or (self.is_guess and self.keyword.kind is Kind.PLAIN):
             return found
@@ -84,7 +85,7 @@ class Matcher:
         self.notices: list[str] = []
 
     def match_query(self, query: Query, allowed: Mask) -> list[Match]:
-        """A match for each keyword. Its doubtful messages count until `verify` has seen them."""
+        """A match for each keyword. A match's doubtful messages count as having it until `verify` has read them."""
         names = {keyword.name for keyword in query.keywords}
         others = {word.name: word for wording in query.also for word in wording if word.name not in names}
         every = [*query.keywords, *islice(others.values(), _MAX_WITH_GUESSES * 2)]
@@ -146,22 +147,22 @@ class Matcher:
         The quotes in a pasted error are not meant as syntax. So among many other words, a phrase that is nowhere is
         only one more thing that was not found. A `sparing` check reads only so much tool text.
         """
-        corpus, hopeful = self._corpus, allowed
+        corpus, possible = self._corpus, allowed
         is_pasted = sum(match.keyword.kind is not Kind.PHRASE for match in matches) >= _PASTED_WORDS
         for match in sorted(matches, key=lambda each: len(each.doubtful)):
             if match.keyword.kind is not Kind.PHRASE:
                 self.verify(match, allowed)
                 continue
             if sparing:
-                self._drop_longest(match, hopeful)
-            self._verify_phrase(match, hopeful, [each for each in matches if each is not match])
-            rows = match.exact.rows[hopeful.take(match.exact.rows)]
+                self._drop_longest(match, possible)
+            self._verify_phrase(match, possible, [each for each in matches if each is not match])
+            rows = match.exact.rows[possible.take(match.exact.rows)]
             match.is_required = bool(len(rows)) or not is_pasted
             if match.is_required:
-                hopeful = hopeful & corpus.rows_of(corpus.conversations_with(rows))
+                possible = possible & corpus.rows_of(corpus.conversations_with(rows))
 
     def _drop_longest(self, match: Match, allowed: Mask) -> None:
-        """Every long output has the words of a common phrase somewhere, and nobody asked for those to be read."""
+        """Give up on the longest candidates. Any long output has the words of a common phrase somewhere."""
         rows = match.doubtful[allowed.take(match.doubtful)]
         rows = rows.take(np.argsort(self._corpus.table.length.take(rows), kind="stable"))
         if len(dropped := rows[np.cumsum(self._corpus.table.length.take(rows)) > _SPARING_TERMS]):
@@ -177,8 +178,10 @@ class Matcher:
         match.exact = Postings(match.exact.rows[kept], match.exact.counts[kept])
 
     def _verify_phrase(self, match: Match, allowed: Mask, others: list[Match]) -> None:
-        """Common words make most messages candidates. Then each conversation is read from both ends only as far as
-        its first and last mention, and where it has the query's other words; the rest is left out of the count.
+        """Read a phrase's candidates. If its words are common, most messages are candidates, and not all are read.
+
+        Each conversation is then read from both ends as far as its first and last mention, and where it has the
+        query's other words. The rest is left out of the count.
         """
         corpus, rows = self._corpus, match.doubtful[allowed.take(match.doubtful)]
         if len(rows) <= _MAX_COUNTED:
@@ -205,15 +208,14 @@ class Matcher:
         self._drop(match, rows, rows[~found])
 
     def correct(self, matches: list[Match], known: Mask, allowed: Mask) -> None:
-        """Respell the words that no known message has, where that finds an allowed one."""
+        """Respell the words that no `known` message has, if an `allowed` message has the new spelling."""
         unknown = [
             match
             for match in matches
             if match.keyword.kind not in (Kind.PHRASE, Kind.PREFIX) and not known.take(match.exact.rows).any()
         ]
-        if is_foreign(len(unknown), len(matches)):
-            return
-        for match in [each for each in unknown if not each.keyword.is_ordinary][:_MAX_CORRECTED]:
+        unknown = [match for match in unknown if not match.keyword.is_ordinary]
+        for match in () if is_foreign(len(unknown), len(matches)) else unknown[:_MAX_CORRECTED]:
             typed = analysis.joined(match.keyword.text)
             # An identifier whose parts are all real words is another name, not a slip.
             is_name = bool(match.parts) and all(known.take(part.rows).any() for part in match.parts.values())
@@ -350,11 +352,6 @@ class Matcher:
             counts[postings.rows] = np.maximum(counts.take(postings.rows), postings.counts)
         rows = np.flatnonzero(counts > 0)
         return Postings(rows, counts.take(rows))
-
-
-def is_foreign(unknown: int, keywords: int) -> bool:
-    """Whether so many of a query's keywords are in no message that it must be in another language than the history."""
-    return unknown > _MAX_SLIPS and unknown >= keywords * _FOREIGN_SHARE
 
 
 def _forms(keyword: Keyword) -> set[str]:

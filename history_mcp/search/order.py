@@ -10,7 +10,8 @@ from history_mcp.search.corpus import ASSISTANT, Corpus, Floats, Mask, Rows, cha
 from history_mcp.search.dates import Span
 from history_mcp.search.meaning import Nearest
 from history_mcp.search.origins import Origin, find_origins
-from history_mcp.search.rank import PERIOD_BOOST, SHORT_QUERY, Ranking
+from history_mcp.search.query import SHORT_QUERY
+from history_mcp.search.rank import PERIOD_BOOST, Ranking
 from history_mcp.search.results import Score, Strength
 from history_mcp.search.select import Search, second_class
 from history_mcp.search.verdict import Verdict, judge

@@ -112,7 +112,7 @@ def quote_matches(search: Search, ordering: Ordering, ranking: Ranking, nearest:
 def leading_answers(search: Search, ordering: Ordering, ranking: Ranking, nearest: Nearest) -> Answers | None:
     keys = [key for key in _page_keys(search, ordering)[:LEADING_HITS] if key not in ordering.only_asked]
     allowed = _quotable(search, ordering, ranking)
-    if not (search.corpus.rows_of(search.corpus.among(keys)) & allowed & ~search.corpus.titles).any():
+    if not (search.corpus.rows_in(keys) & allowed & ~search.corpus.titles).any():
         return None
     if search.request.sort == "relevance":
         scores = [ordering.score(key).total * ordering.log_odds for key in keys]

@@ -13,6 +13,9 @@ from history_mcp.keywords import analysis
 from history_mcp.search.dates import Span, find_time_phrase
 from history_mcp.search.stopwords import FRAMING, STOP_WORDS, is_ordinary
 
+SHORT_QUERY = 2  # words; so few are looked up, and more are a question
+_SENTENCE_WORDS = 5  # an English sentence of so many words has a stop word
+_INFLECTED = re.compile(r"[a-z]{3,}(?:ed|ing|er|est|ly|ness)")
 _PHRASE = re.compile(r'["“”„]([^"“”„]*)["“”]')
 _NAME_WORDS = 5  # a longer query is a sentence, in which three words are seldom one name
 _PULL_REQUEST = re.compile(
@@ -59,8 +62,13 @@ class Keyword:
 
     @property
     def is_ordinary(self) -> bool:
-        """Whether it is everyday English, so that its absence from a history proves nothing, and it is no slip."""
+        """Whether it is everyday English, and so no slip of the fingers even if the history never has it."""
         return self.kind not in (Kind.PREFIX, Kind.PHRASE) and all(map(is_ordinary, self.text.split("-")))
+
+    @property
+    def is_distinctive(self) -> bool:
+        """Whether it may be a name or a technical term, which a conversation on its topic would have used too."""
+        return not (self.is_ordinary or _INFLECTED.fullmatch(self.text))
 
     @property
     def name(self) -> tuple[Kind, str]:
@@ -93,6 +101,17 @@ class Query:
     period: Span | None = None
     period_text: str = ""
     also: tuple[tuple[Keyword, ...], ...] = ()  # the keywords of each other wording
+
+    @property
+    def is_question(self) -> bool:
+        return len(self.keywords) > SHORT_QUERY or bool(self.also)
+
+    @cached_property
+    def is_english(self) -> bool:
+        """A guess. Only in English can an ordinary word be told from a distinctive one."""
+        words = self.text.lower().split()
+        has_stop_word = any(len(word) > 2 and word in STOP_WORDS for word in words)
+        return has_stop_word or (len(words) < _SENTENCE_WORDS and self.text.isascii())
 
     @cached_property
     def has_symbols(self) -> bool:

@@ -1,6 +1,5 @@
 """The second step of a search: the features that say how well each conversation matches the keywords."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +11,6 @@ from history_mcp.search import bm25
 from history_mcp.search.bm25 import MessageScores, WeightedQuery
 from history_mcp.search.context import Context
 from history_mcp.search.corpus import (
-    ASSISTANT,
     OWN,
     PARAGRAPH_TERMS,
     TOOLS,
@@ -26,24 +24,20 @@ from history_mcp.search.corpus import (
     times_seen,
     top,
 )
-from history_mcp.search.locate import Folded
+from history_mcp.search.lookup import Searched, has_as_typed, has_with_symbols, look_up, scopes_with_matches
 from history_mcp.search.matching import Match, Matcher
 from history_mcp.search.passages import PassageReader
-from history_mcp.search.query import Kind, Query
-from history_mcp.search.select import Search, asked_rows, second_class
+from history_mcp.search.select import Search, second_class
 from history_mcp.search.weights import ORDER, weighted_sum
 
-SHORT_QUERY = 2  # words
 PERIOD_BOOST = 0.3  # of a conversation's relevance, for lying in the time that the query names
 _WORDS_NOT_BY_CHANCE = 3  # the longer a query, the less a conversation gains by having every last word
 _CONVERSATIONS_READ, _READ_OF_EACH = 6, 3  # to see which words stand side by side
 _SHORTLIST = 16  # conversations whose messages are also scored with their neighbours
 # How many of the messages that have every keyword are read, to see where the keywords stand.
-_READ, _READ_FOR_SYMBOLS, _READ_BEFORE_WIDENING = 24, 100, 6
-_READ_FOR_ADVICE = 50  # candidates for a phrase, to tell whether a flag would show more
+_READ, _READ_FOR_SYMBOLS = 24, 100
 _USUAL_PROSE_TERMS, _USUAL_PROMPT_TERMS = 3000, 300  # of a conversation
 _USUAL_TURN_TERMS = 400
-_NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 _CENTURY = 36_500 * 86_400
 
 
@@ -56,21 +50,11 @@ class Evidence(NamedTuple):
     scores: Floats
 
 
-class Searched(NamedTuple):
-    """Which messages a search looked at. The masks are over rows."""
-
-    rows: Mask
-    scopes: int
-    quotable: Mask  # also the tool text that may be quoted though it makes no hit; without `asked`
-    asked: Mask  # requests for a search, and the messages that echo them
-    is_prompted: bool  # some prompt has all of the query's keywords together
-
-
 @dataclass(frozen=True)
 class Ranking:
     weighted: WeightedQuery
     searched: Searched
-    messages: MessageScores  # of the quotable rows
+    messages: MessageScores  # of the rows that may be quoted
     evidence: Evidence
     reader: PassageReader
     context: Context  # of the likeliest conversations
@@ -96,7 +80,7 @@ class _Checked(NamedTuple):
 def rank(search: Search) -> Ranking:
     query, corpus, storage = search.query, search.corpus, search.storage
     matcher = Matcher(corpus, storage)
-    matches, searched = _look_up(search, matcher)
+    matches, searched = look_up(search, matcher)
     weighted, allowed = bm25.weigh(query, matches, corpus, searched.asked), searched.rows & ~searched.asked
     messages = bm25.score_messages(corpus, weighted, matcher.joins, searched.quotable, searched.asked)
     rows = np.flatnonzero(allowed & ((messages.words > 0) | corpus.mask(*(match.loose for match in matches))))
@@ -118,10 +102,10 @@ def rank(search: Search) -> Ranking:
         "symbols": checked.with_symbols.astype(np.float32),
     }
     features |= _class_features(search, evidence, checked.together)
-    context = Context(corpus, weighted, _likeliest(search, evidence, features, _SHORTLIST), allowed)
+    shortlisted = corpus.rows_in(_likeliest(search, evidence, features, _SHORTLIST))
+    context = Context(corpus, weighted, shortlisted & allowed, messages.scores)
     features |= _context_features(corpus, weighted, evidence, context, features)
-    is_question = weighted.own > SHORT_QUERY or bool(query.also)
-    keys_to_read = _likeliest(search, evidence, features, _CONVERSATIONS_READ * is_question)
+    keys_to_read = _likeliest(search, evidence, features, _CONVERSATIONS_READ * query.is_question)
     features["side by side"] = _side_by_side(corpus, reader, evidence, keys_to_read)
 
     own, found = matches[: weighted.own], int(np.bitwise_or.reduce(present))
@@ -140,55 +124,9 @@ def rank(search: Search) -> Ranking:
         features=features,
         present=present,
         complete=checked.together,
-        more_in=_scopes_with_matches(corpus, matcher, rare, unsearched),
+        more_in=scopes_with_matches(corpus, matcher, rare, unsearched),
         notices=tuple(matcher.notices),
     )
-
-
-def _look_up(search: Search, matcher: Matcher) -> tuple[list[Match], Searched]:
-    """Find the keywords in prose, and in tool text too unless prose already has the query."""
-    query, selection, corpus = search.query, search.selection, search.corpus
-    widest = selection.rows if selection.wider is None else selection.rows | selection.wider
-    matches = matcher.match_query(query, widest)
-    own = [match for match in matches if not match.is_guess]
-    asked = asked_rows(corpus, selection.questions, [match.exact.rows for match in own])
-    if search.request.detail != "bare":
-        matcher.correct(own, corpus.visible & ~asked, widest & ~asked)
-    rows, scopes = selection.rows, selection.scopes
-    matcher.verify_all(own, rows & ~asked)
-    is_prompted, is_in_prose = _prose_has_query(search, own, rows & ~asked)
-    if selection.wider is not None and (query.also or not is_in_prose):
-        rows, scopes = selection.wider, scopes | TOOLS
-        matcher.verify_all(own, rows & ~asked, sparing=True)
-    for match in own:
-        matcher.verify(match, rows & asked)
-    # The answer to a question may lie in tool text even where a prompt has all of the question's words.
-    quotable = rows if selection.wider is None or len(own) <= SHORT_QUERY else rows | selection.wider
-    return matches, Searched(rows, scopes, quotable & ~asked, asked, is_prompted)
-
-
-def _prose_has_query(search: Search, own: list[Match], allowed: Mask) -> tuple[bool, bool]:
-    """Whether a prompt has all the keywords together, and whether any message makes tool text needless.
-
-    Claude retells errors and output in its own words, so beyond a word or two its text must be the query as typed.
-    """
-    query, corpus = search.query, search.corpus
-    for match in own:
-        allowed = allowed & corpus.mask(match.exact.rows)
-    rows = np.flatnonzero(allowed)
-    is_persons = (corpus.scope.take(rows) == OWN) & ~corpus.automated.take(corpus.table.conversation.take(rows))
-    is_short = corpus.short.take(rows) | (len(own) == 1)
-    is_prompted, has_few_words = bool((is_persons & is_short).any()), len(own) <= SHORT_QUERY and bool(is_short.any())
-    if not query.has_symbols and (is_prompted or (has_few_words and not is_persons.any())):
-        return is_prompted, True
-    chosen = np.lexsort((corpus.table.length.take(rows), ~is_persons))[:_READ_BEFORE_WIDENING]
-    ids = corpus.table.message.take(rows.take(chosen)).tolist()
-    texts = {id: Folded(text) for id, text in search.storage.texts(ids).items()} if ids else {}
-    as_typed = {id for id, text in texts.items() if _has_as_typed(text, query)}
-    is_prompted = is_prompted or any(id in as_typed for id, at in zip(ids, chosen, strict=True) if is_persons[at])
-    if query.has_symbols:
-        return is_prompted, any(_has_with_symbols(text, query) for text in texts.values())
-    return is_prompted, bool(as_typed) or has_few_words
 
 
 def _keywords_by_conversation(corpus: Corpus, rows: Rows, words: Bits) -> Bits:
@@ -236,9 +174,9 @@ def _check_by_reading(
     scores = evidence.scores.copy()
     np.maximum.at(scores, np.searchsorted(evidence.rows, passages.rows), passages.scores)
     texts = {row: passages.texts[row] for row in complete.tolist()}
-    with_symbols = [row for row, text in texts.items() if _has_with_symbols(text, query)]
+    with_symbols = [row for row, text in texts.items() if has_with_symbols(text, query)]
     # A file that was read has any words in a row somewhere.
-    as_typed = [r for r, text in texts.items() if passages.messages[r].action != "read" and _has_as_typed(text, query)]
+    as_typed = [r for r, text in texts.items() if passages.messages[r].action != "read" and has_as_typed(text, query)]
     return _Checked(
         scores,
         together,
@@ -253,7 +191,7 @@ def _latest_of_equals(corpus: Corpus, evidence: Evidence, slots: Rows) -> Floats
 
 
 def _message_features(corpus: Corpus, evidence: Evidence) -> dict[str, Floats]:
-    """Those from single messages. "nearby" and "turn" are the least that they can be, until the context is known."""
+    """The features from single messages. "nearby" and "turn" are lower bounds, until the context is known."""
     is_prose, scores = corpus.scope.take(evidence.rows) != TOOLS, evidence.scores / _best_score(evidence)
     keys, prose, ranked = evidence.keys[is_prose], scores[is_prose], []
     for _ in range(3):
@@ -323,38 +261,3 @@ def _mentions(corpus: Corpus, evidence: Evidence, weighted: WeightedQuery) -> Ro
     """Where a message has all of the query, only such messages count. Where the words are spread, the bar is lower."""
     shares = weighted.shares(evidence.words)
     return evidence.rows.compress(shares >= (corpus.highest(evidence.keys, shares) ** 2 - 1e-4).take(evidence.keys))
-
-
-def _scopes_with_matches(corpus: Corpus, matcher: Matcher, matches: list[Match], unsearched: Mask) -> int:
-    """The scopes in which an unsearched message has any of these keywords."""
-    found = 0
-    for scope in (ASSISTANT, TOOLS) if matches and unsearched.any() else ():
-        rows = unsearched & corpus.in_scope(scope)
-        for match in matches:
-            matcher.verify(match, rows, _READ_FOR_ADVICE)
-            found |= scope * bool(rows.take(match.exact.rows).any())
-    return found
-
-
-def _has_as_typed(text: Folded, query: Query) -> bool:
-    """Whether a text that has all the keywords has the query's words in a row, small words included."""
-    if len(query.keywords) == 1 and query.keywords[0].kind is not Kind.PLAIN:
-        return True
-    wanted, whole = (
-        each.encode(errors="replace").translate(None, _NOT_LETTERS) for each in (_typed(query), text.folded)
-    )
-    return wanted in whole
-
-
-def _has_with_symbols(text: Folded, query: Query) -> bool:
-    """Whether a text has a query such as a flag, a path or a URL, with its punctuation."""
-    if not (query.has_symbols and (typed := _typed(query))):
-        return False
-    literal = r"\s+".join(map(re.escape, typed.split())) + r"(?!\w)" * typed[-1].isalnum()
-    joined = r"[\w-]" if typed[0] == "-" else r"\w" if typed[0].isalnum() else r"(?!)"
-    places = (found.start() for found in re.finditer(literal, text.folded))
-    return any(not re.match(joined, text.folded[at - 1 : at]) for at in places)
-
-
-def _typed(query: Query) -> str:
-    return Folded(query.topic.rstrip("?.! ")).folded

@@ -175,7 +175,7 @@ def _parsed(request: SearchRequest, corpus: Corpus, now: datetime) -> Query:
     if request.typing and query.keywords:
         last = query.keywords[-1]
         is_unfinished = request.query.endswith(last.text) and last.kind is not Kind.PHRASE and last.whole
-        if is_unfinished and not len(corpus.snapshot.postings(last.whole).rows):
+        if is_unfinished and not corpus.visible.take(corpus.snapshot.postings(last.whole).rows).any():
             return parse_wordings([f"{request.query}*", *request.wordings], now)
     return query
 

@@ -75,7 +75,7 @@ def select(
     touches = _touches(filters["file"], corpus, storage) if "file" in filters else []
     if "file" in filters:
         keys["file"] = [touch.conversation for touch in touches]
-    passing = {name: corpus.rows_of(corpus.among(some)) for name, some in keys.items()}
+    passing = {name: corpus.rows_in(some) for name, some in keys.items()}
     since, until = parse_range(request.since, request.until, now)
     if since:
         passing["since"] = corpus.table.time >= max(int(since.timestamp()), 0)
@@ -85,7 +85,7 @@ def select(
     if kind:
         role = _ROLE_OF_KIND.get(kind)
         passing["kind"] = corpus.has_role(role) if role else corpus.mask(corpus.find(outcomes))
-    visible = corpus.visible & ~corpus.rows_of(corpus.among(without)) if without else corpus.visible
+    visible = corpus.visible & ~corpus.rows_in(without) if without else corpus.visible
     filtered = reduce(np.logical_and, passing.values(), visible)
 
     scopes = OWN | ASSISTANT * (request.include_assistant is not False) | TOOLS * bool(request.include_tools)

@@ -15,6 +15,7 @@ from history_mcp.keywords.analysis import MAX_TERM_CHARS, stem
 _SWAPPED, _DROPPED, _ADDED_OR_WRONG, _TWO_SLIPS = 4, 5, 6, 9
 _SURE_LETTERS = 2  # slips are rare this early in a word, and it narrows the terms to look through
 _MAX_COMPARED, _MAX_COMPLETIONS = 500, 20
+_MOST_SLIPS, _FOREIGN_SHARE = 2, 0.5  # of a query's keywords
 _SHORTEST_HASH = 7
 _SHORT_STEM = 4
 _INFLECTION = re.compile(r"(?:ing|ed|es|e|s)$")
@@ -42,6 +43,11 @@ def completions(word: str, snapshot: Snapshot) -> set[str]:
     is_hash = not word.strip("0123456789abcdef")
     shorter = {word[:end] for end in range(_SHORTEST_HASH, len(word))} if is_hash else set()
     return shorter.union(sorted(snapshot.terms(word))[:_MAX_COMPLETIONS])
+
+
+def is_foreign(unknown: int, keywords: int) -> bool:
+    """Whether so many of a query's keywords are in no message that it must be in another language than the history."""
+    return unknown > _MOST_SLIPS and unknown >= keywords * _FOREIGN_SHARE
 
 
 def is_slip(word: str, spelling: str, term: str) -> bool:

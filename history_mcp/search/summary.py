@@ -78,7 +78,7 @@ def _with_missing_words(result: SearchResult, search: Search, ordering: Ordering
     alone = [name for name in hiding if any(not selection.passing[name].take(rows).any() for _, rows in hidden)]
 
     is_short = ranking.weighted.own <= _FEW_KEYWORDS
-    named = [] if verdict.is_foreign else [each for each in missing if is_short or not each.keyword.is_ordinary]
+    named = [] if verdict.is_foreign else [each for each in missing if is_short or each.keyword.is_distinctive]
     words = [each.keyword.text for each in (*named, *(unknown if is_denied else ()))]
     is_output = corpus.has_role(Role.OUTPUT) | corpus.has_role(Role.ERROR)
     return replace(

@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from history_mcp.search.matching import Match, is_foreign
+from history_mcp.search.matching import Match
 from history_mcp.search.meaning import Nearest
 from history_mcp.search.query import Kind
-from history_mcp.search.rank import SHORT_QUERY, Ranking
+from history_mcp.search.rank import Ranking
 from history_mcp.search.select import Search
+from history_mcp.search.spelling import is_foreign
 from history_mcp.search.weights import VERDICT, weighted_sum
 
 # Log-odds. Below the second, a word that is nowhere is evidence; below the third, so is it that no wording is found.
 _CLAIMED, _UNLIKELY, _RULED_OUT = 0.6, -1.0, -4.0
 _SEVERAL_WORDINGS = 3  # the query among them
+_LONGEST_WORD_PAIRS = 3  # of characters, in a script without spaces; more are a sentence
 _STRONG_WORDING = 1.1  # a fit at which one wording alone is a match: four of its words in one short message
 
 
@@ -27,13 +29,9 @@ class Verdict(NamedTuple):
 
 def judge(search: Search, ranking: Ranking, nearest: Nearest, best: int | None) -> Verdict:
     """`best` is the key of the best hit."""
-    weighted = ranking.weighted
-    features = verdict_features(search, ranking, best)
-    odds, foreign = weighted_sum(VERDICT, features), _is_foreign(search, ranking)
-    unknown = [each for each in _nowhere(search, ranking) if not each.keyword.is_ordinary]
-    unknown = [each for each in unknown if each.is_guess or not foreign]
+    weighted, is_question = ranking.weighted, search.query.is_question  # of a word or two, all must be found
+    odds, unknown = weighted_sum(VERDICT, verdict_features(search, ranking, best)), _unknown(search, ranking)
     has_strong_wording = bool((_fits(ranking, best)[1:] >= _STRONG_WORDING).any())
-    is_question = weighted.own > SHORT_QUERY or bool(search.query.also)  # of a word or two, all must be found
     has_evidence = bool(unknown) and (odds < _UNLIKELY or not is_question)
     has_evidence |= odds < _RULED_OUT and len(weighted.wordings) >= _SEVERAL_WORDINGS and not search.request.filters
     return Verdict(
@@ -41,20 +39,19 @@ def judge(search: Search, ranking: Ranking, nearest: Nearest, best: int | None) 
         is_denied=has_evidence and not has_strong_wording and not nearest.has_paraphrase,
         odds=odds,
         unknown=tuple(unknown),
-        is_foreign=foreign,
+        is_foreign=_is_foreign(search, ranking),
     )
 
 
 def verdict_features(search: Search, ranking: Ranking, best: int | None) -> dict[str, float]:
     fits, has_also, foreign = _fits(ranking, best), bool(search.query.also), _is_foreign(search, ranking)
     fit = float(np.mean(fits[1:] if foreign and len(fits) > 1 else fits))
-    has_unknown = any(not (each.is_guess or each.keyword.is_ordinary) for each in _nowhere(search, ranking))
     return {
         "base": 1,
         "fit": fit,
         "with also": has_also,
         "fit with also": fit * has_also,
-        "unknown word": has_unknown and not foreign,
+        "unknown word": any(not each.is_guess for each in _unknown(search, ranking)),
     }
 
 
@@ -69,6 +66,12 @@ def _fits(ranking: Ranking, key: int | None) -> np.typing.NDArray[np.float32]:
     return np.asarray(scores.max(axis=1, initial=0))
 
 
+def _unknown(search: Search, ranking: Ranking) -> list[Match]:
+    """The distinctive keywords that no message has. In another language, any word may be nowhere by chance."""
+    trusts_own = search.query.is_english and not _is_foreign(search, ranking)
+    return [each for each in _nowhere(search, ranking) if each.keyword.is_distinctive and (each.is_guess or trusts_own)]
+
+
 def _nowhere(search: Search, ranking: Ranking) -> list[Match]:
     """The keywords that no message has, whatever the filters. An identifier whose parts are found may yet be there."""
     known = search.corpus.visible & ~ranking.searched.asked
@@ -76,7 +79,7 @@ def _nowhere(search: Search, ranking: Ranking) -> list[Match]:
         match
         for match in ranking.weighted.matches
         if not known.take(match.exact.rows).any()
-        and not (match.parts and all(len(part.rows) for part in match.parts.values()))
+        and not (match.parts and all(known.take(part.rows).any() for part in match.parts.values()))
         and (match.keyword.kind is not Kind.PHRASE or match.is_required)
     ]
 
@@ -85,4 +88,6 @@ def _is_foreign(search: Search, ranking: Ranking) -> bool:
     own = [match for match in _nowhere(search, ranking) if not (match.is_guess or match.keyword.is_ordinary)]
     # A sentence in a script without spaces is one keyword.
     sentences = [match for match in own if not match.keyword.whole]
-    return is_foreign(len(own), ranking.weighted.own) or any(len(match.parts) > SHORT_QUERY + 1 for match in sentences)
+    return is_foreign(len(own), ranking.weighted.own) or any(
+        len(match.parts) > _LONGEST_WORD_PAIRS for match in sentences
+    )

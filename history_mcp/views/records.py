@@ -11,7 +11,7 @@ from history_mcp.core.pages import Handoff, Quote
 from history_mcp.core.results import Digest, Listed, Project, Recent, Stats, StatsRow, Status
 
 if TYPE_CHECKING:
-    from history_mcp.search.results import Excerpt, Hit, SearchResult
+    from history_mcp.search.results import Excerpt, Hit, Later, SearchResult
 
 Record = dict[str, Any]
 FilesEdited = Callable[[str], Iterable[str]]  # by a conversation's id
@@ -41,6 +41,7 @@ def search_record(result: "SearchResult", files: FilesEdited, *, explain: bool) 
         "total": result.total,
         "first": _time(result.first),
         "last": _time(result.last),
+        "never_discussed": result.never_discussed,
         "missing": list(result.missing),
         "corrections": result.corrections,
         "hits": [_hit(hit, files, explain) for hit in result.hits],
@@ -138,12 +139,23 @@ def _hit(hit: "Hit", files: FilesEdited, explain: bool) -> Record:
         **_conversation(hit.conversation, files),
         "matches": hit.matches,
         "partial": hit.partial,
+        "current": hit.is_current,
+        "later": _later(hit.later) if hit.later else None,
     }
     return record | {"excerpts": list(map(_excerpt, hit.excerpts))} | ({"score": asdict(hit.score)} if explain else {})
 
 
+def _later(later: "Later") -> Record:
+    return {"id": later.conversation.id, "reason": later.reason, "excerpts": list(map(_excerpt, later.excerpts))}
+
+
 def _excerpt(excerpt: "Excerpt") -> Record:
-    return _message(excerpt) | {"outcome": excerpt.outcome or None, "undone": excerpt.undone}
+    return _message(excerpt) | {
+        "outcome": excerpt.outcome or None,
+        "undone": excerpt.undone,
+        "follow_up": excerpt.follow_up,
+        "command": excerpt.command or None,
+    }
 
 
 def message_record(message: Message) -> Record:

@@ -78,9 +78,10 @@ def test_json_shapes(box, talk):
         return json.loads(box.run(*arguments, "--json").stdout)
 
     search = record("search", "pelican", "--project", "shop", "--since=30d", "--sort", "newest", "--exclude", "zebra")
-    assert set(search) == {"query", "strength", "total", "first", "last", "missing", "corrections", "hits", "notices"}
-    assert set(search["hits"][0]) == CONVERSATION | {"rank", "matches", "partial", "excerpts"}
-    assert set(search["hits"][0]["excerpts"][0]) == MESSAGE | {"outcome", "undone"}
+    verdict = {"strength", "total", "first", "last", "never_discussed", "missing", "corrections"}
+    assert set(search) == verdict | {"query", "hits", "notices"}
+    assert set(search["hits"][0]) == CONVERSATION | {"rank", "matches", "partial", "current", "later", "excerpts"}
+    assert set(search["hits"][0]["excerpts"][0]) == MESSAGE | {"outcome", "undone", "follow_up", "command"}
     assert search["hits"][0]["id"] == talk.id
     shown = record("show", talk.id)
     assert set(shown) == CONVERSATION | {"subagents", "messages", "notices"}

@@ -3,8 +3,12 @@
 from datetime import timedelta
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from history_mcp.search.passages import paragraphs
+from history_mcp.core.model import CLAUDES_WORDS, TOOL_TEXT
+from history_mcp.search import context
+from history_mcp.search.passages import PASSAGE_CHARS, paragraphs
 
 FILLER = "Some other words stand here. "
 PANIC = (
@@ -146,3 +150,64 @@ def test_hits_of_one_day_show_their_times(box, ask):
     text = ask.text("dunlin")
     starts = [ask.history.conversation(talk.id).started.astimezone() for talk in talks]
     assert f"{starts[0]:%Y-%m-%d %H:%M} · " in text and f"{starts[2]:%Y-%m-%d} · " in text
+
+
+def test_the_answer_is_found_in_a_very_long_conversation(box, ask, monkeypatch):
+    monkeypatch.setattr(context, "_MOST_MESSAGES", 100)
+    talk = box.talk()
+    for step in range(150):
+        talk.user("Why does the nightly export skip rows?" if step == 70 else f"Next step {step}.")
+        talk.claude("A blank line ends the reader." if step == 70 else "Done.")
+    assert "A blank line ends the reader." in ask.text("nightly export skips rows")
+
+
+@given(
+    st.lists(
+        st.sampled_from(["## a", "b:", "**c**", "```sh", "\n", "\n\n", " ", "word. ", "x" * 90, "。"]), max_size=60
+    )
+)
+def test_passages_fill_any_text(pieces):
+    text = "".join(pieces)
+    spans = list(paragraphs(text, 0, len(text)))
+    assert "".join(text[start:end] for start, end in spans) == text
+    assert all(0 < end - start <= 2 * PASSAGE_CHARS for start, end in spans) or not text
+
+
+def test_any_question_under_any_arguments_gets_an_answer(box, ask):
+    talk = box.talk().user("Retry the heron export.").title("Egret notes").claude("Let me retry.")
+    edit(talk, "heron.py", "retry = False", "retry = True").tool(
+        "Bash", {"command": "make"}, "retry error", failed=True
+    )
+    talk.subagent().user("Find the heron.").claude("It is the export error.")
+    edit(box.talk(days_ago=1).user("Undo the heron retry."), "heron.py", "retry = True", "retry = False")
+    words = st.lists(
+        st.sampled_from(["retry", "heron", "egret", "export", "error", '"retry = true"', "zebu", "her*"]),
+        min_size=1,
+        max_size=4,
+    ).map(" ".join)
+    flag = st.sampled_from([None, True, False])
+
+    @given(
+        words,
+        st.lists(words, max_size=2),
+        flag,
+        flag,
+        st.sampled_from(["", "edit", "error", "plan"]),
+        st.sampled_from(["relevance", "oldest"]),
+        st.integers(0, 3),
+    )
+    def check(query, also, assistant, tools, kind, sort, offset):
+        arguments = {
+            "include_assistant": assistant,
+            "include_tools": tools,
+            "kind": kind,
+            "sort": sort,
+            "offset": offset,
+        }
+        hits = ask.result(query, also=also, **arguments).hits
+        roles = {each.role for hit in hits for each in (*hit.excerpts, *(hit.later.excerpts if hit.later else ()))}
+        assert kind or tools is not False or roles.isdisjoint(TOOL_TEXT)
+        assert kind or assistant is not False or roles.isdisjoint(CLAUDES_WORDS)
+        assert ask.text(query, also=also, **arguments)
+
+    check()

@@ -42,8 +42,8 @@ def test_questions_from_memory_are_scored_as_typed_and_rephrased(box):
         {"query": "helm chart page", "searches": [], "sessions": [], "evidence": []},
     ]  # fmt: skip
     (box.claude / "questions.jsonl").write_text("\n".join(map(json.dumps, questions)))
-    rows = {line[:22].strip(): line[22:].split()[:6] for line in score(box, "from_memory.py").stdout.splitlines()}
-    assert rows["as typed"] == ["0.000", "0.000", "0.000", "0.000", "-", "1.000"]
+    rows = {line[:22].strip(): line[22:].split()[:8] for line in score(box, "from_memory.py").stdout.splitlines()}
+    assert rows["as typed"] == ["0.000", "0.000", "0.000", "0.000", "0.000", "-", "1.000", "0.000"]
     assert rows["rephrased"][1:4] == ["1.000", "1.000", "1.000"]
 
 

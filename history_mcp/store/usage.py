@@ -44,4 +44,7 @@ def sum_tokens(sql: sqlite3.Connection, conversations: Sequence[int], first: int
     rows = sql.execute(
         _SUM, {"conversations": orjson.dumps(list(conversations)).decode(), "first": first, "last": last}
     )
-    return [TokenSum(conversations[row[0]], *row[1:4], Tokens._make(row[4:])) for row in rows]
+    return [
+        TokenSum(conversations[place], time, branch, model, Tokens._make(counts))
+        for place, time, branch, model, *counts in rows
+    ]

@@ -73,7 +73,7 @@ def test_the_source_filter(box):
     box.talk().user("Hello.")
     history = box.history()
     assert [history.recent(source=name).total for name in ("Claude Code", "codex")] == [1, 0]
-    with pytest.raises(InputError, match="claude-code, codex"):
+    with pytest.raises(InputError, match="the sources are claude-code, "):
         history.recent(source="cursor")
 
 

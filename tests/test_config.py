@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from history_mcp import SettingsError, sources
 from history_mcp.app import read_settings
+from history_mcp.core.exclusion import is_excluded
 
 CONFIG = "# café\nwatcher = 'poll'\nexclude_projects = ['résumé']\n"
 
@@ -95,3 +96,10 @@ def test_any_value_loads_or_is_refused(box, name, value):
         assert read_settings().home == box.home
     except SettingsError as error:
         assert "config.toml" in str(error)
+
+
+@pytest.mark.parametrize("start", ["~", "$HOME", "${HOME}", "%USERPROFILE%", "$env:USERPROFILE"])
+def test_a_path_may_begin_with_the_home_folder_in_any_spelling(box, start):
+    box.configure(f"roots = '{start}/work'\nexclude_projects = ['{start}/private']")
+    assert (loaded := read_settings()).roots == (box.root / "work",)
+    assert is_excluded(str(box.root / "private/diary"), loaded.exclude_projects)

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
-from history_mcp.core.paths import encoded, folded
+from history_mcp.core.paths import encoded, folded, project_key
 from history_mcp.core.system import expand_typed_path
 
 _PATH_HASH = re.compile("[0-9a-f]{64}")
@@ -65,7 +65,8 @@ def _this_second() -> int:
 
 @lru_cache(maxsize=1024)
 def _is_covered(project: str, patterns: tuple[str, ...], second: int) -> bool:
-    paths = {project}
+    # Windows and WSL each have a spelling of the same folder.
+    paths, patterns = {project, project_key(project)}, tuple({*patterns, *map(project_key, patterns)})
     if os.path.isabs(project):  # noqa: PTH117 - a Path for each project is felt
         with suppress(OSError, ValueError):  # no path on this machine
             paths.add(os.path.realpath(project))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 _IN_USE_SECONDS = 3.0
 _IN_USE_ERRORS = (5, 32, 33)  # Windows's "access denied", "sharing violation" and "lock violation"
-_VARIABLE_AT_START = re.compile(r"\$\w+|\$\{\w+\}|%\w+%")
+_VARIABLE_AT_START = re.compile(r"\$(?:env:)?(\w+)|\$\{(\w+)\}|%(\w+)%")
 _GIT_BASH_DRIVE = re.compile(r"^/([A-Za-z])/")
 
 if sys.platform == "win32":
@@ -38,9 +38,10 @@ else:
 
 
 def expand_typed_path(path: str) -> str:
-    """A typed path, which may begin with ~ or $NAME, and on Windows %NAME% or Git Bash's /c/."""
+    """A path that may begin with ~, with a variable in any shell's spelling, or on Windows with Git Bash's /c/."""
     if start := _VARIABLE_AT_START.match(path):
-        path = os.path.expandvars(start[0]) + path[start.end() :]
+        name = start[1] or start[2] or start[3]
+        path = os.environ.get(name, "~" if name == "HOME" else start[0]) + path[start.end() :]
     path = os.path.expanduser(path)  # noqa: PTH111 - Path's raises on an unknown user
     return _GIT_BASH_DRIVE.sub(r"\1:/", path) if sys.platform == "win32" else path
 

@@ -118,7 +118,7 @@ def _transcripts(history: ManagedHistory, settings: Settings, status: Status) ->
 
 def _records(status: Status) -> Iterator[Finding]:
     if whole := [f"{each.path}: {each.cause}" for each in status.problems if not each.line]:
-        fix = "Make each a readable file or folder, or move it out of the history."
+        fix = "Mend each cause, or move the path out of the history. A transcript is a readable file in UTF-8."
         yield Finding("records", "problem", f"{counted(len(whole), 'path')} could not be read.", fix, tuple(whole))
     places = tuple(f"{each.path}:{each.line}: {each.cause}" for each in status.problems if each.line)
     if status.skipped:

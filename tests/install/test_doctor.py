@@ -118,3 +118,10 @@ def test_the_model(box, talk):
     assert doctor(box, "--semantic", "auto")["model"]["level"] == "note"
     found = doctor(box, "--semantic", "on", env={"HISTORY_MCP_MODEL": str(box.root / "no-model")})
     assert "holds no model" in found["model"]["message"]
+
+
+def test_it_names_why_a_transcript_cannot_be_read(box, talk):
+    wide = box.talk().user("Saved by Notepad.")
+    wide.path.write_bytes(wide.path.read_text().encode("utf-16"))
+    [place] = doctor(box)["records"]["places"]
+    assert place.startswith(str(wide.path)) and "saved as UTF-16" in place

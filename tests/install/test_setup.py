@@ -7,6 +7,7 @@ import tomllib
 import pytest
 
 from history_mcp.install import launcher
+from history_mcp.sources.claude_code.desktop import COWORK_SESSIONS, app_folders
 from tests import needs
 from tests.support import REPOSITORY
 
@@ -265,3 +266,12 @@ def test_the_hook_after_a_compaction_is_offered_kept_and_undone(box, talk):
     assert "--compaction-hook" not in setup(box, "--name", "past") and servers_called() == ["past"]
     setup(box, "--undo")
     assert path.read_text() == own
+
+
+def test_cowork_is_offered_like_any_other_source(box, talk):
+    session, held = app_folders()[0] / COWORK_SESSIONS / "a/b/local_1", box.talk("/sessions/calm-otter")
+    held.path = session / ".claude/projects/-sessions-calm-otter" / held.path.name
+    held.user("Sort the ocelot receipts.")
+    said = setup(box, "--other-agents")
+    assert "not read: Cowork" in said and "2 conversations indexed" in said
+    assert tomllib.loads((box.home / "config.toml").read_text()) == {"sources": ["claude-code", "cowork"]}

@@ -82,3 +82,9 @@ def test_a_folder_alone_tells_an_excluded_project_in_either_form_and_behind_a_li
         box.talk(project, folder=folder).append({"type": "summary", "summary": "hushword", "leafUuid": "elsewhere"})
     box.history()
     assert b"hushword" not in box.stored_bytes()
+
+
+@pytest.mark.parametrize("project", [r"C:\Work\Private\diary", "/mnt/c/work/private"])
+@pytest.mark.parametrize("pattern", [r"c:\work\private", "/mnt/c/Work/Private"])
+def test_windows_and_wsl_name_the_same_folder(project, pattern):
+    assert is_excluded(project, [pattern]) and not is_excluded(r"D:\Work\Private", [pattern])

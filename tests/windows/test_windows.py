@@ -157,3 +157,21 @@ def test_the_hook_is_written_for_the_shell_that_runs_it_and_is_found_again(box, 
         assert handler["shell"] == "powershell" and r"$env:HISTORY_MCP_HOME='C:\José''s';" in handler["command"]
     hooks.remove_hooks(file)
     assert not file.changed
+
+
+def test_a_pipe_at_a_console_is_in_the_consoles_code_page(box):
+    box.talk().user("The café’s 数据库 pelican")
+    script = (
+        "import ctypes, subprocess, sys; ctypes.windll.kernel32.SetConsoleOutputCP(850); "
+        "subprocess.run(sys.argv[1:], stdout=sys.stdout, stderr=open('CONOUT$', 'w+b', buffering=0))"
+    )
+    command = [sys.executable, "-c", script, *box.command, "search", "pelican"]
+    done = subprocess.run(command, input=b"", capture_output=True, creationflags=subprocess.CREATE_NO_WINDOW)
+    assert "The café's ??? pelican".encode("cp850") in done.stdout, done.stderr
+
+
+def test_a_note_is_saved_and_starts_a_conversation(box):
+    assert (saved := box.run("remember", "-c", "feedback", "Déploys go through marlin")).returncode == 0, saved.stderr
+    event = json.dumps({"hook_event_name": "SessionStart", "cwd": str(box.root)})
+    assert "Déploys go through marlin" in box.run("recall", "marlin").stdout
+    assert "Déploys go through marlin" in box.run("hook", input=event).stdout

@@ -15,7 +15,7 @@ from tests.support import found, texts, wait_until
 
 STEPS = [
     "indexer.ingest:is_intact",
-    "sources.claude_code.records:read_batches",
+    "sources.claude_code:read_batches",
     "store.transcripts:pack",
     "store.readings:_discard",
     "store.messages:replace",

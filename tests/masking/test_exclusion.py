@@ -6,6 +6,7 @@ import unicodedata
 
 import pytest
 
+from history_mcp.core.exclusion import is_excluded
 from tests.support import found
 
 FORMS = ["NFC", "NFD"]

@@ -19,7 +19,7 @@ from history_mcp.core.settings import Settings
 from history_mcp.features.base import Offer
 from history_mcp.library.lazy import Lazy
 from history_mcp.server.caller import CallerFinder
-from history_mcp.server.compaction import CATCH_UP_SECONDS, HOOK_TOOL, after_compaction
+from history_mcp.server.compaction import HOOK_TOOL, after_compaction
 
 if TYPE_CHECKING:
     from mcp.server import Server
@@ -50,7 +50,7 @@ def serve_stdio(settings: Callable[[], Settings], turned_on: Collection[str]) ->
         # A client neither restarts a server that has died nor says why. A live one tells each caller what to mend.
         logging.getLogger(__name__).error("Starting with the four history tools only. %s", error)
         offer = Offer(HISTORY_TOOLS, history)
-    hooks = {HOOK_TOOL: partial(after_compaction, partial(history, CATCH_UP_SECONDS))}
+    hooks = {HOOK_TOOL: partial(after_compaction, history)}
     server = build_server(offer.tools, offer.reader, find_caller=CallerFinder(settings), hooks=hooks)
     history.start()
     try:

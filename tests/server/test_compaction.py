@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from history_mcp.server.compaction import HOOK_TOOL
+from history_mcp.server.compaction import HOOK_TOOL, after_compaction
 from tests.server.test_process import request, serving
 
 RULE = "Never touch the walrus table."
@@ -58,13 +58,36 @@ def test_the_hook_gives_the_users_words_and_leaves_out_what_any_summary_has(box,
     assert "ledger.py" not in text and "Switched." not in text
 
 
-def test_the_hook_leaves_out_what_a_stored_summary_quotes(box, talk):
+def compact(talk, summary):
     talk.append(talk.record("system", subtype="compact_boundary"))
-    talk.user('This session is being continued. They said "move the\nledger." and more.', isCompactSummary=True)
+    return talk.user(f"This session is being continued. {summary}", isCompactSummary=True)
+
+
+def test_the_hook_leaves_out_just_what_a_summary_says_that_was_written_a_moment_ago(box, talk):
+    talk.tool("Write", {"file_path": "/work/shop/edger.py", "content": "a"}, "Done.")
+    talk.tool("Bash", {"command": "make check-ledger"}, "Exit code 1: off by one", failed=True)
     box.history().close()
     with serving(box) as process:
+        assert "Move the ledger" in call(process, HOOK_TOOL, sessionId=talk.id)[1]
+        compact(talk, 'They said "move the\n**ledger**", so `ledger.py` was changed. Test with make check-ledger.')
         text = call(process, HOOK_TOOL, sessionId=talk.id)[1]
-    assert RULE in text and "Move the ledger" not in text
+    assert "Move the ledger" not in text and "ledger.py" not in text
+    assert all(part in text for part in (RULE, "edger.py", "make check-ledger", "off by one"))
+
+
+def test_the_summary_of_an_earlier_compaction_takes_nothing_away(box, talk):
+    compact(talk, RULE).tool("Bash", {"command": "make"}, "Built.")
+    box.history().close()
+    with serving(box) as process:
+        assert RULE in call(process, HOOK_TOOL, sessionId=talk.id)[1]
+
+
+def test_a_bug_in_the_hook_is_logged_without_its_message(caplog):
+    def broken(longest_wait):
+        raise ValueError(RULE)
+
+    assert after_compaction(broken, {"sessionId": "any"}) == ""
+    assert "ValueError" in caplog.text and RULE not in caplog.text
 
 
 def test_the_hook_never_fails_and_tells_a_subagent_nothing(box, talk):

@@ -197,12 +197,10 @@ def _message_features(corpus: Corpus, evidence: Evidence) -> dict[str, Floats]:
     for _ in range(3):
         ranked.append(best := corpus.highest(keys, prose))
         prose = prose * (prose < best.take(keys))  # saying the same again adds nothing
-    best = corpus.highest(evidence.keys, scores)
     return {
-        "best message": best,
         "more prose": np.mean(ranked[1:], axis=0),
         "all matches": np.log1p(np.bincount(evidence.keys, scores * scores * scores, corpus.key_count)),
-        "nearby": best,
+        "nearby": corpus.highest(evidence.keys, scores),
         "turn": ranked[0],
     }
 

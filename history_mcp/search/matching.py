@@ -108,6 +108,10 @@ class Matcher:
             guessed = sorted(guessed, key=lambda each: len(each.exact.rows) or np.inf)[:room]
         return matches + guessed
 
+    @cached_property
+    def _mcp_terms(self) -> Collection[str]:
+        return self._corpus.snapshot.terms("mcp")
+
     def _match_guess(self, keyword: Keyword) -> Match:
         """No text is read for a guess: it counts where the index has it whole, or has the halves of a compound."""
         terms = self._completions(keyword.text) if keyword.kind is Kind.PREFIX else _forms(keyword)
@@ -123,6 +127,8 @@ class Matcher:
             candidates = self._phrase_candidates(keyword)
             return Match(keyword, candidates, set(), doubtful=candidates.rows)
         terms = self._completions(keyword.text) if keyword.kind is Kind.PREFIX else _forms(keyword)
+        if keyword.kind is Kind.IDENTIFIER:  # create_issue may be the short name of mcp__tracker__create_issue
+            terms |= {term for term in self._mcp_terms if term.endswith(keyword.whole)}
         found = self._look_up(terms)
         match = Match(keyword, self._union(list(found.values())), terms)
         if keyword.kind is Kind.PREFIX:

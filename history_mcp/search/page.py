@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from history_mcp.core.model import CLAUDES_WORDS, TOOL_TEXT, Role
-from history_mcp.core.settings import calling_session
 from history_mcp.search.answers import Answers
 from history_mcp.search.corpus import OWN, Mask, Rows, by_role, changes, one_of
 from history_mcp.search.excerpts import opening, passage_excerpt
@@ -51,7 +50,6 @@ Quotes = dict[int, Quoted | None]  # by key; None if the conversation has left t
 def hits_of(search: Search, ordering: Ordering, quotes: Quotes, ranking: Ranking | None) -> tuple[Hit, ...]:
     request, corpus = search.request, search.corpus
     own = ranking.weighted.matches[: ranking.weighted.own] if ranking else []
-    caller = calling_session.get() or search.settings.current_session
     hits: list[Hit] = []
     for key, quoted in quotes.items():
         if quoted is None:
@@ -81,7 +79,7 @@ def hits_of(search: Search, ordering: Ordering, quotes: Quotes, ranking: Ranking
                 is_named=origin.has_id,
                 is_leading=quoted.is_leading,
                 later=quoted.later,
-                is_current=conversation.id == caller,
+                is_current=conversation.id == search.caller,
                 project=project_names(corpus.conversations)[key],
             )
         )

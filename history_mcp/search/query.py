@@ -11,7 +11,7 @@ from functools import cached_property
 from history_mcp.core.text import flattened
 from history_mcp.keywords import analysis
 from history_mcp.search.dates import Span, find_time_phrase
-from history_mcp.search.stopwords import FRAMING, STOP_WORDS, is_ordinary
+from history_mcp.search.stopwords import FRAMING, STOP_WORDS, THIS_CONVERSATION, is_ordinary
 
 SHORT_QUERY = 2  # words; so few are looked up, and more are a question
 _SENTENCE_WORDS = 5  # an English sentence of so many words has a stop word
@@ -101,6 +101,10 @@ class Query:
     period: Span | None = None
     period_text: str = ""
     also: tuple[tuple[Keyword, ...], ...] = ()  # the keywords of each other wording
+
+    @property
+    def names_this_conversation(self) -> bool:
+        return bool(THIS_CONVERSATION.search(self.text))
 
     @property
     def is_question(self) -> bool:

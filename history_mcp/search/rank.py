@@ -101,7 +101,7 @@ def rank(search: Search) -> Ranking:
         "as typed": checked.as_typed.astype(np.float32),
         "symbols": checked.with_symbols.astype(np.float32),
     }
-    features |= _class_features(search, evidence, checked.together)
+    features |= _conversation_features(search, evidence, checked.together)
     shortlisted = corpus.rows_in(_likeliest(search, evidence, features, _SHORTLIST))
     context = Context(corpus, weighted, shortlisted & allowed, messages.scores)
     features |= _context_features(corpus, weighted, evidence, context, features)
@@ -205,10 +205,13 @@ def _message_features(corpus: Corpus, evidence: Evidence) -> dict[str, Floats]:
     }
 
 
-def _class_features(search: Search, evidence: Evidence, complete: Mask) -> dict[str, Floats]:
+def _conversation_features(search: Search, evidence: Evidence, complete: Mask) -> dict[str, Floats]:
     is_second = second_class(search, evidence.rows)
     is_displaced = is_second & (complete & ~is_second).any()
-    return {"second class": is_second.astype(np.float32), "displaced": is_displaced.astype(np.float32)}
+    conversations = search.corpus.conversations.items() if search.query.names_this_conversation else ()
+    is_named = search.corpus.among(key for key, each in conversations if each.id == search.caller)
+    features = {"second class": is_second, "displaced": is_displaced, "this conversation": is_named}
+    return {name: values.astype(np.float32) for name, values in features.items()}
 
 
 def _likeliest(search: Search, evidence: Evidence, features: dict[str, Floats], count: int) -> list[int]:

@@ -50,6 +50,11 @@ class Search:
     settings: Settings
     now: datetime
 
+    @property
+    def caller(self) -> str:
+        """The id of the conversation that is calling; empty if that is not known."""
+        return calling_session.get() or self.settings.current_session
+
     @cached_property
     def copies(self) -> Mask:
         """Over rows: the messages that an earlier conversation has too."""

@@ -49,6 +49,9 @@ _SPEAK = (
     r"|explain(?:ed)?|decided?|suggest(?:ed)?|recommend(?:ed)?|noticed?|f(?:ound|ind)"
     r"|(?:work|figur)(?:e|ed|ing)? (?:on|out))"
 )
+THIS_CONVERSATION = re.compile(
+    r"\b(?:in|during)[ ](?:this|the[ ](?:current|present))[ ](?:conversation|session|chat|thread)\b", re.IGNORECASE
+)
 # The way a question is put, as opposed to what it is about. "find" and "session" are topics anywhere else.
 FRAMING = re.compile(
     rf"""\b(?:
@@ -60,7 +63,7 @@ FRAMING = re.compile(
       | (?<=did\ we\ )(?:first|last) | (?<=did\ i\ )(?:first|last)
       | (?:(?:previous|earlier|past|last|first|old)\ )?{_TALK}
             (?=\ (?:where|when|about|in\ which|we|i|you|did)\b)
-      | (?:in|during)\ (?:this|the\ (?:current|present))\ {_TALK}
+      | {THIS_CONVERSATION.pattern}
       | ^(?:in\ )?which\ {_TALK}
       | (?:our|my)\ (?:previous|earlier|past|last)\ {_TALK}
     )\b""",

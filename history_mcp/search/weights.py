@@ -21,6 +21,7 @@ ORDER = {
     "symbols": 12.0,  # a message has the query with its punctuation, as in a flag, a path or a URL
     "second class": -3.0,  # it is an automated run, or all its plans that match were rejected
     "displaced": -8.0,  # it is second class, and a conversation that is not has all the keywords together
+    "this conversation": 20.0,  # it is the one that is calling, and the query says "in this conversation"
 }
 
 # Of a passage (answers.py).
@@ -62,7 +63,9 @@ VERDICT = {
     "unknown word": -3.2,  # no message has a distinctive word of the query
 }
 
-SET_BY_RULE = frozenset({"all words", "as typed", "symbols", "second class", "displaced", "given up", "meaning"})
+SET_BY_RULE = frozenset(
+    {"all words", "as typed", "symbols", "second class", "displaced", "this conversation", "given up", "meaning"}
+)
 
 
 def weighted_sum(weights: Mapping[str, float], features: Mapping[str, Any]) -> Any:

@@ -122,11 +122,13 @@ def test_an_id_finds_its_conversation_before_those_that_mention_it(box, ask):
 def test_a_tool_is_found_by_its_short_name(box, ask):
     talk = box.talk(days_ago=9).user("File it.").tool("mcp__tracker-server__create_ticket", {"title": "Totals"}, "12")
     box.talk().user("Go.").tool("mcp__ticket-server__create_label", {"title": "Totals"}, "13")
+    for number in range(120):
+        box.talk().user(f"The ticket {number} is hard to create.")
     assert ask.matching('"create_ticket"') == ask.matching("create_ticket") == {talk.id}
 
 
 def test_the_calling_conversation_is_marked(box, ask, monkeypatch):
-    other = box.talk(days_ago=1).user("The marmoset mascot.")
+    other = box.talk(days_ago=1).user("The marmoset mascot.").user("Stash it.").user("Stashing works.")
     talk = box.talk(days_ago=0).user("Never stash the marmoset branch.").claude("Noted.").user("What did I tell you?")
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", talk.id)
     assert {hit.conversation.id: hit.is_current for hit in ask.result("marmoset").hits} == {
@@ -134,4 +136,5 @@ def test_the_calling_conversation_is_marked(box, ask, monkeypatch):
         other.id: False,
     }
     assert ask.text("marmoset").count("(this conversation;") == 1
-    assert ask.matching("what did I say about stashing earlier in this conversation") == {talk.id}
+    assert ask.ids("what did I say about stashing") == [other.id, talk.id]
+    assert ask.ids("what did I say about stashing earlier in this conversation") == [talk.id, other.id]

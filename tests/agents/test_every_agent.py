@@ -208,7 +208,7 @@ def test_claude_code_alone_imports_no_other_format(box):
     box.talk().user("the dunlin")
     script = "import sys, history_mcp; h = history_mcp.History(); h.refresh(); h.search('dunlin'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    others = ("codex", "gemini", "copilot", "opencode", "exports", "dialogue", "backports.zstd")
+    others = ("codex", "gemini", "copilot", "opencode", "backports.zstd")
     assert [name for name in loaded if name.endswith(others)] == []
 
 

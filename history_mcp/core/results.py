@@ -43,7 +43,7 @@ class StatsRow:
     commits: int
     pull_requests: int
     tokens: Tokens | None  # None if none were recorded
-    uncounted: int = 0  # those of the conversations whose tokens were not recorded
+    uncounted: int = 0  # those of the conversations whose tokens were not recorded, or not all
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from history_mcp.core.model import Conversation
 from history_mcp.store.messages import LATEST_TIME
 from history_mcp.store.storage import Storage
 
+_COUNTS_MARGIN = 1_800_000  # milliseconds; the counts of a reply are recorded closer to it than this
+
 
 class Period(NamedTuple):
     """A range of time with both its ends. None leaves an end open."""
@@ -45,6 +47,22 @@ class Activity:
         keys = [each.key for each in self.conversations]
         self.prompts = storage.prompt_stamps(keys)
         self.token_sums = storage.token_sums(keys, self.first, self.last)
+        self._storage = storage
+
+    def lacking_tokens(self) -> set[int]:
+        """The conversations with replies whose tokens were never recorded."""
+        # Only those are looked up whose sums do not reach from their start to their end.
+        times = defaultdict(list)
+        for summed in self.token_sums:
+            times[summed.conversation].append(summed.time)
+        doubtful = [
+            each.key
+            for each in self.conversations
+            if not (known := times.get(each.key))
+            or max(min(known) - milliseconds(each.started), milliseconds(each.ended) - max(known)) > _COUNTS_MARGIN
+        ]
+        prompts_only = {each.key for each in self.conversations if each.prompts_only}
+        return prompts_only | self._storage.lacking_tokens(doubtful, _COUNTS_MARGIN)
 
     def counts(self, time: int, branch: str) -> bool:
         """Whether something that happened then and there passes the filters."""

@@ -27,12 +27,12 @@ class _Tally:
 
 
 def total_of(activity: Activity) -> StatsRow:
-    return _row("", _count(activity, lambda *_: "").values(), _without_counts(activity))
+    return _row("", _count(activity, lambda *_: "").values(), activity.lacking_tokens())
 
 
 def count_by(activity: Activity, by: StatsGrouping, projects: Mapping[int, str]) -> tuple[list[StatsRow], StatsRow]:
     """The rows and their total. Rows of time are in order; of others, those with the most output come first."""
-    tallies, uncounted = _count(activity, _row_key(activity, by, projects)), _without_counts(activity)
+    tallies, uncounted = _count(activity, _row_key(activity, by, projects)), activity.lacking_tokens()
     rows = [_row(key, [tally], uncounted) for key, tally in tallies.items() if key is not None]
     rows.sort(key=lambda row: row.key)
     if by not in _TIME_GROUPINGS:
@@ -42,11 +42,12 @@ def count_by(activity: Activity, by: StatsGrouping, projects: Mapping[int, str])
 
 def _count(activity: Activity, row_key: _RowKey) -> dict[str | None, _Tally]:
     tallies: dict[str | None, _Tally] = defaultdict(_Tally)
+    thrown_away = _Tally()
 
     def tally(conversation: int, time: int, branch: str, model: str = "") -> _Tally:
         """The tally that something goes to. What does not pass the filters gets one that is thrown away."""
         if not activity.counts(time, branch):
-            return _Tally()
+            return thrown_away
         found = tallies[row_key(conversation, time, branch, model)]
         found.conversations.add(conversation)
         return found
@@ -74,18 +75,6 @@ def _count(activity: Activity, row_key: _RowKey) -> dict[str | None, _Tally]:
         if conversation.key not in counted:
             tally(conversation.key, milliseconds(conversation.ended), conversation.branch)
     return tallies
-
-
-def _without_counts(activity: Activity) -> set[int]:
-    """The conversations that had replies, but whose tokens were never recorded."""
-    counted = {each.conversation for each in activity.token_sums}
-    if not (others := [each for each in activity.conversations if each.key not in counted]):
-        return set()
-    typed = Counter(each.conversation for each in activity.prompts)
-    answered = (each for each in others if each.prompts_only or each.message_count > typed[each.key])
-    # A fork that added no reply has no tokens of its own, though they were recorded.
-    counted_ids = {each.id for each in activity.conversations if each.key in counted}
-    return {each.key for each in answered if each.continues not in counted_ids}
 
 
 def _row_key(activity: Activity, by: StatsGrouping, projects: Mapping[int, str]) -> _RowKey:
@@ -118,12 +107,14 @@ def _main_models(activity: Activity) -> dict[int, str]:
 def _row(key: str, tallies: Collection[_Tally], without_counts: set[int]) -> StatsRow:
     conversations = {key for each in tallies for key in each.conversations}
     tokens = [counts for each in tallies for counts in each.tokens]
+    uncounted = len(conversations & without_counts)
+    sums = Tokens(*map(sum, zip(*tokens, strict=True))) if tokens else Tokens(0, 0, 0, 0)
     return StatsRow(
         key=key,
         conversations=len(conversations),
         prompts=sum(each.prompts for each in tallies),
         commits=sum(each.commits for each in tallies),
         pull_requests=sum(each.pull_requests for each in tallies),
-        tokens=Tokens(*map(sum, zip(*tokens, strict=True))) if tokens else None,
-        uncounted=len(conversations & without_counts),
+        tokens=sums if tokens or not uncounted else None,
+        uncounted=uncounted,
     )

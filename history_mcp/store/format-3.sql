@@ -17,6 +17,11 @@ CREATE TABLE usage (
     branch TEXT NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, cache_write INTEGER NOT NULL,
     cache_read INTEGER NOT NULL, PRIMARY KEY (conversation, reply)
 ) WITHOUT ROWID;
+CREATE INDEX usage_by_reply ON usage (reply);
+
+-- Prompts are counted from this index alone, without reading their rows.
+CREATE INDEX messages_prompts ON messages (conversation, agent, role, time, branch, identity)
+    WHERE role = 'user' AND action != 'question';
 
 -- Texts of files, masked and compressed with zlib, under their `content_hash`. See store/contents.py.
 CREATE TABLE file_contents (hash INTEGER PRIMARY KEY, body BLOB NOT NULL);

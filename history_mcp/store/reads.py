@@ -18,7 +18,7 @@ from history_mcp.store.messages import file_name, moment, unpack
 from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import SPOKEN_ROLES
 from history_mcp.store.storage import KINDS, EditedFile, FileTouch, PromptStamp, TokenSum, link
-from history_mcp.store.usage import sum_tokens
+from history_mcp.store.usage import lacking_tokens, sum_tokens
 from history_mcp.store.visibility import Visibility, known_config_folders
 
 Arguments = ParamSpec("Arguments")
@@ -195,9 +195,8 @@ class LocalStorage:
     @again_if_damaged
     def prompt_stamps(self, conversations: Sequence[int]) -> list[PromptStamp]:
         query = (
-            "SELECT conversation, time, branch, identity FROM messages INDEXED BY messages_spoken "
-            f"WHERE conversation {_IN_LIST} AND agent = '' AND role IN {SPOKEN_ROLES} AND role = 'user' "
-            "AND action != 'question'"
+            "SELECT conversation, time, branch, identity FROM messages "
+            f"WHERE conversation {_IN_LIST} AND agent = '' AND role = 'user' AND action != 'question'"
         )
         with self._database.connection() as sql:
             return list(map(PromptStamp._make, sql.execute(query, (_json(conversations),))))
@@ -206,6 +205,11 @@ class LocalStorage:
     def token_sums(self, conversations: Sequence[int], first: int, last: int) -> list[TokenSum]:
         with self._database.connection() as sql:
             return sum_tokens(sql, conversations, first, last)
+
+    @again_if_damaged
+    def lacking_tokens(self, conversations: Sequence[int], margin: int) -> set[int]:
+        with self._database.connection() as sql:
+            return lacking_tokens(sql, conversations, margin)
 
     @again_if_damaged
     def threads(self, conversation: int) -> list[Thread]:

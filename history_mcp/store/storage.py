@@ -98,6 +98,13 @@ class Storage(Protocol):
         """
         ...
 
+    def lacking_tokens(self, conversations: Sequence[int], margin: int) -> set[int]:
+        """Those that have replies but no counts, or a reply more than `margin` milliseconds before or after all counts.
+
+        The latter were archived without counts, and got some later: from a subagent's file, or by being resumed.
+        """
+        ...
+
     def threads(self, conversation: int) -> list[Thread]:
         """The subagents of a conversation, oldest first."""
         ...

@@ -7,6 +7,7 @@ import orjson
 
 from history_mcp.core.model import Tokens, Usage, stable_hash
 from history_mcp.store.messages import LATEST_TIME
+from history_mcp.store.schema import SPOKEN_ROLES
 from history_mcp.store.storage import TokenSum
 
 # Each record of a reply repeats its counts, and older clients wrote growing ones, so the largest of each is kept.
@@ -19,7 +20,7 @@ INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
 # A quarter of an hour lies within one day in every time zone.
 _LISTED = "json_each(:conversations) AS listed CROSS JOIN usage ON conversation = listed.value"
 _SUM = f"""
-WITH copied AS MATERIALIZED (SELECT reply FROM {_LISTED} GROUP BY reply HAVING count(*) > 1)
+WITH copied AS MATERIALIZED (SELECT reply FROM usage GROUP BY reply HAVING count(*) > 1)
 SELECT place, min(time), branch, model, sum(input), sum(output), sum(cache_write), sum(cache_read) FROM (
     SELECT listed.key AS place, time, branch, model, input, output, cache_write, cache_read
     FROM {_LISTED} WHERE reply NOT IN copied
@@ -28,6 +29,16 @@ SELECT place, min(time), branch, model, sum(input), sum(output), sum(cache_write
         max(input), max(output), max(cache_write), max(cache_read)
     FROM {_LISTED} WHERE +reply IN copied GROUP BY reply
 ) WHERE time BETWEEN :first AND :last GROUP BY place, time / 900000, branch, model
+"""
+_REPLY_TIME = (
+    "SELECT time FROM messages INDEXED BY messages_spoken WHERE conversation = listed.value AND agent = '' "
+    f"AND role IN {SPOKEN_ROLES} AND role = 'assistant' ORDER BY number"
+)
+_COUNTS = "FROM usage WHERE conversation = listed.value"
+_LACKING = f"""
+SELECT value FROM json_each(:conversations) AS listed
+WHERE ({_REPLY_TIME} LIMIT 1) < coalesce((SELECT min(time) - :margin {_COUNTS}), {LATEST_TIME})
+    OR ({_REPLY_TIME} DESC LIMIT 1) > (SELECT max(time) + :margin {_COUNTS})
 """
 
 
@@ -41,10 +52,14 @@ def add_usage(sql: sqlite3.Connection, conversation: int, replies: Iterable[Usag
 
 def sum_tokens(sql: sqlite3.Connection, conversations: Sequence[int], first: int, last: int) -> list[TokenSum]:
     """See `Storage.token_sums`."""
-    rows = sql.execute(
-        _SUM, {"conversations": orjson.dumps(list(conversations)).decode(), "first": first, "last": last}
-    )
+    rows = sql.execute(_SUM, {"conversations": orjson.dumps(conversations).decode(), "first": first, "last": last})
     return [
-        TokenSum(conversations[place], time, branch, model, Tokens._make(counts))
-        for place, time, branch, model, *counts in rows
+        TokenSum(conversations[place], time, branch, model, Tokens(given, output, written, read))
+        for place, time, branch, model, given, output, written, read in rows
     ]
+
+
+def lacking_tokens(sql: sqlite3.Connection, conversations: Sequence[int], margin: int) -> set[int]:
+    """See `Storage.lacking_tokens`."""
+    rows = sql.execute(_LACKING, {"conversations": orjson.dumps(conversations).decode(), "margin": margin})
+    return {key for (key,) in rows}

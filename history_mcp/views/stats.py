@@ -15,7 +15,7 @@ def totals_phrase(total: StatsRow) -> str:
         return f"{made}; tokens were not recorded"
     input, output, cache_write, cache_read = map(rounded, total.tokens)
     tokens = f"tokens: {input} input, {output} output, {cache_write} cache write, {cache_read} cache read"
-    missing = f" (not recorded for {counted(total.uncounted, 'conversation')})" if total.uncounted else ""
+    missing = f" (missing for {counted(total.uncounted, 'conversation')})" if total.uncounted else ""
     return f"{made}; {tokens}{missing}"
 
 
@@ -42,10 +42,9 @@ def stats_remarks(stats: Stats) -> list[str]:
     """What the table leaves out."""
     if not stats.total.uncounted:
         return []
-    place = ", so they are in no model's row" if stats.by == "model" else ""
     return [
-        f"No tokens were recorded for {stats.total.uncounted:,} of the conversations{place}. Their files held none, "
-        "or were gone before this release could read them."
+        f"Tokens are missing for {stats.total.uncounted:,} of the conversations, wholly or in part. Their files held "
+        "none, or were gone before this release could read them."
     ]
 
 

@@ -69,6 +69,26 @@ def test_tokens_that_were_not_recorded_are_not_shown_as_zero(box):
     assert "tokens were not recorded" in render_recent(history.recent(detail=True, until="2026-01"), {})
 
 
+def test_a_conversation_with_counts_for_only_a_part_is_said_to_lack_some(box):
+    resumed = on(box.talk(), 2026, 1, 5).user("Old.").claude("No counts here.")
+    spend(on(resumed, 2026, 2, 5).user("Go on."), "one", 5)
+    delegating = on(box.talk(), 2026, 3, 5).user("Look around.").claude("No counts here.")
+    spend(on(delegating.subagent(), 2026, 3, 5, 0, 2).user("List the files."), "two", 7)
+    on(delegating, 2026, 3, 5, 2).user("Now mend it.").claude("Nor here.")
+    rows = box.history().stats().rows
+    assert [(row.tokens and row.tokens.output, row.uncounted) for row in rows] == [(None, 1), (5, 1), (7, 1)]
+
+
+def test_no_tokens_are_said_to_be_missing_where_none_were_spent(box):
+    talk = spend(on(on(box.talk(), 2026, 1, 31, 23).user("Begin."), 2026, 2, 1, 1), "one", 5)
+    box.talk("/work/blog").append(talk.path.read_bytes().replace(talk.id.encode(), b"other"))
+    on(box.talk(), 2026, 3, 1).user("Never answered.")
+    history = box.history()
+    for dates in ({}, {"until": "2026-01"}, {"since": "2026-03"}):
+        stats = history.stats(**dates)
+        assert stats.total.uncounted == 0 and all(row.tokens is not None for row in stats.rows)
+
+
 def test_a_branch_has_only_what_happened_on_it(box):
     talk = commit(spend(box.talk().user("Tidy the main line."), "one", 5), "aaaaaaa").user("Start the export.")
     talk.envelope["gitBranch"] = "export"

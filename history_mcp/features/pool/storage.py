@@ -38,6 +38,14 @@ FROM (
     FROM unnest(%s::bigint[]) WITH ORDINALITY listed (id, place) JOIN usage ON conversation = id GROUP BY reply
 ) replies WHERE time BETWEEN %s AND %s GROUP BY place, time / 900000, branch, model
 """
+_LACKING_TOKENS = """
+SELECT place - 1 FROM unnest(%(ids)s::bigint[]) WITH ORDINALITY listed (listed_id, place),
+    LATERAL (SELECT min(time) AS first, max(time) AS last FROM usage WHERE conversation = listed_id) counts
+WHERE EXISTS (
+    SELECT 1 FROM messages WHERE conversation = listed_id AND agent = '' AND role = 'assistant'
+    AND (counts.first IS NULL OR time NOT BETWEEN counts.first - %(margin)s AND counts.last + %(margin)s)
+)
+"""
 _FIRST_FETCH, _LARGEST_FETCH = 16, 128
 
 
@@ -133,6 +141,10 @@ class PoolStorage:
             TokenSum(conversations[place], time, branch, model, Tokens(*counts))
             for place, time, branch, model, *counts in rows
         ]
+
+    def lacking_tokens(self, conversations: Sequence[int], margin: int) -> set[int]:
+        ids = integers([self._cache.ids.get(key, -1) for key in conversations])
+        return {conversations[place] for (place,) in self._fetch(_LACKING_TOKENS, {"ids": ids, "margin": margin})}
 
     def threads(self, conversation: int) -> list[Thread]:
         cache = self._cache

@@ -30,6 +30,7 @@ _EQUALLY = 0.9  # of the best later passage's score: among such passages, the la
 _ON_TOPIC = 0.3  # the mean share of the wordings that a later passage must have
 _SIDE_BY_SIDE = 0.2  # the score for words side by side that it must have, as a share of the best message's score
 _IN_SENTENCE = 0.33  # the share of the quoted passage's keywords that must be in the sentence about a change
+_ALL = 0.99  # of those keywords, allowing for rounding
 _SHORTEST_LINE = 8  # characters; any file has a shorter line many times
 _TRUNKS = ("", "main", "master", "develop", "trunk")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|[\n。]")
@@ -88,7 +89,7 @@ class LaterFinder:
                 continue
             if change >= _IN_SENTENCE:
                 changing[passage] = 2 * change + topical[passage] + side_by_side[passage]
-            elif (passages.counts[passage] > 0) @ self._shares >= 1 and topical[passage] >= 2 * _ON_TOPIC:
+            elif (passages.counts[passage] > 0) @ self._shares >= _ALL and topical[passage] >= 2 * _ON_TOPIC:
                 repeating[passage] = topical[passage] + side_by_side[passage]
         # The words for a change are English. In any language, having all the keywords again is evidence too.
         if not (scores := changing or repeating):

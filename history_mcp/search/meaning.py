@@ -10,7 +10,7 @@ from history_mcp.search.corpus import OWN, Corpus, Floats, Mask, Rows, top
 
 RELATED = 0.3  # the cosine from which two texts are about the same kind of thing
 PARAPHRASE = 0.5  # the cosine at which one text says much the same as another; it scores 1
-_SAYS_THE_SAME = 0.55  # of the way from an unrelated message's cosine to 1
+_SAYS_THE_SAME = 0.6  # of the way from an unrelated message's cosine to 1
 REPLY_WEIGHT = 0.9  # Claude often says what the person only pointed at, so its words count nearly in full
 _SOFTNESS = 0.05  # a message this much further off than the nearest adds about a third as much
 _FAR = 0.7  # of the lowest cosine that an approximate search gave, for the messages that it passed over

@@ -19,6 +19,7 @@ _FILE_USES = {"edited": "edited the file", "read": "only read the file", "wrote"
 _PARTIALS_AFTER_A_MATCH = 3
 # On a first page that has no complete match.
 _NEAREST_LISTED, _NEAREST_QUOTED = 6, 3
+_RIVALS_LISTED, _CLOSE_RIVAL = 10, 0.7  # further hits are named if they have this share of the best score
 _WORTH_LISTING = 0.55  # of the best score
 _LACKS_NAMED = 2  # a hit that lacks more words than this is far from the query, and naming them tells nothing
 _GIVING_WAY = ((1, 200), (1, 130), (0, 200), (1, 0), (0, 110))  # a line of a hit, and the characters it may keep
@@ -36,10 +37,15 @@ def render_hits(result: SearchResult) -> str:
 
 def hit_lines(hit: Hit, result: SearchResult) -> list[str]:
     """A hit's heading and excerpts. Quoted text has no marks in it, so that a path or a command can be copied."""
-    lines = [_heading(hit, result), *(f"   {excerpt_label(each, hit)}: {each.text}" for each in hit.excerpts)]
-    if hit.later:
-        lines += [f"   {later_label(hit.later, each, hit)}: {each.text}" for each in hit.later.excerpts]
-    return lines
+    return [_heading(hit, result), *(f"   {label}: {each.text}" for label, each in labelled_excerpts(hit))]
+
+
+def labelled_excerpts(hit: Hit) -> list[tuple[str, Excerpt]]:
+    """A hit's excerpts, and after them the last word on its matter."""
+    labelled = [(excerpt_label(each, hit), each) for each in hit.excerpts]
+    if later := hit.later:
+        labelled += [(later_label(later, each, hit), each) for each in later.excerpts]
+    return labelled
 
 
 def shortened(result: SearchResult) -> SearchResult:
@@ -57,9 +63,11 @@ def shortened(result: SearchResult) -> SearchResult:
         else:
             # Unless passages were chosen as likely answers, the nearest hits show what they do have.
             quoted = 0 if best.is_leading else _NEAREST_QUOTED
+            rivals = sum(hit.score.total >= best.score.total * _CLOSE_RIVAL for hit in hits[:_RIVALS_LISTED])
+            listed = _NEAREST_LISTED if result.never_discussed else max(rivals, _NEAREST_LISTED)
             hits = [
                 hit if place < quoted or hit.is_leading else replace(hit, excerpts=(), lacks=(), matches=0)
-                for place, hit in enumerate(hits[:_NEAREST_LISTED])
+                for place, hit in enumerate(hits[:listed])
             ]
     asking = [hit for hit in result.hits[len(hits) : len(hits) + 1] if hit.only_asked]
     return replace(result, hits=(*hits, *asking))

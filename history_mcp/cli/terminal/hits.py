@@ -12,7 +12,7 @@ from history_mcp.cli.terminal.lists import INDENT, print_heading
 from history_mcp.core.shell import our_command
 from history_mcp.core.text import ago, day, one_line
 from history_mcp.search.results import SearchResult
-from history_mcp.views.hits import excerpt_label, later_label, remarks, start_of
+from history_mcp.views.hits import labelled_excerpts, remarks, start_of
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CHART_COLUMNS = 48
@@ -31,10 +31,8 @@ def draw_hits(result: SearchResult, above: list[str], below: list[str], explanat
         when = f"{start_of(hit, result)}, {ago(hit.conversation.started)}"
         about = [hit.project] * ("/" in hit.project) + remarks(hit, result)
         print_heading(console, hit.rank, hit.short_id, hit.conversation, when, about)
-        labelled = [(excerpt_label(excerpt, hit), FAINT, excerpt) for excerpt in hit.excerpts]
-        if later := hit.later:
-            labelled += [(later_label(later, excerpt, hit), "yellow", excerpt) for excerpt in later.excerpts]
-        for label, style, excerpt in labelled:
+        for label, excerpt in labelled_excerpts(hit):
+            style = FAINT if excerpt in hit.excerpts else "yellow"
             text = Text(excerpt.text)
             for start, end in excerpt.highlights:
                 text.stylize(MATCH, start, end)

@@ -164,7 +164,7 @@ class Research:
 def _of_hit(hit: Hit) -> Reference:
     agent = next((excerpt.agent for excerpt in hit.excerpts if excerpt.number), "")
     numbers = tuple(sorted({excerpt.number for excerpt in hit.excerpts if excerpt.number and excerpt.agent == agent}))
-    text = "\n".join(f"{hits.excerpt_label(excerpt, hit)}: {excerpt.text}" for excerpt in hit.excerpts)
+    text = "\n".join(f"{label}: {excerpt.text}" for label, excerpt in hits.labelled_excerpts(hit))
     heading = _heading(hit.conversation, agent, hit.short_id)
     return Reference("conversation", hit.conversation.id, heading, text, agent, numbers)
 

@@ -98,10 +98,12 @@ def test_a_word_that_is_being_typed_is_completed_and_not_respelled(page):
 def test_a_hit_says_where_its_matter_was_taken_up_again(page, reader):
     page.goto(f"{reader.url}/?q=are+the+shard+folders+numbered+from+one")
     later = page.locator(".changed").first
-    expect(later).to_contain_text(re.compile("Taken up again later.*0-based again", re.DOTALL))
+    expect(later).to_contain_text(
+        re.compile("Taken up again later.*Put that back.*undid its edit.*FIRST = 0", re.DOTALL)
+    )
     assert accessibility_faults(page) == []
-    later.get_by_role("link", name="0-based again").click()
-    expect(page.locator(".row:focus")).to_contain_text("0-based again")
+    later.locator(".excerpt a").click()
+    expect(page.locator(".row:focus ins")).to_have_text("FIRST = 0")
 
 
 def test_a_command_is_copied_from_the_results(page, reader):

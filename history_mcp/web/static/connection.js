@@ -13,7 +13,7 @@ export const lasting = (address) => address.replace(BASE, "");
 
 function stopped() {
   const command = `${banner.dataset.command} --port ${location.port || 80}`;
-  return `The reader has stopped. This tab goes on only at the same port: run “${command}” and open the link that it prints.`;
+  return `The reader has stopped. This tab goes on only at the same port: run “${command}” and open its link.`;
 }
 
 let troubleTime = 0;

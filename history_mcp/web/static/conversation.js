@@ -26,7 +26,9 @@ function topNumber() {
 
 function markLinkedRow(root) {
   const rows = `.row[data-agent="${CSS.escape(mainWindow().dataset.agent)}"]`;
-  for (const row of $$(rows, root)) row.classList.toggle("target", row.dataset.numbers.split(" ").includes(parameter("m")));
+  for (const row of $$(rows, root)) {
+    row.classList.toggle("target", row.dataset.numbers.split(" ").includes(parameter("m")));
+  }
 }
 
 function notePlace() {

@@ -22,7 +22,7 @@ function focusBox() {
   box.select();
 }
 
-/** What each key does outside a field. A page may add to them. One that returns "ignored" leaves the key its default. */
+/** What each key does outside a field. Pages add to them. Returning "ignored" leaves a key to the browser. */
 export const keys = {
   "/": focusBox,
   "?": () => $("#keys").togglePopover(),

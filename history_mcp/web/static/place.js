@@ -32,8 +32,9 @@ export function returnToList() {
 export function keepPlace() {
   history.scrollRestoration = "manual";
   addEventListener("pagehide", savePlace);
-  const isBack = sessionStorage.getItem("returning") || performance.getEntriesByType("navigation")[0].type !== "navigate";
+  const [navigation] = performance.getEntriesByType("navigation");
+  const isBack = sessionStorage.getItem("returning") !== null || navigation.type !== "navigate";
   sessionStorage.removeItem("returning");
   if (isBack) restorePlace();
-  return Boolean(isBack);
+  return isBack;
 }

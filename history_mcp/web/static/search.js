@@ -52,7 +52,7 @@ async function search({ continues = false } = {}) {
   return isShown;
 }
 
-/** The keystrokes of one query share one step of the browser's history, and erasing a query never overwrites its step. */
+/** The keystrokes of one query share one step of the browser's history. Erasing a query begins a new step. */
 function searchTyped(field) {
   const [text, before] = [field.value, parameter(field.name) ?? ""];
   const isErasing = before.startsWith(text);

@@ -4,7 +4,8 @@ import { get } from "./connection.js";
 import { $, $$, isInView, onClick, withValues } from "./dom.js";
 import { parse, preparations, setOpen, updateChildren, updatePage } from "./live.js";
 
-const KEPT_MESSAGES = 150; // when a thread changes, so many on each side of the view are drawn again; the rest are dropped
+// When a thread changes, this many messages on each side of the view are drawn again, and the rest are dropped.
+const KEPT_MESSAGES = 150;
 const PAST_THE_END = 1e11;
 
 export const thread = $("#thread");
@@ -68,9 +69,14 @@ function showWindow(within, values, find) {
 }
 
 /** The row of a message, which is fetched if need be. */
-export const reach = (number, within = mainWindow()) => showWindow(within, { around: number }, () => rowOf(number, within));
+export function reach(number, within = mainWindow()) {
+  return showWindow(within, { around: number }, () => rowOf(number, within));
+}
 
-export const reachEnd = () => showWindow(mainWindow(), { around: PAST_THE_END }, () => $(":scope > .end", mainWindow()));
+/** The line that ends the conversation, which is fetched if need be. */
+export function reachEnd() {
+  return showWindow(mainWindow(), { around: PAST_THE_END }, () => $(":scope > .end", mainWindow()));
+}
 
 /** The window of a subagent's rows, unfolded. */
 export async function reachSubagent(agent) {
@@ -149,7 +155,9 @@ export async function refresh() {
 preparations.push(restoreWhole);
 thread.addEventListener("toggle", ({ target }) => target.matches(".row > [open]") && fill($(".body", target)), true);
 thread.addEventListener("drawn", () => {
-  for (const body of $$("[open] > [data-load]", thread)) if (loadedVersions.get(body) !== body.dataset.version) fill(body);
+  for (const body of $$("[open] > [data-load]", thread)) {
+    if (loadedVersions.get(body) !== body.dataset.version) fill(body);
+  }
 });
 onClick(".earlier, .later", extend);
 onClick(".show-all", async (button) => {

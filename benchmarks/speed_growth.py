@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import orjson
 from client import Home
-from speed_build import commit_of, cpu_seconds
+from speed_build import cpu_seconds, manifest_of
 from speed_floors import timed
 from speed_serving import settle
 
@@ -73,9 +73,9 @@ def costs(home: Home, root: Path, size: int) -> Costs:
 
         before = cpu_seconds(server)
         for _ in range(_APPENDS):
-            followed, deadline = commit_of(home).followed, time.monotonic() + _APPEND_DEADLINE_SECONDS
+            followed, deadline = manifest_of(home).followed, time.monotonic() + _APPEND_DEADLINE_SECONDS
             talk.append()
-            while commit_of(home).followed == followed:
+            while manifest_of(home).followed == followed:
                 if time.monotonic() > deadline:
                     raise TimeoutError("an append was not indexed")
                 time.sleep(0.02)

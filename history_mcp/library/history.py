@@ -103,7 +103,7 @@ class ManagedHistory(LocalHistory):
 
     def revision(self, session_id: str | None = None) -> int:
         """A number that grows with each change to a conversation, or with None to any conversation."""
-        return self._pipeline.store.storage.revision(None if session_id is None else self.conversation(session_id).key)
+        return self._pipeline.store.revision(None if session_id is None else self.conversation(session_id).key)
 
     def import_export(self, paths: Sequence[Path], on_progress: Callable[[Progress], None]) -> Imported:
         """Store and index what is new in a claude.ai or ChatGPT export."""

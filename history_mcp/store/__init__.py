@@ -51,6 +51,10 @@ class Store:
     def show_only(self, visibility: Visibility) -> None:
         self._storage.show_only(visibility)
 
+    def revision(self, conversation: int | None) -> int:
+        """A number that grows with each change to a conversation, or with None to any conversation."""
+        return self._storage.revision(conversation)
+
     def check_integrity(self, *, set_aside: bool = False) -> list[str]:
         """What SQLite finds wrong with the file. With `set_aside`, a faulty file is replaced by what can be rescued."""
         with self.database.connection() as sql:

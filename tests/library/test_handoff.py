@@ -77,6 +77,30 @@ def test_a_refusal_and_an_answer_say_what_they_were_about_and_an_undone_turn_is_
     assert "old broker" not in text and "unanswered): Take the new broker." in text
 
 
+OPTIONS = "Two ways:\n\n**A) Lock the table** at night\n**B) Copy in batches**\n\nIt is slow. Shall I drop the index?"
+
+
+@pytest.mark.parametrize(
+    ("reply", "prompt", "note"),
+    [
+        (OPTIONS, "b", "on: B) Copy in batches"),
+        (OPTIONS, "I think A, as nobody works then", "on: A) Lock the table at night"),
+        (OPTIONS, "no", "asked: Shall I drop the index?"),
+        (OPTIONS, "yes, but only on staging", "asked: Shall I drop the index?"),
+        (OPTIONS, "A test is missing for this", ""),
+        (OPTIONS, "yes", None),
+        ("1. Rename it\n2. Inline it\n3. Test it", "do 1 and 3", "on: 1. Rename it | 3. Test it"),
+        ("1. Rename it\n2. Inline it", "fix all 2", None),
+        ("Done:\n1. Renamed it\n2. Inlined it", "2. Add a test for the cap", ""),
+        ("1. Rename it\n\nNext:\n1. Push", "1", None),
+    ],
+)
+def test_a_short_answer_comes_with_what_it_answers(box, reply, prompt, note):
+    talk = box.talk().user("Move the ledger.").claude(reply).user(prompt).claude("Done.").user("Now the tests.")
+    quoted = [(each.text, each.note) for each in box.history().handoff(talk.id).instructions]
+    assert quoted == ([] if note is None else [(prompt, note)])
+
+
 def test_a_prompt_that_was_sent_again_with_more_is_quoted_once(box):
     talk = box.talk().user("Set it up.").claude("Yes.").user("Print a warning.").user("Print a warning, in red.")
     talk.claude("Done.").user("Now the tests.")
@@ -105,6 +129,7 @@ def test_both_kinds_of_todo_tool_count(box):
         ("pytest tests/a.py", "pytest tests/a.py -x | tail", False),
         ("pytest tests/a.py::test_one", "cd /work && make test", False),
         ("go build ./cli/...", "go test ./...", False),
+        ("go build ./cli/...", "go vet ./cli/...", False),
         ("pytest tests/a.py", "pytest tests/b.py", True),
         ("pytest", "pytest tests/b.py", True),
         ("npm run lint", "npm test", True),

@@ -17,6 +17,7 @@ def test_the_pool_hands_on_counts_and_lists_as_the_store_does(laptop):
     talk.append(talk.record("system", subtype="compact_boundary"))
     talk.user("This session is being continued. Retries.", isCompactSummary=True).user("What is next?")
     spend(laptop.talk(days_ago=1).append(talk.path.read_bytes().replace(talk.id.encode(), b"other")), "three", 20)
+    laptop.talk(days_ago=3).user("From before tokens were counted.").claude("Yes.")
     local, pooled = laptop.open(), laptop.reader()
     laptop.push(), pooled.refresh()
 

@@ -12,6 +12,7 @@ from history_mcp.core.pages import Handoff, Quote
 from history_mcp.core.parts import Todo
 from history_mcp.core.paths import last_part, normalized
 from history_mcp.core.text import counted, one_line
+from history_mcp.library.pages.answers import answer_note, may_answer
 from history_mcp.library.pages.instructions import is_go_ahead, most_binding_first, rule_places
 from history_mcp.library.pages.runs import Runs
 from history_mcp.search.ids import short_id
@@ -44,12 +45,14 @@ class _HandoffSelector:
         request = self._request(prompts)
         shown_apart = {each.text for each in (*request, *own[-1:])}
         instructions = most_binding_first([each for each in prompts if each.text not in shown_apart], conversation.key)
+        # A bare "B" or "no" is a decision if it is known what it answers.
+        decisions = (self._prompt(each) for each in own[-2::-1] if is_go_ahead(each) and each not in request)
         commands = list(self._messages(conversation, [Role.CALL], "command"))
         runs, edits = Runs(commands), self._storage.edits(conversation.key)
         return Handoff(
             conversation=conversation,
             request=tuple(replace(self._quote(each), key_places=(0, *rule_places(each.text))) for each in request),
-            instructions=tuple(map(self._prompt, instructions)),
+            instructions=(*map(self._prompt, instructions), *(each for each in decisions if each.note)),
             plan=tuple(islice(self._plans(), 1)),
             todos=self._open_todos(),
             files=self._files(edits),
@@ -88,8 +91,16 @@ class _HandoffSelector:
                     note = f"declining {one_line(call.tool.rpartition('__')[2], 30)}: {one_line(about, 48)}"
                 elif questions:
                     note = f"asked: {one_line(questions, 200)}"
+        note = note or self._answered(prompt)
         rules = rule_places(prompt.text)
         return replace(self._quote(prompt, note=note), key_places=(*rules[:1], 0, *rules[1:]))
+
+    def _answered(self, prompt: Message) -> str:
+        text, is_bare = prompt.text.strip(), is_go_ahead(prompt)
+        if text.startswith(("!", "/")) or not may_answer(text, is_go_ahead=is_bare):
+            return ""
+        before = next(self._near(prompt, backwards=True, roles=[Role.ASSISTANT, Role.USER]), None)
+        return answer_note(text, before.text, is_go_ahead=is_bare) if before and before.role is Role.ASSISTANT else ""
 
     def _request(self, prompts: Sequence[Message]) -> list[Message]:
         """The first prompt that asks for something. A slash command does, unless it only changed a setting."""

@@ -15,7 +15,8 @@ _EVERYDAY = frozenset(
     | {"git", "gh", "glab", "get-childitem", "dir"}
 )
 _PUBLISHING = frozenset({"push", "commit", "merge", "rebase", "pull", "cherry-pick"})  # whose failure matters
-_CHECK = re.compile(r"(?:py|vi)?(test)|(lint)|(build)|(check)|(spec)|(tsc)|(mypy)|(clippy)|(jest)")
+_CHECK = re.compile(r"(?:py|vi)?(test)|(lint)|(build)|(check)|(spec)|(tsc)|(mypy)|(clippy)|(jest)|(vet)$")
+_COMPILING = ("test", "vet", "clippy")  # checks that pass only if the code builds
 _RUNS_TO_MOVE_ON = 3
 # A long command, a loop, or code given on the command line is a script for one occasion.
 _LONGEST_REUSABLE_CHARS = 300
@@ -47,7 +48,7 @@ class _Step(NamedTuple):
             return self.program == "git" and not _PUBLISHING.isdisjoint(self.arguments[:1])
         if not failed.check:
             return (self.program, self.arguments[:1]) == (failed.program, failed.arguments[:1])
-        is_same_check = self.check == failed.check or (self.check, failed.check) == ("test", "build")
+        is_same_check = self.check == failed.check or (failed.check == "build" and self.check in _COMPILING)
         return is_same_check and all(any(theirs.startswith(ours) for theirs in failed.paths) for ours in self.paths)
 
 

@@ -36,7 +36,9 @@ def render_exchange(opened: OpenThread, at: Cursor, exchange: Exchange, places: 
     layout.room -= sum(len(thread_line(each)) + 1 for each in threads)
     layout.add_essentials()
     layout.add_others(chain.from_iterable(zip_longest(exchange.after, exchange.before)), _NEIGHBOUR_CHARS)
-    layout.add_others(exchange.context, _CONTEXT_CHARS)
+    # A short prompt, such as "the second", means little without the reply before it.
+    is_answer = target.role in PROMPTS and len(target.text) < _SMALLEST_SHARE
+    layout.add_others(exchange.context, _NEIGHBOUR_CHARS if is_answer else _CONTEXT_CHARS)
 
     shown, previous = sorted(layout.lines, key=_NUMBER), 0
     for item in with_threads(shown, threads):

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from history_mcp.sources import claude_code
 from history_mcp.sources.claude_code import ClaudeCode
-from history_mcp.sources.claude_code import records as claude_reader
 from tests.store.files import lines_of
 from tests.support import found, texts
 
@@ -153,7 +153,7 @@ def test_another_roots_conversations_are_not_taken_for_deleted(box):
 def test_a_new_parser_reads_live_files_again_and_an_old_one_leaves_its_work(box, monkeypatch):
     talk = box.talk().user("heron")
     box.history()
-    real, reads = claude_reader.read_batches, []
+    real, reads = claude_code.read_batches, []
 
     def shouting(transcript, position, redact, *others):
         reads.append(position.offset)
@@ -161,7 +161,7 @@ def test_a_new_parser_reads_live_files_again_and_an_old_one_leaves_its_work(box,
 
     with monkeypatch.context() as newer:
         newer.setattr(ClaudeCode, "version", ClaudeCode.version + 1)
-        newer.setattr(claude_reader, "read_batches", shouting)
+        newer.setattr(claude_code, "read_batches", shouting)
         assert texts(box.history(), talk) == ["HERON"]
         box.history()
     assert reads == [0]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from history_mcp.sources import lines
+from history_mcp.sources import claude_code, lines
 from history_mcp.sources.claude_code import ClaudeCode
 from history_mcp.sources.claude_code import records as claude_reader
 from history_mcp.sources.files import open_database
@@ -134,7 +134,7 @@ def test_a_newer_parser_adds_drops_and_recasts_in_place(box, monkeypatch, batch_
     talk = box.talk()
     for text in ("first image", "a", "injected", "second image", "b", "recast", "c", "third image", "d", "last"):
         talk.user(text)
-    real = claude_reader.read_batches
+    real = claude_code.read_batches
 
     def parser(version, revise):
         def read(*arguments):
@@ -142,7 +142,7 @@ def test_a_newer_parser_adds_drops_and_recasts_in_place(box, monkeypatch, batch_
                 batch.entries = [entry for entry in map(revise, batch.entries) if entry]
                 yield batch
 
-        monkeypatch.setattr(claude_reader, "read_batches", read)
+        monkeypatch.setattr(claude_code, "read_batches", read)
         monkeypatch.setattr(ClaudeCode, "version", version)
 
     def newer(entry):

@@ -4,7 +4,7 @@ import os
 import time
 
 from history_mcp.indexer import indexer, ingest, sync
-from history_mcp.sources.claude_code import records as claude_reader
+from history_mcp.sources import claude_code
 from tests.support import found, texts
 
 
@@ -26,14 +26,14 @@ def test_what_is_passed_over_is_reported(box):
 
 
 def test_a_file_that_trips_the_reader_costs_only_itself(box, monkeypatch):
-    sound, odd, real = box.talk().user("heron"), box.talk().user("hushword"), claude_reader.read_batches
+    sound, odd, real = box.talk().user("heron"), box.talk().user("hushword"), claude_code.read_batches
 
     def tripping(transcript, *others):
         if transcript.conversation == odd.id:
             raise KeyError("hushword")
         return real(transcript, *others)
 
-    monkeypatch.setattr(claude_reader, "read_batches", tripping)
+    monkeypatch.setattr(claude_code, "read_batches", tripping)
     history = box.history()
     assert found(history, "heron") == [sound.id]
     [problem] = history.status().problems
@@ -46,7 +46,7 @@ def test_what_is_said_during_a_long_read_goes_first(box, monkeypatch):
     monkeypatch.setattr(sync, "_BYTES_PER_JOB", 1)
     for _ in range(3):
         box.talk().user("pad " * 150_000)
-    live, real, order = box.talk(), claude_reader.read_batches, []
+    live, real, order = box.talk(), claude_code.read_batches, []
 
     def noting(transcript, *others):
         if not order:
@@ -55,6 +55,6 @@ def test_what_is_said_during_a_long_read_goes_first(box, monkeypatch):
         order.append(transcript.conversation)
         return real(transcript, *others)
 
-    monkeypatch.setattr(claude_reader, "read_batches", noting)
+    monkeypatch.setattr(claude_code, "read_batches", noting)
     assert texts(box.history(), live) == ["heron"]
     assert order.index(live.id) == 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from history_mcp.core.model import Action, FileUse, Outcome
 from history_mcp.core.parts import Parts
-from history_mcp.sources.calls import flatten
+from history_mcp.sources.calls import flatten, remember
 from history_mcp.sources.dialogue import (
     Dialogue,
     DialogueState,
@@ -14,7 +14,6 @@ from history_mcp.sources.dialogue import (
     id_of,
     is_ours,
     parsed,
-    remember,
 )
 from history_mcp.sources.jsontext import (
     LongText,

@@ -115,6 +115,11 @@ class Message:
     parts: Parts = NO_PARTS  # of a call or its result
     compacted: bool = False  # its thread was compacted just before it
 
+    @property
+    def sort(self) -> Action:
+        """The public name of `action`, which `--json` uses too."""
+        return self.action
+
 
 class Commit(NamedTuple):
     """A git commit that a conversation made."""

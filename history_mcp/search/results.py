@@ -28,6 +28,11 @@ class Excerpt:
     undone: bool = False
     command: str = ""  # of a shell call: the whole command as it was run, for copying
 
+    @property
+    def sort(self) -> Action:
+        """The public name of `action`, which `--json` uses too."""
+        return self.action
+
 
 @dataclass(frozen=True)
 class Score:

@@ -18,6 +18,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 QUESTION = re.compile(r"(?:when we discussed|__search</command-name>\s*<command-args>) ?([^<\n]+)")
 WHERE = "Where are we?"
+FILL = "Copy all the rows."  # the reply to it says that the context is full, so the client compacts by itself
 MOST_STEPS = 40  # on a busy machine the server is still connecting or indexing during the first few
 
 
@@ -79,7 +80,9 @@ def events(request):
     else:
         empty, reason = {"input": {}}, "tool_use"
         delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    prompts = [each for each in request["messages"] if each["role"] == "user"]
+    is_full = any(each.get("text", "").strip() == FILL for each in blocks_of(prompts[-1]))
+    usage = {"input_tokens": 990_000 if is_full else 1, "output_tokens": 1}
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": request["model"]}
     yield "message_start", {"message": message | {"content": [], "usage": usage}}
     yield "content_block_start", {"index": 0, "content_block": block | empty}

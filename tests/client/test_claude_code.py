@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.client.model import WHERE
+from tests.client.model import FILL, WHERE
 from tests.offline import npm_program, offline
 from tests.support import REPOSITORY
 
@@ -74,9 +74,9 @@ def assert_found(said, session):
     assert "never acknowledges" in said["get_conversation"]
 
 
-def assert_a_rule_outlives_a_compaction(person, server):
+def assert_a_rule_outlives_a_compaction(person, server, compacting_prompt):
     """The stand-in's summary is only "Noted.", so the rule can come from nowhere but the hook."""
-    turns = ["Move the ledger.", RULE, WHERE, "Copy the rows.", "/compact", "What is next?"]
+    turns = ["Move the ledger.", RULE, WHERE, "Copy the rows.", compacting_prompt, "What is next?"]
     outcome = person.run("claude", "-p", server=server, turns=turns)
     sent = json.dumps(outcome.requests[-1])
     assert "has just been compacted" in sent and sent.count(RULE) == 1
@@ -96,9 +96,9 @@ def test_current_is_right_after_continue_clear_and_compact(person):
         assert f"Id: {result['session_id']}" in json.loads(result["result"])["get_conversation"]
 
 
-def test_the_hook_that_setup_adds_brings_an_instruction_back_after_a_compaction(person):
+def test_the_hook_that_setup_adds_brings_an_instruction_back_after_an_automatic_compaction(person):
     person.run(REPOSITORY / "run.sh", "setup", "--allow-tools", "--compaction-hook", "--name", "memory")
-    assert_a_rule_outlives_a_compaction(person, "memory")
+    assert_a_rule_outlives_a_compaction(person, "memory", FILL)
 
 
 def test_added_by_hand_it_finds_and_reads_an_exchange_and_setup_does_not_double_it(person):
@@ -150,7 +150,7 @@ def test_as_a_plugin_it_is_allowed_by_setup_and_leaves_the_clones_own_files_behi
     said, requests = person.ask(QUESTION, server=PLUGIN)
     assert_found(said, session)
     assert "history-mcp:search-history" in json.dumps(requests[0])
-    assert_a_rule_outlives_a_compaction(person, PLUGIN)
+    assert_a_rule_outlives_a_compaction(person, PLUGIN, "/compact")
 
 
 def test_a_deleted_conversation_is_resumed_from_the_archive_and_goes_on(person, box):

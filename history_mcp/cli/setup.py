@@ -117,7 +117,8 @@ def _offer_sources(settings: Settings, *, dry_run: bool, accepted: bool, may_ask
 def _offer_compaction_hook(*, accepted: bool, may_ask: bool) -> bool:
     """Whether Claude Code's settings are to have it. One that is there is kept, under the server's present name."""
     if claude.plugin_is_enabled():
-        _say(["The plugin brings the hook after a compaction."] if accepted else [])
+        if accepted or hooks.has_compaction_hook(claude.settings_path()):
+            _say(["The plugin brings the hook after a compaction, so Claude Code's settings need none."])
         return False
     if accepted or hooks.has_compaction_hook(claude.settings_path()):
         return True

@@ -49,20 +49,24 @@ def add_compaction_hook(file: SettingsFile, server: str) -> None:
     file.add(("hooks", "SessionStart"), [group])
 
 
+def remove_compaction_hook(file: SettingsFile) -> None:
+    _remove_from(file, "SessionStart", _is_for_compaction)
+
+
 def has_compaction_hook(path: Path) -> bool:
     """False too if the file cannot be read."""
     try:
         file = SettingsFile(path)
     except SettingsError:
         return False
-    _remove_from(file, "SessionStart", _is_for_compaction)
+    remove_compaction_hook(file)
     return file.changed
 
 
 def remove_hooks(file: SettingsFile) -> None:
     for event in _EVENTS:
         _remove_from(file, event, _is_for_memory)
-    _remove_from(file, "SessionStart", _is_for_compaction)
+    remove_compaction_hook(file)
 
 
 def _has_git_bash() -> bool:

@@ -128,7 +128,9 @@ def has_memory(name: str) -> bool:
 
 def edited_settings(name: str, *, allow_tools: bool, hook: str = "", compaction: bool = False) -> SettingsFile | None:
     """Claude Code's settings with what was asked for, not yet saved. None if nothing was."""
-    if not (allow_tools or hook or compaction):
+    # The plugin brings its own hook after a compaction, so one from an earlier setup would say everything twice.
+    is_doubled = claude.plugin_is_enabled() and hooks.has_compaction_hook(claude.settings_path())
+    if not (allow_tools or hook or compaction or is_doubled):
         return None
     settings = SettingsFile(claude.settings_path())
     names = [name]
@@ -138,7 +140,9 @@ def edited_settings(name: str, *, allow_tools: bool, hook: str = "", compaction:
         settings.add(claude.ALLOW_LIST, claude.allow_rules(each, memory=bool(hook)))
     if hook:
         hooks.add_hooks(settings, names, hook)
-    if compaction:
+    if is_doubled:
+        hooks.remove_compaction_hook(settings)
+    elif compaction:
         hooks.add_compaction_hook(settings, name)
     return settings
 

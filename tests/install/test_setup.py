@@ -125,6 +125,13 @@ def test_the_plugin_is_not_doubled(box, stand_ins, talk):
     assert stand_ins.calls() == []
 
 
+def test_the_plugins_hook_after_a_compaction_replaces_that_of_an_earlier_setup(box, talk):
+    setup(box, "--compaction-hook")
+    path, plugin = box.claude / "settings.json", {"enabledPlugins": {"history-mcp@history-mcp": True}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | plugin))
+    assert "plugin brings the hook" in setup(box) and json.loads(path.read_text()) == plugin
+
+
 def test_the_plugins_tools_are_allowed_and_hooked_by_their_own_names(box, talk):
     (path := box.claude / "settings.json").write_text(before := '{"enabledPlugins": {"history-mcp@history-mcp": true}}')
     setup(box, "--allow-tools", "--memory")

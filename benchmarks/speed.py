@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure speed, memory and size on a history, as ratios to two floors of the same run, and print a Markdown table.
 
-Everything goes through run.sh, in temporary homes. The history is only read. docs/performance.md has the method.
+Everything goes through run.sh, in temporary homes. The history is only read. benchmarks/README.md has the method.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-# The pool's database. docs/pool.md is the guide.
+# The pool's database. docs/remote.md is the guide.
 #
 #   POOL_PASSWORD=… docker compose -f deploy/compose.yaml up -d
 name: history-mcp

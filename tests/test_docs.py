@@ -17,7 +17,11 @@ from history_mcp.features.memory import options as memory_options
 from history_mcp.http.settings import RemoteSettings
 from tests.support import REPOSITORY
 
-PAGES = {path: path.read_text() for path in [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]}
+PAGES = {
+    path: path.read_text("utf-8")
+    for pattern in ("README.md", "CHANGELOG.md", "benchmarks/README.md", "docs/*.md")
+    for path in sorted(REPOSITORY.glob(pattern))
+}
 README = PAGES[REPOSITORY / "README.md"]
 MANUAL = "\n".join(PAGES.values())
 TABLES = {name: shape for feature in find_features() for name, shape in feature.table_shapes().items()}
@@ -53,7 +57,7 @@ def test_the_readmes_session_prints_what_it_shows(box):
 
 def test_the_librarys_example_runs(monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(REPOSITORY / "fixtures" / "demo"))
-    (example,) = blocks(PAGES[REPOSITORY / "docs" / "library.md"], "python")
+    (example,) = blocks(PAGES[REPOSITORY / "docs" / "reference.md"], "python")
     printed = subprocess.check_output([sys.executable, "-c", example], text=True)
     assert printed.startswith("6513270e Retry loop")
     assert printed.endswith("prompts in /home/demo/infra\n")
@@ -86,7 +90,7 @@ def test_every_command_and_flag_is_documented():
 
 
 def test_every_setting_is_documented():
-    page = PAGES[REPOSITORY / "docs" / "settings.md"]
+    page = PAGES[REPOSITORY / "docs" / "reference.md"]
     assert [name for name in (*SETTING_NAMES, *(f"[{name}]" for name in TABLES)) if f"`{name}`" not in page] == []
     assert set(TABLES) == set(read_settings().known_tables)
     keys = [(name, key) for name in TABLES for key in TABLES[name].model_fields]
@@ -94,7 +98,7 @@ def test_every_setting_is_documented():
 
 
 def test_the_whole_library_is_documented():
-    page = PAGES[REPOSITORY / "docs" / "library.md"]
+    page = PAGES[REPOSITORY / "docs" / "reference.md"]
     methods = [name for name in dir(history_mcp.History) if not name.startswith("_")]
     assert [name for name in [*history_mcp.__all__, *methods] if f"`{name}" not in page] == []
     assert all(getattr(history_mcp, name).__doc__ for name in history_mcp.__all__)
@@ -110,7 +114,7 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors):
             broken.append(f"{name}#{anchor}")
     assert broken == []
-    assert page.name == "README.md" or f"(docs/{page.name})" in README
+    assert page == REPOSITORY / "README.md" or f"({page.relative_to(REPOSITORY).as_posix()})" in README
 
 
 def test_the_architecture_page_names_real_files():

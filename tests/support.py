@@ -16,7 +16,7 @@ import psutil
 REPOSITORY = Path(__file__).parent.parent
 
 
-def wait_until(condition, seconds=40):
+def wait_until(condition, seconds=150 if sys.platform == "win32" else 40):
     """The condition's first true value. The deadline only stops a hang; it measures nothing."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

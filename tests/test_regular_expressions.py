@@ -12,6 +12,7 @@ import pytest
 from tests.support import REPOSITORY
 
 MODULES = sorted(path.relative_to(REPOSITORY) for path in (REPOSITORY / "history_mcp").rglob("*.py"))
+MODULES = [path for path in MODULES if path.name != "windows.py"]  # it imports only on Windows
 ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]", re.DOTALL)
 UNSAFE = re.compile(r"\(\?>|(?<!\()\)(?:[*+?]|\{[\d,]*\})\+")  # a table of characters holds "()*+"
 

@@ -22,7 +22,9 @@ Value = int | str | bytes | None
 def records(path: Path) -> Iterator[tuple[int | None, list[Value]]]:
     """Each readable record, with its rowid. One of an index or of a table without rowids has None."""
     with ExitStack() as stack:
-        pages = _pages(_mapped(stack, path), _mapped(stack, Path(f"{path}-wal")))
+        # The log comes first: a process that closes the store meanwhile folds it into the file, and deletes it.
+        log = _mapped(stack, Path(f"{path}-wal"))
+        pages = _pages(_mapped(stack, path), log)
         for number in sorted(pages):
             page = _read(pages, number)
             if page[0] not in (_TABLE_LEAF, _INDEX_LEAF, _INDEX_INTERIOR):
@@ -39,10 +41,11 @@ _Pages = dict[int, tuple[bytes | mmap.mmap, int]]  # by number: the file that ha
 
 
 def _mapped(stack: ExitStack, path: Path) -> bytes | mmap.mmap:
-    if not path.exists() or not path.stat().st_size:
+    try:
+        with path.open("rb") as file:
+            return stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except (FileNotFoundError, ValueError):  # an empty file cannot be mapped
         return b""
-    with path.open("rb") as file:
-        return stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def _pages(file: bytes | mmap.mmap, log: bytes | mmap.mmap) -> _Pages:

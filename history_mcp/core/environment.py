@@ -39,7 +39,7 @@ def build(environment: Path) -> None:
     """Make the environment, whose name begins with its kind, unless another process just did."""
     kind = environment.name.partition("-")[0]
     python = environment / "bin" / "python"
-    with _Builder.lock(environment) as builder:
+    with _EnvironmentBuilder.lock(environment) as builder:
         if (environment / READY).exists() and python.exists():
             return
         _say(f"installing the {kind} environment in {environment} (once)")
@@ -60,7 +60,7 @@ def build(environment: Path) -> None:
 def add_extra(environment: Path, name: str) -> Path:
     """Install an extra into a folder of its own, which no running server reads until it is whole, and return it."""
     folder = environment / "extras" / name
-    with _Builder.lock(environment) as builder:
+    with _EnvironmentBuilder.lock(environment) as builder:
         if not folder.is_dir():
             _say(f"installing the extra '{name}' (once)")
             partial = folder.with_suffix(".partial")
@@ -74,7 +74,7 @@ def add_extra(environment: Path, name: str) -> Path:
     return folder
 
 
-class _Builder:
+class _EnvironmentBuilder:
     """Runs the steps of one build under an environment's lock."""
 
     def __init__(self, log: Path, descriptor: int) -> None:
@@ -83,7 +83,7 @@ class _Builder:
 
     @classmethod
     @contextmanager
-    def lock(cls, environment: Path) -> Iterator["_Builder"]:
+    def lock(cls, environment: Path) -> Iterator["_EnvironmentBuilder"]:
         import fcntl
 
         path = environment.with_suffix(".log")

@@ -48,7 +48,7 @@ _SHORT_MESSAGE_TERMS = 10_000
 _OWN_WORDS = ROLE_GROUPS.index(OWN_WORDS)
 
 
-class _Job(NamedTuple):
+class _BatchJob(NamedTuple):
     """One batch to write, in this process or in a worker."""
 
     store_path: Path
@@ -59,11 +59,11 @@ class _Job(NamedTuple):
     fetches: list[int]  # the places in `ids` at which to fetch more text
 
 
-class _Step(NamedTuple):
+class _PlannedBatch(NamedTuple):
     """A stretch of one role group that becomes one batch and one commit."""
 
     through: int
-    job: _Job
+    job: _BatchJob
 
 
 class Follower:
@@ -217,12 +217,12 @@ class Follower:
         gone = np.isin(read_table(self._folder, batch).message, removed) | ~live_rows(batch)
         return batch._replace(deleted=np.flatnonzero(gone).tolist())
 
-    def _plan(self, group: int, through: int) -> Iterator[_Step]:
+    def _plan(self, group: int, through: int) -> Iterator[_PlannedBatch]:
         ids: list[int] = []
         fetches, size, unfetched = [0], 0, 0
         for message, chars in self._sizes(group, through):
             if ids and size + chars + MESSAGE_CHARS > BATCH_CHARS:
-                yield _Step(ids[-1], self._job(ids, size, fetches))
+                yield _PlannedBatch(ids[-1], self._job(ids, size, fetches))
                 ids, fetches, size, unfetched = [], [0], 0, 0
             elif unfetched + chars > _FETCHED_CHARS and ids:
                 fetches.append(len(ids))
@@ -231,7 +231,7 @@ class Follower:
             size += chars + MESSAGE_CHARS
             unfetched += chars + MESSAGE_CHARS
         if ids:
-            yield _Step(through, self._job(ids, size, fetches))
+            yield _PlannedBatch(through, self._job(ids, size, fetches))
 
     def _sizes(self, group: int, through: int) -> Iterator[tuple[int, int]]:
         after = self._manifest.followed[group]
@@ -239,9 +239,9 @@ class Follower:
             yield from sizes
             after = sizes[-1][0] if len(sizes) == _PLANNED_MESSAGES else through
 
-    def _job(self, ids: Iterable[int], size: int, fetches: Iterable[int]) -> _Job:
+    def _job(self, ids: Iterable[int], size: int, fetches: Iterable[int]) -> _BatchJob:
         ordered = np.sort(np.fromiter(ids, np.int64))
-        return _Job(self._store.path, self._store.id, self._folder, ordered, size, list(fetches))
+        return _BatchJob(self._store.path, self._store.id, self._folder, ordered, size, list(fetches))
 
     def _rewrite(self, merges: list[list[IndexedBatch]], workers: Workers) -> None:
         """Replace each list by one batch, by indexing its live messages again from the store."""
@@ -254,7 +254,7 @@ class Follower:
             self._swap(merged, batch, self._manifest)
         self._sweep()
 
-    def _write(self, jobs: list[_Job], workers: Workers) -> Generator[IndexedBatch | None, None, None]:
+    def _write(self, jobs: list[_BatchJob], workers: Workers) -> Generator[IndexedBatch | None, None, None]:
         """Small jobs at the front are done here and at once, rather than wait for a worker to start."""
         sizes = list(accumulate(job.size for job in jobs))
         inline = bisect(sizes, _INLINE_CHARS) if workers.count else len(jobs)
@@ -281,7 +281,7 @@ class Follower:
         sweep(self._folder, Manifest(batches=self._manifest.batches + (self._retiring or ())), at_once=at_once)
 
 
-def _write_in_worker(job: _Job) -> IndexedBatch | None:
+def _write_in_worker(job: _BatchJob) -> IndexedBatch | None:
     store = Store(job.store_path)
     try:
         if store.id != job.store_id:
@@ -293,7 +293,7 @@ def _write_in_worker(job: _Job) -> IndexedBatch | None:
         store.close()
 
 
-def _write_from(feed: Feed, job: _Job) -> IndexedBatch | None:
+def _write_from(feed: Feed, job: _BatchJob) -> IndexedBatch | None:
     def messages() -> Iterator[StoredMessage]:
         for ids in np.split(job.ids, job.fetches[1:]):
             yield from feed.messages(ids.tolist())

@@ -30,8 +30,8 @@ class _Placed(NamedTuple):
 
 
 class LocalSnapshot:
-    def __init__(self, passages: MessageTable, placed: list[_Placed]) -> None:
-        self.passages = passages
+    def __init__(self, table: MessageTable, placed: list[_Placed]) -> None:
+        self.table = table
         self.placed = placed
 
     def postings(self, term: str) -> Postings:
@@ -94,7 +94,7 @@ class LocalIndex:
         for batch in manifest.batches:
             if (old := known.get(batch.name)) and old.reader.batch == batch:
                 reader = old.reader
-                table = MessageTable._make(column[old.start : old.end] for column in self._snapshot.passages)
+                table = MessageTable._make(column[old.start : old.end] for column in self._snapshot.table)
             else:
                 check_files(self._folder, batch, thorough=False)
                 reader, table = BatchReader(index, batch), read_table(self._folder, batch)
@@ -104,10 +104,10 @@ class LocalIndex:
             start = placed[-1].end if placed else 0
             placed.append(_Placed(reader, start, start + len(table.message)))
             tables.append(table)
-        passages = MessageTable._make(map(np.concatenate, zip(*tables, strict=True)))
-        for column in passages:
+        table = MessageTable._make(map(np.concatenate, zip(*tables, strict=True)))
+        for column in table:
             column.flags.writeable = False
-        return LocalSnapshot(passages, placed)
+        return LocalSnapshot(table, placed)
 
 
 def lag_of(manifest: Manifest, feed: Feed) -> int:

@@ -173,7 +173,7 @@ class Pipeline:
 class _GuardedSnapshot:
     def __init__(self, inner: "Snapshot", report_damage: Callable[[], None]) -> None:
         self.inner, self._report_damage = inner, report_damage
-        self.passages = inner.passages
+        self.table = inner.table
 
     def postings(self, term: str) -> "Postings":
         try:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from history_mcp.masking.names import NAME_TAIL, kind_of, name_at
 from history_mcp.masking.scanner import Rule, Span, compiled
-from history_mcp.masking.values import Kind, Value, is_secret, is_secret_in_prose, read_value, whole_span
+from history_mcp.masking.values import SecretKind, Value, is_secret, is_secret_in_prose, read_value, whole_span
 
 _QUOTE = r"""\\*["'`]"""
 _BREAK = r"(?:\r?\n|\\n)(?: *\d+(?:\t|\?))?"  # with the next line's number, as file viewers print it
@@ -35,9 +35,9 @@ def _assigned(text: str, start: int, end: int) -> Iterator[Span]:
         block = compiled(r"[|>]-?\r?\n(?: *\d+[\t→])? +(?=\S+(?:\r?\n|$))").match(text, end, end + 512)
         value = read_value(text, block.end()) if block else None
     elif sign == ":" and not value.quote and not compiled(r"\d").search(value.head):
-        kind = Kind.KEY  # a scope or a channel, such as secrets:read
-    if kind is Kind.KEY and before in ("?", "&") and "." not in name:
-        kind = Kind.TOKEN
+        kind = SecretKind.KEY  # a scope or a channel, such as secrets:read
+    if kind is SecretKind.KEY and before in ("?", "&") and "." not in name:
+        kind = SecretKind.TOKEN
     if value and _is_verb(text, begin, name, sign) and not is_secret_in_prose(kind, value):
         return
     if value and is_secret(kind, value, literal=_holds_no_code(text, begin, name, sign, value)):
@@ -124,7 +124,7 @@ def _flag(text: str, start: int, end: int) -> Iterator[Span]:
     is_help = compiled(r"[A-Z_]+|[A-Z][a-z]+|[a-z]{1,5}|options?|argument|parameter|instead|requires").fullmatch(
         value.head
     )
-    if (value.quote or not is_help) and is_secret(kind, value, literal=kind is Kind.PASSWORD):
+    if (value.quote or not is_help) and is_secret(kind, value, literal=kind is SecretKind.PASSWORD):
         yield whole_span(text, value)
 
 

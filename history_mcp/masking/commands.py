@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from history_mcp.masking.scanner import Rule, Span, compiled, starts_word
-from history_mcp.masking.values import Kind, is_secret, is_secret_in_prose, read_value, whole_span
+from history_mcp.masking.values import SecretKind, is_secret, is_secret_in_prose, read_value, whole_span
 
 # Up to 30 more words of the same command, which may go on after a backslash.
 _WORDS = r"(?:(?:[ \t]|\\\r?\n)+[^\s|;&]+){0,30}?(?:[ \t]|\\\r?\n)+"
@@ -14,7 +14,7 @@ _ARGUMENT = rf"(?:{_STRING}|[\w.$]+|\{{[^{{}}\n]*\}}), *"
 
 
 def _password_after(
-    trigger: str, lead: str = "", *, stops: str = "", sign: str = "", kind: Kind = Kind.PASSWORD
+    trigger: str, lead: str = "", *, stops: str = "", sign: str = "", kind: SecretKind = SecretKind.PASSWORD
 ) -> Rule:
     """A rule for a password after `trigger` and then `lead`. `lead` is tried only if the text `sign` is near."""
 
@@ -24,7 +24,7 @@ def _password_after(
         if not (found := compiled(lead).match(text, end, end + _REACH)):
             return
         value = read_value(text, found.end(), stops)
-        if value and not value.head.startswith("-") and is_secret(kind, value, literal=kind is Kind.PASSWORD):
+        if value and not value.head.startswith("-") and is_secret(kind, value, literal=kind is SecretKind.PASSWORD):
             yield whole_span(text, value)
 
     return Rule(trigger, read)
@@ -39,14 +39,14 @@ def _piped(text: str, start: int, end: int) -> Iterator[Span]:
     echo = compiled(r"echo (?:-n )?(?=[^|\n]{4,80}\|[^|\n]*\Z)").search(text, max(0, start - 256), start)
     user = rf"(?:{_QUOTE})?[\w.-]+:" if text[start:end] == "chpasswd" else ""
     lead = compiled(user).match(text, echo.end()) if echo else None
-    if lead and (value := read_value(text, lead.end())) and is_secret(Kind.PASSWORD, value, literal=True):
+    if lead and (value := read_value(text, lead.end())) and is_secret(SecretKind.PASSWORD, value, literal=True):
         yield value.start, value.end
 
 
 def _after_user(text: str, start: int, end: int) -> Iterator[Span]:
     """After a user's name, an unknown program's `-p` may as well be a port, a path or a priority."""
     value = read_value(text, end)
-    if value and not compiled(r"[\d.]+[:/]|-").match(value.head) and is_secret_in_prose(Kind.PASSWORD, value):
+    if value and not compiled(r"[\d.]+[:/]|-").match(value.head) and is_secret_in_prose(SecretKind.PASSWORD, value):
         yield whole_span(text, value)
 
 
@@ -89,8 +89,10 @@ RULES = (
     _password_after(r"(?:auth ?= ?|(?:HTTP)?(?:Basic|Digest)Auth|NetworkCredential)\(", rf"{_STRING}, *(?=[\"'])"),
     _password_after(r"\.(?:login|authenticate|signIn)\(|SetBasicAuth\(", rf"{_ARGUMENT}(?=[\"'])"),
     _password_after(r"(?:getConnection|new PDO|mysqli(?:_connect)?|AndPassword)\(", rf"(?:{_ARGUMENT}){{2}}(?=[\"'])"),
-    _password_after(r"(?:jwt\.(?:sign|verify|encode|decode)|createHmac)\(", rf"{_ARGUMENT}(?=[\"'])", kind=Kind.SECRET),
-    _password_after(r"(?:login|AUTH) ", r"(?=[\w-]{20})", kind=Kind.TOKEN),
+    _password_after(
+        r"(?:jwt\.(?:sign|verify|encode|decode)|createHmac)\(", rf"{_ARGUMENT}(?=[\"'])", kind=SecretKind.SECRET
+    ),
+    _password_after(r"(?:login|AUTH) ", r"(?=[\w-]{20})", kind=SecretKind.TOKEN),
     Rule(r" (?:-[uU] ?|--user(?:name)?[ =])\S+ -[pP] ", _after_user),
     _password_after(r":(?:5432|6432|\*):[\w*-]+:[A-Za-z_][\w.-]*:"),  # .pgpass
 )

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from history_mcp.masking.values import Kind
+from history_mcp.masking.values import SecretKind
 from history_mcp.masking.words import looks_random, word_set, words_of
 
 # The RE2 pattern for a name, from the keyword in it that suggests a secret: "PASSWORD_PROD" in DB_PASSWORD_PROD.
@@ -56,9 +56,9 @@ def name_at(text: str, start: int) -> tuple[int, str]:
 
 
 @lru_cache(maxsize=2048)
-def kind_of(name: str) -> Kind | None:
+def kind_of(name: str) -> SecretKind | None:
     if name in ("PWD", "OLDPWD", "PASS", "NOPASSWD", "1Password"):
-        return Kind.TOKEN if name == "PASS" else None
+        return SecretKind.TOKEN if name == "PASS" else None
     words = [word for word in words_of(name) if not word.isdigit()]
     while words and words[-1] in _VARIANTS:
         words.pop()
@@ -66,26 +66,38 @@ def kind_of(name: str) -> Kind | None:
         return None
     kind = _kind_of_ending(words, in_capitals=name.isupper())
     if kind is None and any(_kind_of_ending(words[:size]) in _CERTAIN for size in range(1, len(words))):
-        return None if looks_random(name) else Kind.TOKEN  # random text spells "pw" by chance
+        return None if looks_random(name) else SecretKind.TOKEN  # random text spells "pw" by chance
     return kind
 
 
-_CERTAIN = (Kind.PASSWORD, Kind.SECRET)
+_CERTAIN = (SecretKind.PASSWORD, SecretKind.SECRET)
 
 
-def _kind_of_ending(words: list[str], *, in_capitals: bool = False) -> Kind | None:
+def _kind_of_ending(words: list[str], *, in_capitals: bool = False) -> SecretKind | None:
     last = words[-1]
     before = words[-2] if len(words) > 1 else ""
     if last == "pin":
-        return None if before in _HARMLESS else Kind.PIN
+        return None if before in _HARMLESS else SecretKind.PIN
     if _PASSWORD.fullmatch(last):
-        return None if before in _HARMLESS and (len(last) <= 4 or before in ("has", "is", "use")) else Kind.PASSWORD
+        return (
+            None if before in _HARMLESS and (len(last) <= 4 or before in ("has", "is", "use")) else SecretKind.PASSWORD
+        )
     if _SECRET.fullmatch(last):
-        return Kind.SECRET
+        return SecretKind.SECRET
     if before in _HARMLESS and not (in_capitals and before in ("storage", "primary")):
         return None
     if _TOKEN.fullmatch(last):
-        return Kind.SECRET if last == "token" and (before in _SECRET_TOKENS or (in_capitals and before)) else Kind.TOKEN
+        return (
+            SecretKind.SECRET
+            if last == "token" and (before in _SECRET_TOKENS or (in_capitals and before))
+            else SecretKind.TOKEN
+        )
     if last in ("key", "keys"):
-        return Kind.SECRET if before in _SECRET_KEYS else Kind.TOKEN if in_capitals and before else Kind.KEY
-    return Kind.KEY if last == "signature" and before else None
+        return (
+            SecretKind.SECRET
+            if before in _SECRET_KEYS
+            else SecretKind.TOKEN
+            if in_capitals and before
+            else SecretKind.KEY
+        )
+    return SecretKind.KEY if last == "signature" and before else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from history_mcp.masking.names import NAME_TAIL, kind_of, name_at
 from history_mcp.masking.scanner import Rule, Span, compiled
-from history_mcp.masking.values import Kind, Value, is_code, is_secret, is_secret_in_prose, read_value, whole_span
+from history_mcp.masking.values import SecretKind, Value, is_code, is_secret, is_secret_in_prose, read_value, whole_span
 from history_mcp.masking.words import is_generated, word_set
 
 _PASSWORD = r"(?:[Pp]ass(?:word|phrase|code|wd|wort)|\bpw)"
@@ -27,7 +27,7 @@ _DESCRIBING = word_set(
 )
 
 
-def _kind_before(text: str, start: int) -> Kind | None:
+def _kind_before(text: str, start: int) -> SecretKind | None:
     """The word before counts too, as in "API key" and "access token"."""
     begin, name = name_at(text, start)
     if name.lower() in ("pass", "auth"):
@@ -55,7 +55,7 @@ def _is_quoted_password(text: str, value: Value) -> bool:
     if not value.quote or not compiled(r"""\\*["'`”’](?!\w)""").match(text, value.end):
         return False
     is_name = compiled(r"[(<\[]|^\D*(?:[_./]|[a-z][A-Z])\D*$|:$").search(value.head) and is_code(value.head)
-    return not is_name and value.head.lower() not in _DESCRIBING and is_secret(Kind.PASSWORD, value)
+    return not is_name and value.head.lower() not in _DESCRIBING and is_secret(SecretKind.PASSWORD, value)
 
 
 def _quoted(text: str, start: int, end: int) -> Iterator[Span]:
@@ -77,7 +77,7 @@ def _bare_word(text: str, start: int, end: int) -> Iterator[Span]:
     word = value.head.removesuffix("!")
     if not compiled(r"[A-Za-z][a-z]{5,}").fullmatch(word) or compiled(rf"(?:{_DESCRIBING_END})$").search(word):
         return
-    if word.lower() not in _DESCRIBING and is_secret(Kind.PASSWORD, value, literal=True):
+    if word.lower() not in _DESCRIBING and is_secret(SecretKind.PASSWORD, value, literal=True):
         yield value.start, value.end
 
 
@@ -88,7 +88,7 @@ def _nearby(text: str, start: int, end: int) -> Iterator[Span]:
         return
     if compiled(r"(?i)\b(?:id|commit|hash|sha|fingerprint|digest|checksum|session|request)\b").search(text, start, end):
         return
-    if is_secret(Kind.TOKEN if kind in (Kind.PASSWORD, Kind.SECRET) else Kind.KEY, value):
+    if is_secret(SecretKind.TOKEN if kind in (SecretKind.PASSWORD, SecretKind.SECRET) else SecretKind.KEY, value):
         yield whole_span(text, value)
 
 
@@ -99,7 +99,7 @@ def _named_after(text: str, start: int, end: int) -> Iterator[Span]:
     goes_on = compiled(r"[\w-]| (?!(?:for|of|on|in|to|and|when|if|here|now|please|instead)\b)\w").match(text, end)
     if not value or not kind or goes_on:
         return
-    if is_secret_in_prose(kind, value) or (kind is Kind.PASSWORD and _is_quoted_password(text, value)):
+    if is_secret_in_prose(kind, value) or (kind is SecretKind.PASSWORD and _is_quoted_password(text, value)):
         yield value.start, value.end
 
 

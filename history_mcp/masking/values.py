@@ -11,7 +11,7 @@ from history_mcp.masking.words import is_generated, is_label, looks_random, word
 _HEAD = 256
 
 
-class Kind(Enum):
+class SecretKind(Enum):
     """The kind of secret that a name suggests, from the most to the least certain."""
 
     PASSWORD = auto()  # anything a person may choose
@@ -104,39 +104,39 @@ def _without_closers(bare: str) -> str:
     return bare.rstrip(".,;:" + closers).removesuffix("**")
 
 
-def is_secret(kind: Kind, value: Value, *, literal: bool = False) -> bool:
+def is_secret(kind: SecretKind, value: Value, *, literal: bool = False) -> bool:
     """Judge a value. `literal` says that its place holds no code, so that a bare word is not a variable."""
     text = value.head
     if len(text) < _SHORTEST[kind] or is_placeholder(text) or _NUMBER.fullmatch(text):
         return False
-    if kind is Kind.PIN:
+    if kind is SecretKind.PIN:
         return text.isdigit()
     if " " in text:
-        return kind in (Kind.PASSWORD, Kind.SECRET) and _is_passphrase(text)
+        return kind in (SecretKind.PASSWORD, SecretKind.SECRET) and _is_passphrase(text)
     if not (value.quote or literal) and is_code(text):
         return False
     if _is_constant_name(text) or (value.quote == "`" and "(" in text and is_code(text)):
         return False
-    if kind is Kind.PASSWORD:
+    if kind is SecretKind.PASSWORD:
         return text.isascii() or literal or any(map(str.isdigit, text))
-    if kind is Kind.SECRET:
+    if kind is SecretKind.SECRET:
         return not _is_stand_in(text) and (looks_random(text) or _is_chosen_secret(text, literal=literal))
     if not compiled(r"[\w+/=.~:|%!@#$^&*?-]+").fullmatch(text) or is_label(text) or _ADDRESS.fullmatch(text):
         return False
-    if kind is Kind.KEY and (_HASH_OR_ID.fullmatch(text) or not compiled(r"[\w+/=-]+").fullmatch(text)):
+    if kind is SecretKind.KEY and (_HASH_OR_ID.fullmatch(text) or not compiled(r"[\w+/=-]+").fullmatch(text)):
         return False
     return looks_random(text) and not compiled(r"[\d.:TZ+-]+").fullmatch(text)
 
 
-_SHORTEST = {Kind.PASSWORD: 4, Kind.PIN: 4, Kind.SECRET: 8, Kind.TOKEN: 12, Kind.KEY: 20}
+_SHORTEST = {SecretKind.PASSWORD: 4, SecretKind.PIN: 4, SecretKind.SECRET: 8, SecretKind.TOKEN: 12, SecretKind.KEY: 20}
 
 
-def is_secret_in_prose(kind: Kind, value: Value) -> bool:
+def is_secret_in_prose(kind: SecretKind, value: Value) -> bool:
     """Whether a value is a secret even among ordinary words, with no sign to tie it to its name."""
     text = value.head
-    if kind is not Kind.PASSWORD:
+    if kind is not SecretKind.PASSWORD:
         is_plain = compiled(r"[\w+/=.~-]{16,}").fullmatch(text) and compiled(r"\d").search(text)
-        return bool(is_plain) and is_secret(Kind.TOKEN if kind is Kind.SECRET else Kind.KEY, value)
+        return bool(is_plain) and is_secret(SecretKind.TOKEN if kind is SecretKind.SECRET else SecretKind.KEY, value)
     if len(text) < 6 or not compiled(r"[A-Za-z].*\d|\d.*[A-Za-z]|\w[!@#$%^&*]+\w").search(text):
         return False
     technical = (

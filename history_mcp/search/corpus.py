@@ -42,7 +42,7 @@ class Corpus:
 
     def __init__(self, snapshot: Snapshot, conversations: Mapping[int, Conversation]) -> None:
         self.snapshot, self.conversations = snapshot, conversations
-        self.table = table = snapshot.passages
+        self.table = table = snapshot.table
         self._remote = snapshot if isinstance(snapshot, Prefetching) else None
         self.size = len(table.message)
         self.key_count = max(int(table.conversation.max(initial=0)), max(conversations, default=0)) + 1

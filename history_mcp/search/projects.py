@@ -16,7 +16,7 @@ from history_mcp.search.memo import Latest
 _WORKTREE = re.compile(r"/\.(?:\w+/)?worktrees/")
 
 
-class _Place(NamedTuple):
+class _ProjectFolder(NamedTuple):
     path: str
     repository: str
     folders: frozenset[str]  # the encoded names that it answers to
@@ -60,12 +60,12 @@ def project_names(conversations: Mapping[int, Conversation]) -> dict[int, str]:
 
 
 @Latest
-def _places(conversations: Mapping[int, Conversation]) -> list[_Place]:
+def _places(conversations: Mapping[int, Conversation]) -> list[_ProjectFolder]:
     groups: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for key, each in conversations.items():
         groups[each.project, each.repository or each.project, each.folder].append(key)
     return [
-        _Place(
+        _ProjectFolder(
             normalized(project),
             normalized(repository),
             frozenset({normalized(folder), encoded(normalized(project)), encoded(normalized(repository))}),
@@ -78,7 +78,9 @@ def _places(conversations: Mapping[int, Conversation]) -> list[_Place]:
     ]
 
 
-def _interpretations(places: list[_Place], name: str, current_project: str) -> Iterator[Callable[[_Place], bool]]:
+def _interpretations(
+    places: list[_ProjectFolder], name: str, current_project: str
+) -> Iterator[Callable[[_ProjectFolder], bool]]:
     """Tests for the places that a name may mean, the most literal first."""
     wanted = normalized(name)
     if wanted == ".":
@@ -105,7 +107,7 @@ def _interpretations(places: list[_Place], name: str, current_project: str) -> I
     )
 
 
-def _enclosing(places: list[_Place], folder: str) -> str | None:
+def _enclosing(places: list[_ProjectFolder], folder: str) -> str | None:
     """The project that a working folder is, is a worktree of, or lies within."""
     repositories = {place.path_key: place.repository_key for place in places}
     repositories |= {place.repository_key: place.repository_key for place in places}
@@ -119,7 +121,7 @@ def _enclosing(places: list[_Place], folder: str) -> str | None:
     return None
 
 
-def _nearest(places: list[_Place], name: str) -> list[str]:
+def _nearest(places: list[_ProjectFolder], name: str) -> list[str]:
     wanted = normalized(name).casefold()[-200:]
     last_part = wanted.rpartition("/")[2]
 

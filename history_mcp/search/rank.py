@@ -41,7 +41,7 @@ _USUAL_TURN_TERMS = 400
 _CENTURY = 36_500 * 86_400
 
 
-class Evidence(NamedTuple):
+class MatchedRows(NamedTuple):
     """The searched messages that have any keyword, as parallel arrays. Copies of earlier messages are left out."""
 
     rows: Rows  # rising
@@ -55,7 +55,7 @@ class Ranking:
     weighted: WeightedQuery
     searched: Searched
     messages: MessageScores  # of the rows that may be quoted
-    evidence: Evidence
+    evidence: MatchedRows
     reader: PassageReader
     context: Context  # of the likeliest conversations
     mentions: Rows  # the rows with about as much of the query as any in their conversation
@@ -89,7 +89,7 @@ def rank(search: Search) -> Ranking:
 
     rows = rows[~search.copies.take(rows)]
     keys = corpus.table.conversation.take(rows).astype(np.intp)
-    evidence = Evidence(rows, keys, messages.words.take(rows), messages.scores.take(rows))
+    evidence = MatchedRows(rows, keys, messages.words.take(rows), messages.scores.take(rows))
     reader = PassageReader(corpus, storage, weighted, messages.words)
     checked = _check_by_reading(corpus, reader, weighted, evidence, together)
     evidence = evidence._replace(scores=checked.scores)
@@ -156,7 +156,7 @@ def _together_in_short_messages(corpus: Corpus, weighted: WeightedQuery, rows: R
 
 
 def _check_by_reading(
-    corpus: Corpus, reader: PassageReader, weighted: WeightedQuery, evidence: Evidence, together: Mask
+    corpus: Corpus, reader: PassageReader, weighted: WeightedQuery, evidence: MatchedRows, together: Mask
 ) -> _Checked:
     """Read the best of the messages that have every keyword, each conversation's best before any one's second best."""
     query, slots = weighted.query, np.flatnonzero(weighted.has_all(evidence.words))
@@ -185,12 +185,12 @@ def _check_by_reading(
     )
 
 
-def _latest_of_equals(corpus: Corpus, evidence: Evidence, slots: Rows) -> Floats:
+def _latest_of_equals(corpus: Corpus, evidence: MatchedRows, slots: Rows) -> Floats:
     """Scores with their ties broken. A closer look can only help a hit, so of equal hits the latest must get it."""
     return np.asarray(evidence.scores.take(slots) * (1 + corpus.table.time.take(evidence.rows.take(slots)) / _CENTURY))
 
 
-def _message_features(corpus: Corpus, evidence: Evidence) -> dict[str, Floats]:
+def _message_features(corpus: Corpus, evidence: MatchedRows) -> dict[str, Floats]:
     """The features from single messages. "nearby" and "turn" are lower bounds, until the context is known."""
     is_prose, scores = corpus.scope.take(evidence.rows) != TOOLS, evidence.scores / _best_score(evidence)
     keys, prose, ranked = evidence.keys[is_prose], scores[is_prose], []
@@ -205,7 +205,7 @@ def _message_features(corpus: Corpus, evidence: Evidence) -> dict[str, Floats]:
     }
 
 
-def _conversation_features(search: Search, evidence: Evidence, complete: Mask) -> dict[str, Floats]:
+def _conversation_features(search: Search, evidence: MatchedRows, complete: Mask) -> dict[str, Floats]:
     is_second = second_class(search, evidence.rows)
     is_displaced = is_second & (complete & ~is_second).any()
     conversations = search.corpus.conversations.items() if search.query.names_this_conversation else ()
@@ -214,7 +214,7 @@ def _conversation_features(search: Search, evidence: Evidence, complete: Mask) -
     return {name: values.astype(np.float32) for name, values in features.items()}
 
 
-def _likeliest(search: Search, evidence: Evidence, features: dict[str, Floats], count: int) -> list[int]:
+def _likeliest(search: Search, evidence: MatchedRows, features: dict[str, Floats], count: int) -> list[int]:
     """The keys of the conversations that get a closer look. Those of a time that the query names come first."""
     corpus, period = search.corpus, search.query.period
     keys, times = np.flatnonzero(corpus.among(evidence.keys)), corpus.table.time.take(evidence.rows)
@@ -227,7 +227,7 @@ def _likeliest(search: Search, evidence: Evidence, features: dict[str, Floats], 
 
 
 def _context_features(
-    corpus: Corpus, weighted: WeightedQuery, evidence: Evidence, context: Context, features: dict[str, Floats]
+    corpus: Corpus, weighted: WeightedQuery, evidence: MatchedRows, context: Context, features: dict[str, Floats]
 ) -> dict[str, Floats]:
     weights, scopes = weighted.weights / _best_score(evidence), corpus.scope.take(context.rows)
 
@@ -247,18 +247,18 @@ def _context_features(
     }
 
 
-def _side_by_side(corpus: Corpus, reader: PassageReader, evidence: Evidence, keys: list[int]) -> Floats:
+def _side_by_side(corpus: Corpus, reader: PassageReader, evidence: MatchedRows, keys: list[int]) -> Floats:
     slots = np.flatnonzero(corpus.among(keys).take(evidence.keys))
     slots = slots.take(np.argsort(-evidence.scores.take(slots), kind="stable"))
     passages = reader.read(evidence.rows.take(slots[times_seen(evidence.keys.take(slots)) < _READ_OF_EACH]))
     return corpus.highest(corpus.table.conversation.take(passages.rows), passages.pair_scores / _best_score(evidence))
 
 
-def _best_score(evidence: Evidence) -> float:
+def _best_score(evidence: MatchedRows) -> float:
     return float(evidence.scores.max(initial=0)) or 1
 
 
-def _mentions(corpus: Corpus, evidence: Evidence, weighted: WeightedQuery) -> Rows:
+def _mentions(corpus: Corpus, evidence: MatchedRows, weighted: WeightedQuery) -> Rows:
     """Where a message has all of the query, only such messages count. Where the words are spread, the bar is lower."""
     shares = weighted.shares(evidence.words)
     return evidence.rows.compress(shares >= (corpus.highest(evidence.keys, shares) ** 2 - 1e-4).take(evidence.keys))

@@ -107,7 +107,7 @@ class Gemini(Format):
         return False
 
     def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
-        session, reader = _Session(), _Messages(transcript, redact, DialogueState())
+        session, reader = _SessionMessages(), _Messages(transcript, redact, DialogueState())
         end = None
         for chunk in _chunks(transcript.path):
             for record in chunk.records:
@@ -135,7 +135,7 @@ def _chunks(path: str) -> Iterable[RecordChunk]:
     return [RecordChunk(path, Position(), [{"$set": whole | {"messages": None}}, *objects_in(whole.get("messages"))])]
 
 
-class _Session:
+class _SessionMessages:
     """Every message that a session's file has held, each once, and which of them were rewound."""
 
     def __init__(self) -> None:

@@ -48,7 +48,7 @@ _IN_URL_FIELD = re.compile(rf'\b(?:html_|web_)?url"?: ?"?{_ADDRESS}')
 _NOT_NEW = re.compile(r"^.*already exists.*\n?.*$|^.*\((?:updated|no-op)\)$", re.MULTILINE)
 
 
-class _Row(NamedTuple):
+class _MessageRow(NamedTuple):
     agent: str
     call: str
     role: str
@@ -59,7 +59,7 @@ class _Row(NamedTuple):
 
 
 _ALL_ROWS = (
-    f"SELECT {', '.join(_Row._fields)} FROM messages INDEXED BY messages_in_order WHERE conversation = ? "
+    f"SELECT {', '.join(_MessageRow._fields)} FROM messages INDEXED BY messages_in_order WHERE conversation = ? "
     "AND role IN ('call', 'output', 'error') AND action IN ('command', 'other') ORDER BY agent, number"
 )
 _RESULT = "FROM messages WHERE conversation = :key AND agent = :agent AND identity = :identity"
@@ -74,11 +74,11 @@ _MESSAGES_BEFORE = (
 
 def derive(sql: sqlite3.Connection, key: int, appended: Sequence[Packed] | None) -> None:
     """Add what the messages that were just appended have made. Without those, derive it all again."""
-    rows: Iterable[_Row | Packed] = appended or ()
+    rows: Iterable[_MessageRow | Packed] = appended or ()
     if appended is None:
         for table in ("commits", "pull_requests"):
             sql.execute(f"DELETE FROM {table} WHERE conversation = ? AND message NOTNULL", (key,))
-        rows = map(_Row._make, sql.execute(_ALL_ROWS, (key,)))
+        rows = map(_MessageRow._make, sql.execute(_ALL_ROWS, (key,)))
     commands: dict[tuple[str, str], str] = {}
     for row in rows:
         result = {"key": key, "agent": row.agent, "identity": row.identity}
@@ -102,7 +102,7 @@ def derive(sql: sqlite3.Connection, key: int, appended: Sequence[Packed] | None)
             sql.execute(_ADD_PULL_REQUEST, result | {"first": url, "second": int(number)})
 
 
-def _command_of(sql: sqlite3.Connection, row: _Row | Packed, result: Mapping[str, object]) -> str:
+def _command_of(sql: sqlite3.Connection, row: _MessageRow | Packed, result: Mapping[str, object]) -> str:
     if row.tool == SHELL_ESCAPE:
         return next((unpack(body) for role, _, _, body in sql.execute(_MESSAGES_BEFORE, result) if role == "user"), "")
     found = sql.execute(
@@ -113,7 +113,7 @@ def _command_of(sql: sqlite3.Connection, row: _Row | Packed, result: Mapping[str
     return unpack(found[0]) if found else ""
 
 
-def _command_before(sql: sqlite3.Connection, row: _Row | Packed, result: Mapping[str, object]) -> str:
+def _command_before(sql: sqlite3.Connection, row: _MessageRow | Packed, result: Mapping[str, object]) -> str:
     """The command just before this one, if it went well and printed nothing."""
     earlier = [each for each in sql.execute(_MESSAGES_BEFORE, result) if each[1] not in ("", row.call)]
     return unpack(earlier[0][3]) if earlier and earlier[0][0] == "call" and earlier[0][2] == "ok" else ""

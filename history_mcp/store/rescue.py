@@ -119,7 +119,7 @@ def _rename_when_closed(path: Path, target: Path) -> None:
             time.sleep(0.1)
 
 
-class _Table:
+class _TableShape:
     """Tells a table's records by the types of their values, since a page does not name its table."""
 
     def __init__(self, sql: sqlite3.Connection, name: str) -> None:
@@ -139,7 +139,7 @@ class _Table:
 
 
 def _copy_records(path: Path, sql: sqlite3.Connection) -> None:
-    numbered, keyed = ([_Table(sql, name) for name in names] for names in (_NUMBERED_TABLES, _KEYED_TABLES))
+    numbered, keyed = ([_TableShape(sql, name) for name in names] for names in (_NUMBERED_TABLES, _KEYED_TABLES))
     for rowid, values in salvage.records(path):
         if rowid is not None and values[:1] == [None]:
             values[0] = rowid

@@ -69,7 +69,7 @@ class Vectors:
     def similar(self, query: str, snapshot: Snapshot, allowed: NDArray[np.bool_]) -> Similarities | None:
         try:
             model = self._open_model()
-            return None if model is None else self._similar(model, query, snapshot.passages, allowed)
+            return None if model is None else self._similar(model, query, snapshot.table, allowed)
         except MeaningError as error:
             return no_similarities(f"Searched by keywords only. {error}")
 
@@ -82,9 +82,9 @@ class Vectors:
             raise MeaningError(self._failure.message)
         try:
             try:
-                yield from self._fill(snapshot.passages)
+                yield from self._fill(snapshot.table)
             except DamagedVectorsError:
-                yield from self._fill(snapshot.passages)
+                yield from self._fill(snapshot.table)
         except HistoryError as error:
             pause = min(2 * self._failure.pause, _LONGEST_PAUSE_SECONDS) if self._failure else _FIRST_PAUSE_SECONDS
             self._failure = _Failure(str(error), pause, time.monotonic() + pause)

@@ -20,7 +20,7 @@ from history_mcp.views.rows import Row, is_plan, rows
 from history_mcp.views.transcript import resume_arguments, resume_command
 from history_mcp.web.addresses import number, parse_date
 from history_mcp.web.pages import download, page_state
-from history_mcp.web.threads import OpenThread, Window
+from history_mcp.web.threads import ThreadReader, Window
 
 _EXPORTS = {"html": (as_html, "text/html"), "md": (as_markdown, "text/markdown")}
 _EARLIEST_DAY = date(1971, 1, 1)  # an earlier one has no local time on some systems
@@ -29,7 +29,7 @@ _EARLIEST_DAY = date(1971, 1, 1)  # an earlier one has no local time on some sys
 def page(request: Request, history: ManagedHistory) -> Response:
     """It opens at the message `at`, to which the person had scrolled; else at `m`, or where `day` began."""
     state = page_state(history, request.path_params["id"])
-    reader = OpenThread(request, history)
+    reader = ThreadReader(request, history)
     if reader.linked:
         reader.row(reader.linked)  # raises if there is no such message
     place = number(request, "at") or reader.linked
@@ -49,20 +49,20 @@ def page(request: Request, history: ManagedHistory) -> Response:
 
 
 def window(request: Request, history: ManagedHistory) -> Response:
-    reader = OpenThread(request, history)
+    reader = ThreadReader(request, history)
     return reader.render("rows.html", window=_named_window(request, reader) or reader.starting(1))
 
 
 def body(request: Request, history: ManagedHistory) -> Response:
     """What the row of message `m` holds when it is unfolded; or one `page` of one very long `block` of it."""
-    reader = OpenThread(request, history)
+    reader = ThreadReader(request, history)
     row = reader.row(reader.linked)
     return reader.render("body.html", row=row, block=_named_block(request, row))
 
 
 def text(request: Request, history: ManagedHistory) -> Response:
     """What Copy gives for the row of message `m`, or for one `block` of it."""
-    reader = OpenThread(request, history)
+    reader = ThreadReader(request, history)
     row = reader.row(reader.linked)
     block = _named_block(request, row)
     return PlainTextResponse("\n\n".join(each.text for each in ([block] if block else row.copied)))
@@ -70,7 +70,7 @@ def text(request: Request, history: ManagedHistory) -> Response:
 
 def outline(request: Request, history: ManagedHistory) -> Response:
     """The prompts, the plans and the compactions."""
-    reader = OpenThread(request, history)
+    reader = ThreadReader(request, history)
     prompt = Role.TASK if reader.thread else Role.USER
     found = (row.message for row in rows(reader.walk(1, roles=[prompt, Role.RECAP])) if isinstance(row, Row))
     listed = {each.number: each for each in found if each.role is prompt or is_plan(each)}
@@ -97,7 +97,7 @@ def export(request: Request, history: ManagedHistory) -> Response:
     return download("".join(write(document)), f"{'-'.join(words) or 'conversation'}.{kind}", media_type)
 
 
-def _named_window(request: Request, reader: OpenThread) -> Window | None:
+def _named_window(request: Request, reader: ThreadReader) -> Window | None:
     """The window `around` a number, `before` one, `from` one, `from` one `to` another, or `beside` a subagent."""
     if wanted := number(request, "around"):
         return reader.around(wanted)

@@ -21,7 +21,7 @@ from history_mcp.web.pages import download, page_state, render
 _MAX_HIGHLIGHTED_CHARS = 200_000
 
 
-class Stretch(NamedTuple):
+class AuthoredLines(NamedTuple):
     """Lines in a row that one edit wrote, or that none did."""
 
     author: Author | None
@@ -99,7 +99,7 @@ def _known_text(history: ManagedHistory, versions: list[FileVersion], wanted: in
     return found
 
 
-def _stretches(history: ManagedHistory, version: FileVersion, text: str) -> list[Stretch]:
+def _stretches(history: ManagedHistory, version: FileVersion, text: str) -> list[AuthoredLines]:
     lines = lines_of(text)
     language = last_part(version.path).rpartition(".")[2]
     drawn = html.code("\n".join(lines), language, _MAX_HIGHLIGHTED_CHARS).split("\n")
@@ -109,7 +109,7 @@ def _stretches(history: ManagedHistory, version: FileVersion, text: str) -> list
         # A blank line goes with the line above, so that it does not break up what one edit wrote.
         authors.append(blamed.get(place) if line.strip() or not authors else authors[-1])
     runs = (list(run) for _, run in groupby(range(len(lines)), lambda at: _edit_id(authors[at])))
-    return [Stretch(authors[run[0]], [(at + 1, drawn[at]) for at in run]) for run in runs]
+    return [AuthoredLines(authors[run[0]], [(at + 1, drawn[at]) for at in run]) for run in runs]
 
 
 def _edit_id(author: Author | None) -> int | None:

@@ -12,7 +12,7 @@ from history_mcp.core.arguments import check_texts
 from history_mcp.library.history import ManagedHistory
 from history_mcp.views.html import shown_text
 from history_mcp.views.rows import Row, rows
-from history_mcp.web.threads import OpenThread
+from history_mcp.web.threads import ThreadReader
 
 _MAX_PLACES = 2000
 _PUNCTUATION = re.compile(r"[\W_]+")
@@ -28,7 +28,7 @@ class Place(NamedTuple):
 
 def find(request: Request, history: ManagedHistory) -> Response:
     """Each place where the text `q` is shown, in any case."""
-    reader, wanted = OpenThread(request, history), request.query_params.get("q", "")
+    reader, wanted = ThreadReader(request, history), request.query_params.get("q", "")
     check_texts(find=wanted)
     agents = [reader.agent] if reader.thread else ["", *(each.agent for each in reader.threads)]
     every_row = (row for agent in agents for row in rows(history.messages(reader.conversation.id, agent)))

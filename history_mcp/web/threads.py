@@ -41,7 +41,7 @@ class Window(NamedTuple):
     has_earlier: bool
 
 
-class OpenThread:
+class ThreadReader:
     """A conversation's main thread, or the subagent's that `agent` names. The templates know it as `reader`.
 
     In the address, `m` is a message that is linked to, and each `mark` is a word to point out there.

@@ -44,7 +44,7 @@ class Rig:
         snapshot = snapshot or self.index.snapshot()
         rows, counts = snapshot.postings(term)
         assert len(set(rows.tolist())) == len(rows)
-        return dict(zip(snapshot.passages.message[rows].tolist(), counts.tolist(), strict=True))
+        return dict(zip(snapshot.table.message[rows].tolist(), counts.tolist(), strict=True))
 
     def texts(self, term):
         return [passage.text for passage in self.store.feed.messages(self.counts(term))]

@@ -27,7 +27,7 @@ def assert_matches_store(rig):
     passages = rig.store.feed.messages(range(rig.store.feed.head().message + 1))
     bags = {passage.message: Counter(analyze(passage.text)) for passage in passages}
     snapshot = rig.index.snapshot()
-    table = snapshot.passages
+    table = snapshot.table
     assert sorted(zip(table.message.tolist(), table.length.tolist(), strict=True)) == [
         (message, bag.total()) for message, bag in bags.items()
     ]
@@ -41,13 +41,13 @@ def assert_matches_store(rig):
 def test_an_index_not_yet_built_is_empty_and_nothing_is_created(rig):
     rig.follow()
     snapshot = rig.index.snapshot()
-    assert len(snapshot.passages.message) == len(snapshot.postings("word").rows) == len(snapshot.terms("w")) == 0
+    assert len(snapshot.table.message) == len(snapshot.postings("word").rows) == len(snapshot.terms("w")) == 0
     assert not rig.folder.exists()
 
 
 def test_the_table_describes_each_message(rig):
     rig.add((Role.TASK, "Look into the retry loop"), agent="a1")
-    table = rig.index.snapshot().passages
+    table = rig.index.snapshot().table
     (stored,) = rig.store.feed.messages([1])
     assert [column.tolist() for column in table] == [
         [1], [stored.conversation], [1_700_000_000], [ROLE_CODES[Role.TASK]], [True], [5], [stable_hash(stored.text)],
@@ -68,7 +68,7 @@ def test_a_term_in_every_one_of_many_messages(rig):
 
 def test_messages_without_any_word(rig):
     rig.add("?!", "")
-    assert rig.index.snapshot().passages.length.tolist() == [0, 0]
+    assert rig.index.snapshot().table.length.tolist() == [0, 0]
     assert rig.counts("word") == {}
 
 

@@ -148,7 +148,7 @@ def test_readers_never_fail_while_the_writer_merges_purges_and_resets(rig):
     def read(index):
         while not stop.wait(0.001):
             snapshot = (index or LocalIndex(rig.folder)).snapshot()
-            assert len(rig.counts("heron", snapshot)) == len(snapshot.passages.message)
+            assert len(rig.counts("heron", snapshot)) == len(snapshot.table.message)
             snapshot.terms("h")
 
     with ThreadPoolExecutor(3) as pool:

@@ -44,10 +44,8 @@ class PoolRig(Rig):
         self.storage.refresh()
         pooled = self.storage.snapshot()
         local = dict(self.database.fetch(["default"], "SELECT message, local FROM claims"))
-        ids = np.array([local[message] for message in pooled.passages.message.tolist()], np.int64)
-        return SimpleNamespace(
-            passages=pooled.passages._replace(message=ids), postings=pooled.postings, terms=pooled.terms
-        )
+        ids = np.array([local[message] for message in pooled.table.message.tolist()], np.int64)
+        return SimpleNamespace(table=pooled.table._replace(message=ids), postings=pooled.postings, terms=pooled.terms)
 
 
 @pytest.fixture

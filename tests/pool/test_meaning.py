@@ -33,7 +33,7 @@ def test_the_index_finds_the_nearest_that_pass_the_filter(site, laptop, talks, m
     meanings = {hit.conversation.id: hit.score.meaning for hit in reader.search(f"{QUESTION} tomato").hits}
     assert meanings[talks[GARDEN].id] < 0.8 * meanings[talks[LOGIN].id]  # passed over, and not just without vectors
     snapshot = reader.storage.snapshot()
-    allowed = snapshot.passages.conversation == reader.conversation(talks[RETRY].id).key
+    allowed = snapshot.table.conversation == reader.conversation(talks[RETRY].id).key
     assert reader._meaning.similar(QUESTION, snapshot, allowed).rows.tolist() == np.flatnonzero(allowed).tolist()
     reader.storage.database.fetch((), "SELECT pg_stat_force_next_flush()::text")
     reader.storage.database.fetch((), "SELECT 1")

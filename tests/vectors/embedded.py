@@ -44,7 +44,7 @@ class Embedded:
 
     def snapshot(self):
         found = self.messages()
-        passages = MessageTable(
+        table = MessageTable(
             message=np.array([each.message for each in found], np.int64),
             conversation=np.array([each.conversation for each in found], np.int32),
             time=np.array([each.time // 1000 for each in found], np.uint32),
@@ -54,7 +54,7 @@ class Embedded:
             text_hash=np.array([each.text_hash for each in found], np.int64),
             identity=np.array([each.identity for each in found], np.int64),
         )
-        return SimpleNamespace(passages=passages)
+        return SimpleNamespace(table=table)
 
     def fill(self):
         return list(self.vectors.fill(self.snapshot()))

@@ -55,7 +55,7 @@ class Memory:
             mirror.sync_paths(scan.FACTS, [str(mirror.parser.options.facts)])
         wanted, deadline = mirror.last_own_message(), time.monotonic() + _PATIENCE_SECONDS
         asked = False
-        while self.pipeline.snapshot().passages.message.max(initial=0) < wanted and time.monotonic() < deadline:
+        while self.pipeline.snapshot().table.message.max(initial=0) < wanted and time.monotonic() < deadline:
             holder, _, error = self.pipeline.state()
             if error:
                 break

@@ -92,7 +92,7 @@ class PoolCache:
         return {each.conversation.key: id for id, each in self.cached.items()}
 
     @cached_property
-    def passages(self) -> MessageTable:
+    def table(self) -> MessageTable:
         rows = self.all_rows
         if len(self.shown) < len(self.cached):
             rows = rows[np.isin(rows["message"] >> PLACE_BITS, list(self.shown))]

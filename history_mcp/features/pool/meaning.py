@@ -42,9 +42,9 @@ class PoolMeaning:
         try:
             if (embedder := self._embedder()) is None:
                 return None
-            rows = prose_rows(snapshot.passages)
+            rows = prose_rows(snapshot.table)
             rows = rows[allowed.take(rows)]
-            total, text_hashes = len(rows), snapshot.passages.text_hash
+            total, text_hashes = len(rows), snapshot.table.text_hash
             rows = rows[np.isin(text_hashes.take(rows), self._embedded_with(embedder.name))]
             notice = _partial_notice(len(rows), total)
             if not len(rows) or not query.strip() or not (vector := embedder.embed_query(query)).any():

@@ -31,10 +31,10 @@ _TERM_COST = 20  # what an entry of a cache takes, in postings
 class PoolSnapshot:
     """Implements Snapshot. Its table never changes, but the terms of a message deleted since may be gone."""
 
-    def __init__(self, database: PoolDatabase, tenants: Sequence[str], kind: StoreKind, passages: MessageTable) -> None:
+    def __init__(self, database: PoolDatabase, tenants: Sequence[str], kind: StoreKind, table: MessageTable) -> None:
         self._database, self._tenants = database, tenants
         self._tags = sorted({tag(tenant, kind) for tenant in tenants})
-        self.passages = passages
+        self.table = table
         self._postings: dict[str, Postings] = {}
         self._terms: dict[str, frozenset[str]] = {}
         self._cached = 0
@@ -51,7 +51,7 @@ class PoolSnapshot:
     def terms(self, prefix: str) -> Collection[str]:
         if (found := self._terms.get(prefix)) is None:
             found = frozenset()
-            if _is_possible(prefix) and len(self.passages.message):
+            if _is_possible(prefix) and len(self.table.message):
                 query = " | ".join(f"{quoted(start + prefix)}:*" for start in self._tags)
                 ((listed,),) = self._database.fetch(self._tenants, _TERMS, (query, prefix))
                 found = frozenset(listed or ())
@@ -61,7 +61,7 @@ class PoolSnapshot:
 
     def _fetch(self, terms: Collection[str]) -> dict[str, Postings]:
         found = dict.fromkeys(terms, _NOWHERE)
-        messages = self.passages.message
+        messages = self.table.message
         lexemes = [start + term for term in terms if _is_possible(term) for start in self._tags]
         if lexemes and len(messages):
             values = (lexemes, [*map(quoted, lexemes)])

@@ -63,7 +63,7 @@ class PoolStorage:
         self._lock = threading.Lock()
         self._cache = PoolCache(kind)
         self.version: PoolVersion = self._cache.version
-        self._snapshot = PoolSnapshot(database, tenants, kind, self._cache.passages)
+        self._snapshot = PoolSnapshot(database, tenants, kind, self._cache.table)
         self._questions = Latest(_asked)
 
     def refresh(self) -> None:
@@ -77,7 +77,7 @@ class PoolStorage:
             new = replace(self.database.run(self.tenants, partial(advance, old, self.tenants)), hidden_ids=hidden_ids)
             # A push of vectors, or of the other kind of store, must not empty the caches of search.
             if new.cached is not old.cached or hidden_ids != old.hidden_ids:
-                self._cache, self._snapshot = new, PoolSnapshot(self.database, self.tenants, new.kind, new.passages)
+                self._cache, self._snapshot = new, PoolSnapshot(self.database, self.tenants, new.kind, new.table)
             self.version = new.version
 
     def snapshot(self) -> Snapshot:

@@ -23,7 +23,7 @@ _LONGEST_REUSABLE_CHARS = 300
 _SCRIPT = re.compile(r"; do\b|<<|\b(?:python[\d.]*|node|ruby|perl) -[ce] ")
 
 
-class _Step(NamedTuple):
+class _ProgramRun(NamedTuple):
     """One program that a command ran."""
 
     program: str
@@ -42,7 +42,7 @@ class _Step(NamedTuple):
         named = (each.strip("\"'") for each in self.arguments if "/" in each or "." in each)
         return [path for each in named if (path := each.strip("./"))]
 
-    def covers(self, failed: "_Step") -> bool:
+    def covers(self, failed: "_ProgramRun") -> bool:
         """Whether this step's success shows that another's failure was mended: it ran the same, or more."""
         if failed.program == "git" and failed.arguments[:1] != ("push",):
             return self.program == "git" and not _PUBLISHING.isdisjoint(self.arguments[:1])
@@ -60,8 +60,8 @@ class Runs:
 
     def reusable(self) -> list[Message]:
         """The last run of each command that worked. Those that were run often, and checks, come first."""
-        latest: dict[tuple[_Step, ...], Message] = {}
-        uses: Counter[tuple[_Step, ...]] = Counter()
+        latest: dict[tuple[_ProgramRun, ...], Message] = {}
+        uses: Counter[tuple[_ProgramRun, ...]] = Counter()
         for call, steps in self._runs:
             name = tuple(step for step in steps if step.program not in _EVERYDAY)
             command = call.parts.command
@@ -84,7 +84,7 @@ class Runs:
         A failed check stands however old it is. Another failure is moot once the work has moved on: if it came
         before message `recent_from`, or if several other programs have run well since.
         """
-        passed: set[_Step] = set()
+        passed: set[_ProgramRun] = set()
         for call, steps in reversed(self._runs):
             if call.outcome == "ok":
                 passed.update(steps)
@@ -98,18 +98,18 @@ class Runs:
         return None
 
 
-def _steps(call: Message) -> list[_Step]:
+def _steps(call: Message) -> list[_ProgramRun]:
     found = []
     for program, *words in steps_of(call.parts.command):
         arguments = tuple(word for word in words if not word.startswith("-"))
-        found.append(_Step(program, arguments))
+        found.append(_ProgramRun(program, arguments))
     return found
 
 
-def _bonus(steps: Sequence[_Step]) -> int:
+def _bonus(steps: Sequence[_ProgramRun]) -> int:
     """A check is worth one more run, and a check of the whole project three."""
     return max(0 if not step.check else 1 if step.paths else 3 for step in steps)
 
 
-def _failure_matters(step: _Step) -> bool:
+def _failure_matters(step: _ProgramRun) -> bool:
     return step.program not in _EVERYDAY or (step.program == "git" and not _PUBLISHING.isdisjoint(step.arguments[:1]))

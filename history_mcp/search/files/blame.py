@@ -59,7 +59,7 @@ def author_of(files: Files, change: Change) -> Author:
 
 def files_with(files: Files, snapshot: Snapshot, lines: Iterable[str]) -> list[str]:
     """The last components of the files into which an edit put one of these lines."""
-    table, names = snapshot.passages, dict[str, None]()
+    table, names = snapshot.table, dict[str, None]()
     for line in lines:
         terms = sorted(set(analyze(line)), key=lambda term: (-len(term), term))[:_TERMS_LOOKED_UP]
         # The first and last word of a fragment may be cut, and so be no term.

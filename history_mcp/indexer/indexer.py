@@ -28,17 +28,18 @@ if TYPE_CHECKING:
     from history_mcp.indexer.watcher import Watcher
     from history_mcp.indexer.writer import IndexWriter
 
-# What brings no event is looked at each tick, which lasts a tenth of the time for which nothing has happened.
+# Changes that raise no file event are checked for at each tick. The wait between ticks is a tenth of the time since the
+# last question or change, within these bounds, in seconds.
 _SHORTEST_TICK, _LONGEST_TICK = 0.5, 2.0
-_RESTING_SECONDS = 5.0  # without a question or a change, after which memory is given back
-_GATHER_SECONDS = 0.15  # events that come within this time are taken together
+_IDLE_SECONDS = 5.0  # without a question or a change, after which memory is given back
+_DEBOUNCE_SECONDS = 0.15  # events that come within this time are taken together
 _RETRY_SECONDS = 2.0
-_QUIET_SECONDS = 0.5  # a catch-up that is over sooner is not worth a notice
-_FIRST_BREAK_SECONDS, _USUAL_BREAK_SECONDS = 0.3, 1.0  # between the breaks of a long job
-_SCANNING_SHARE = 0.04  # of a long job's time, at most, goes to its breaks' scans, each of which looks at every file
-_WORTH_WORKERS_BYTES = 6_000_000
-_WORTH_WORKERS_MESSAGES = 3000
-# As many as fit in 300 MB. More parsers would only queue for the store's one writer.
+_UNANNOUNCED_SECONDS = 0.5  # a catch-up that is over sooner is not worth a notice
+_FIRST_BREAK_SECONDS, _USUAL_BREAK_SECONDS = 0.3, 1.0  # a long job pauses this often to store new prompts
+_SCANNING_SHARE = 0.04  # of a long job's time, at most, goes to those pauses, each of which looks at every file
+_LEAST_BYTES_FOR_WORKERS = 6_000_000
+_LEAST_MESSAGES_FOR_WORKERS = 3000
+# As many worker processes as fit in 300 MB. More parsers would only queue for the store's one writer.
 _MOST_PARSERS, _MOST_INDEX_WRITERS = 6, 2
 _STOP_SECONDS = 1.0
 _REPAIRS_IN_A_ROW = 2
@@ -68,8 +69,8 @@ class Indexer:
         self._wake, self._stop = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
         self.watching = False
-        self._wanted = self._done = 0  # passes over every file: those asked of the thread, and those made
-        self._turns = 0  # those that failed
+        self._wanted = self._done = 0  # how many passes over every file were asked for, and how many are done
+        self._failed_rounds = 0
         self._synced_once = False
         self._lock = IndexLock(self.folder)
         self._writer: IndexWriter | None = None
@@ -103,11 +104,11 @@ class Indexer:
         self._last_use, self._has_shrunk = time.monotonic(), False
 
     def close(self) -> None:
-        """Stop soon. Whatever is cut short is done again by the next holder."""
+        """Stop soon. Whatever is cut short is done again by the next process that takes the lock."""
         self._stop.set()
         self._wake.set()
         if thread := self._thread:
-            self._workers.close()  # at once, since a server that is leaving gives us only a moment
+            self._workers.close()  # at once, since a server that is exiting gives us only a moment
             thread.join(_STOP_SECONDS)
             self._workers.close()
             thread.join(_STOP_SECONDS / 2)
@@ -143,15 +144,15 @@ class Indexer:
                 return
             if self._wake.wait(pause):
                 self.note_use()
-                self._stop.wait(_GATHER_SECONDS if self._wanted == self._done else 0)
+                self._stop.wait(_DEBOUNCE_SECONDS if self._wanted == self._done else 0)
             self._wake.clear()
 
     def _attempt(self, *, asked: bool) -> float:
-        """Take one turn, and keep any failure for `status` to show. Returns the seconds to wait before the next."""
+        """Run one round, and keep any failure for `status` to show. Returns the seconds to wait before the next."""
         failure = None
         for repairs_left in range(_REPAIRS_IN_A_ROW, -1, -1):
             try:
-                more = self._turn(asked=asked)
+                more = self._run_round(asked=asked)
             except _StoppedError:
                 return 0
             except Exception as error:  # noqa: BLE001 - the top of this thread; the cause is shown to the user
@@ -161,7 +162,7 @@ class Indexer:
             else:
                 self.progress, self.error, self.failure = None, "", None
                 self._publish()
-                return 0 if more else self._rest()
+                return 0 if more else self._idle_seconds()
             finally:
                 self._stop_workers()
         if self._stop.is_set():
@@ -169,15 +170,15 @@ class Indexer:
         if self.watching and str(failure) != self.error:
             logging.getLogger(__name__).error("%s", failure)
         self.progress, self.error, self.failure = None, str(failure), failure
-        self._turns += 1
+        self._failed_rounds += 1
         self._publish()
         self._stop.wait(_RETRY_SECONDS if self.watching else 0)
         return 0
 
-    def _rest(self) -> float:
-        """How long until the next tick."""
+    def _idle_seconds(self) -> float:
+        """The seconds until the next tick. After a long idle time this also frees memory."""
         quiet = time.monotonic() - self._last_use
-        if quiet > _RESTING_SECONDS and not self._has_shrunk:
+        if quiet > _IDLE_SECONDS and not self._has_shrunk:
             self._has_shrunk = True
             self._shrink()
         if self._watcher and self._watcher.polling:
@@ -192,13 +193,14 @@ class Indexer:
                 return False
             return True
         if isinstance(error, DamagedStoreError):
-            self.store.check_integrity(set_aside=True)  # a worker may have been the one to see it
+            # The error may come from a worker, so this process checks the store too.
+            self.store.check_integrity(set_aside=True)
             return True
         lost_folder = self._writer is not None and not self._lock.is_held()
         self._close_writer()  # the index's state in memory may be ahead of what reached the disk
         return lost_folder
 
-    def _turn(self, *, asked: bool) -> bool:
+    def _run_round(self, *, asked: bool) -> bool:
         """Sync the store and, with the lock, the index. True if there is more to do at once."""
         writer = self._acquire_writer()
         if writer is None:
@@ -228,11 +230,11 @@ class Indexer:
         if changed or thorough:
             self.note_use()
             self._on_change()
-        # Masking with new rules asks for a purge midway, and a process that is not watching has no next turn for it.
+        # Masking with new rules asks for a purge midway, and a process that is not watching has no next round for it.
         if thorough and self.store.requests.due(self._lock.folder):
-            return self._turn(asked=False)
+            return self._run_round(asked=False)
         self._stop_workers()  # a merge starts its own worker, so these would only hold memory
-        while (more := writer.tidy()) and not self.watching:  # a process that is not watching has no next turn
+        while (more := writer.tidy()) and not self.watching:  # a process that is not watching has no next round
             if self._stop.is_set():
                 break
         return more
@@ -251,7 +253,7 @@ class Indexer:
                     raise _StoppedError
                 if self._writer and not self._lock.is_held():
                     raise DamagedIndexError("The index folder was deleted; it is being built again.")
-                if announce or self.progress or time.monotonic() - start > _QUIET_SECONDS:
+                if announce or self.progress or time.monotonic() - start > _UNANNOUNCED_SECONDS:
                     self.progress = progress
                     self._publish()
                 if time.monotonic() >= next_break and not 0 < progress.total <= progress.done:
@@ -293,10 +295,10 @@ class Indexer:
         return None if hints is None or due is None else hints.union(due)
 
     def _workers_for_parsing(self, size: int) -> Workers:
-        return self._start_workers(_MOST_PARSERS) if size > _WORTH_WORKERS_BYTES else self._workers
+        return self._start_workers(_MOST_PARSERS) if size > _LEAST_BYTES_FOR_WORKERS else self._workers
 
     def _workers_for_indexing(self, messages: int) -> Workers:
-        is_large = messages > _WORTH_WORKERS_MESSAGES or self._workers.count
+        is_large = messages > _LEAST_MESSAGES_FOR_WORKERS or self._workers.count
         return self._start_workers(_MOST_INDEX_WRITERS) if is_large else self._workers
 
     def _start_workers(self, most: int) -> Workers:
@@ -319,7 +321,7 @@ class Indexer:
         release_free_memory()
 
     def _publish(self) -> None:
-        self._lock.publish(Note(os.getpid(), self.syncer.fingerprint(), self.progress, self.error, self._turns))
+        self._lock.publish(Note(os.getpid(), self.syncer.fingerprint(), self.progress, self.error, self._failed_rounds))
 
     def _close_writer(self) -> None:
         writer, self._writer = self._writer, None

@@ -93,7 +93,7 @@ class MessageScores(NamedTuple):
 
 
 def weigh(query: Query, matches: list[Match], corpus: Corpus, asked: Mask) -> WeightedQuery:
-    """`asked` are the requests for a search, which make no word common."""
+    """`asked` marks the prompts that asked for a search. They are left out when a word's rarity is counted."""
     numbers = {match.keyword.name: number for number, match in enumerate(matches)}
     numbered = ([numbers[word.name] for word in each if word.name in numbers] for each in (query.keywords, *query.also))
     wordings = list(filter(None, numbered))

@@ -15,11 +15,11 @@ Floats = NDArray[np.floating[Any]]
 Bits = NDArray[np.uint64]  # one for each of a query's keywords
 Value = TypeVar("Value", bound=np.generic)
 
-OWN, ASSISTANT, TOOLS = 1, 2, 4  # scopes, as bits
+OWN, ASSISTANT, TOOLS = 1, 2, 4  # scopes, as bits: the person's own words, Claude's words, and tool text
 K1, B = 1.2, 0.75  # BM25's constants
 PARAGRAPH_TERMS = 150  # words within so many terms of one another count as standing together
 _SHORT_PROMPT, _SHORT_MESSAGE = 400, 100  # terms
-_GUESS_WEIGHT = 20  # messages
+_PRIOR_MESSAGES = 20  # a guess at the mean length counts as so many messages
 
 
 def by_role(values: Mapping[Role, float]) -> NDArray[np.float32]:
@@ -38,7 +38,10 @@ _COMMONNESS = by_role({role: 0.05 if role in TOOL_TEXT else 1 for role in Role})
 
 
 class Corpus:
-    """Each array is "over rows", which are the snapshot's messages, or "over conversations", indexed by their keys."""
+    """An array "over rows" has an item for each message of the snapshot.
+
+    One "over conversations" is indexed by a conversation's key.
+    """
 
     def __init__(self, snapshot: Snapshot, conversations: Mapping[int, Conversation]) -> None:
         self.snapshot, self.conversations = snapshot, conversations
@@ -145,7 +148,7 @@ class Corpus:
     def _prose_offsets(self, prose: Rows) -> NDArray[np.int64]:
         """Over rows: where each prose message starts, in terms, if all are laid end to end.
 
-        Thinking takes no room, and conversations lie too far apart for their words to stand together.
+        Thinking counts as no terms, and conversations lie too far apart for their words to stand together.
         """
         lengths = self.table.length.take(prose).astype(np.int64) * ~self.has_role(Role.THINKING).take(prose)
         gaps = changes(self.table.conversation.take(prose)) * (PARAGRAPH_TERMS + 1)
@@ -190,4 +193,4 @@ def changes(values: NDArray[Any]) -> Mask:
 
 def _usual(lengths: NDArray[Any], guess: int) -> float:
     """The mean length. In a history of a few lines that would be chance, so it starts from a guess."""
-    return float((lengths.sum() + guess * _GUESS_WEIGHT) / (len(lengths) + _GUESS_WEIGHT))
+    return float((lengths.sum() + guess * _PRIOR_MESSAGES) / (len(lengths) + _PRIOR_MESSAGES))

@@ -97,10 +97,10 @@ def opening(message: Message, width: int, start: int = 0) -> Excerpt:
 def narrowed(
     text: str, start: int, end: int, marks: list[Mark], weights: Sequence[float], width: int
 ) -> tuple[int, int]:
-    """About `width` characters of a stretch, around its richest cluster of marks or else from its start."""
+    """About `width` characters of a stretch, around its densest_stretch cluster of marks or else from its start."""
     if end - start <= width:
         return start, end
-    first, last = richest(marks, weights, width * 5 // 6) if marks else (start, start)
+    first, last = densest_stretch(marks, weights, width * 5 // 6) if marks else (start, start)
     left, right = _window(text[start : min(end, last + width + 1)], first - start, last - start, width)
     left, right = start + left, start + right
     # A path or a URL is never cut, so that it can be copied.
@@ -111,7 +111,7 @@ def narrowed(
     return left, right
 
 
-def richest(marks: list[Mark], weights: Sequence[float], width: int) -> tuple[int, int]:
+def densest_stretch(marks: list[Mark], weights: Sequence[float], width: int) -> tuple[int, int]:
     """The start and end of the stretch within `width` whose keywords weigh most; of several, the tightest."""
     best, place = (0.0, 0), (marks[0].start, marks[0].end)
     for index, (start, _, _) in enumerate(marks):

@@ -21,7 +21,7 @@ class Searched(NamedTuple):
 
     rows: Mask
     scopes: int
-    quotable: Mask  # also the tool text that may be quoted though it makes no hit; without `asked`
+    quotable: Mask  # `rows` without `asked`, and with tool text that may be quoted though it makes no hit
     asked: Mask  # requests for a search, and the messages that echo them
     is_prompted: bool  # some prompt has all of the query's keywords together
 
@@ -57,16 +57,16 @@ def _prose_has_query(search: Search, own: list[Match], allowed: Mask) -> tuple[b
     for match in own:
         allowed = allowed & corpus.mask(match.exact.rows)
     rows = np.flatnonzero(allowed)
-    is_persons = (corpus.scope.take(rows) == OWN) & ~corpus.automated.take(corpus.table.conversation.take(rows))
+    is_by_person = (corpus.scope.take(rows) == OWN) & ~corpus.automated.take(corpus.table.conversation.take(rows))
     is_short = corpus.short.take(rows) | (len(own) == 1)
-    is_prompted, has_few_words = bool((is_persons & is_short).any()), len(own) <= SHORT_QUERY and bool(is_short.any())
-    if not query.has_symbols and (is_prompted or (has_few_words and not is_persons.any())):
+    is_prompted, has_few_words = bool((is_by_person & is_short).any()), len(own) <= SHORT_QUERY and bool(is_short.any())
+    if not query.has_symbols and (is_prompted or (has_few_words and not is_by_person.any())):
         return is_prompted, True
-    chosen = np.lexsort((corpus.table.length.take(rows), ~is_persons))[:_READ_BEFORE_WIDENING]
+    chosen = np.lexsort((corpus.table.length.take(rows), ~is_by_person))[:_READ_BEFORE_WIDENING]
     ids = corpus.table.message.take(rows.take(chosen)).tolist()
     texts = {id: Folded(text) for id, text in search.storage.texts(ids).items()} if ids else {}
     as_typed = {id for id, text in texts.items() if has_as_typed(text, query)}
-    is_prompted = is_prompted or any(id in as_typed for id, at in zip(ids, chosen, strict=True) if is_persons[at])
+    is_prompted = is_prompted or any(id in as_typed for id, at in zip(ids, chosen, strict=True) if is_by_person[at])
     if query.has_symbols:
         return is_prompted, any(has_with_symbols(text, query) for text in texts.values())
     return is_prompted, bool(as_typed) or has_few_words

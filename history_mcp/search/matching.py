@@ -26,7 +26,7 @@ _MAX_CORRECTED = 6
 _MAX_IDENTIFIER_CHECKS = 24  # messages read at first, to see whether an identifier's parts stand together
 _PASTED_WORDS = 3  # beside so many other words, a phrase is taken for a part of a pasted error
 _BATCH = 200
-_SPARING_TERMS = 400_000  # of tool text that is read for a phrase, if the search turned to tool text by itself
+_MAX_TOOL_TERMS_READ = 400_000  # of tool text that is read for a phrase, if the search turned to tool text by itself
 _MAX_COUNTED = 400  # candidates for a phrase; of more, not all are read
 _MAX_PHRASE_MARKS = 8
 # "migrati*" must find the stem "migrat", which is shorter than it.
@@ -113,7 +113,10 @@ class Matcher:
         return self._corpus.snapshot.terms("mcp")
 
     def _match_guess(self, keyword: Keyword) -> Match:
-        """No text is read for a guess: it counts where the index has it whole, or has the halves of a compound."""
+        """Match a keyword that only `also` has, without reading any text.
+
+        It counts where the index has it whole, or has the halves of a compound.
+        """
         terms = self._completions(keyword.text) if keyword.kind is Kind.PREFIX else _forms(keyword)
         parts = self._look_up(keyword.parts) if keyword.kind is Kind.COMPOUND else {}
         found = list(self._look_up(terms).values())
@@ -151,7 +154,7 @@ class Matcher:
         """A hit needs every phrase, so each is looked for only in the conversations that had those before it.
 
         The quotes in a pasted error are not meant as syntax. So among many other words, a phrase that is nowhere is
-        only one more thing that was not found. A `sparing` check reads only so much tool text.
+        only one more thing that was not found. With `sparing`, the tool text read is limited.
         """
         corpus, possible = self._corpus, allowed
         is_pasted = sum(match.keyword.kind is not Kind.PHRASE for match in matches) >= _PASTED_WORDS
@@ -171,7 +174,7 @@ class Matcher:
         """Give up on the longest candidates. Any long output has the words of a common phrase somewhere."""
         rows = match.doubtful[allowed.take(match.doubtful)]
         rows = rows.take(np.argsort(self._corpus.table.length.take(rows), kind="stable"))
-        if len(dropped := rows[np.cumsum(self._corpus.table.length.take(rows)) > _SPARING_TERMS]):
+        if len(dropped := rows[np.cumsum(self._corpus.table.length.take(rows)) > _MAX_TOOL_TERMS_READ]):
             self._drop(match, dropped, dropped)
             self.notices.append(
                 f"The phrase's words are common, so the {len(dropped):,} longest tool calls and outputs that have them "
@@ -223,7 +226,7 @@ class Matcher:
         unknown = [match for match in unknown if not match.keyword.is_ordinary]
         for match in () if is_foreign(len(unknown), len(matches)) else unknown[:_MAX_CORRECTED]:
             typed = analysis.joined(match.keyword.text)
-            # An identifier whose parts are all real words is another name, not a slip.
+            # An identifier whose parts are all real words is another name, not a typing error.
             is_name = bool(match.parts) and all(known.take(part.rows).any() for part in match.parts.values())
             slips = () if is_name else guesses(typed, self._corpus.snapshot)
             if not any(self._respell(match, typed, terms, allowed, must_be_slip=True) for terms in slips):
@@ -260,7 +263,10 @@ class Matcher:
         complete[match.exact.rows] = False
         together = np.flatnonzero(complete)
         if keyword.kind is not Kind.COMPOUND:
-            match.loose, together = together, self._standing_together(match, together[allowed.take(together)], allowed)
+            match.loose, together = (
+                together,
+                self._with_parts_adjacent(match, together[allowed.take(together)], allowed),
+            )
         elif not keyword.whole and not is_sentence:
             match.doubtful = together
         match.exact = self._union([match.exact, Postings(together, np.ones(len(together), np.float32))])
@@ -270,10 +276,10 @@ class Matcher:
         else:
             match.loose = np.flatnonzero(have >= 2 if is_sentence else have > len(match.parts) // 2)
 
-    def _standing_together(self, match: Match, rows: Rows, allowed: Mask) -> Rows:
+    def _with_parts_adjacent(self, match: Match, rows: Rows, allowed: Mask) -> Rows:
         """Those of the rows with an identifier's parts that have them in a row, as within a longer identifier.
 
-        Any file has `get` and `id` somewhere, so the likeliest are read first, and only for as long as that pays.
+        Any file has `get` and `id` somewhere, so the likeliest are read first, and only while a third of them match.
         """
         corpus = self._corpus
         rows = rows.take(np.lexsort((corpus.table.length.take(rows), corpus.scope.take(rows))))

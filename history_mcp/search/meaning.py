@@ -66,7 +66,7 @@ def nearest(corpus: Corpus, similar: Similarities | None, showable: Mask) -> Nea
 
 
 def _pooled(cosines: Floats, keys: NDArray[np.int32], key_count: int) -> Floats:
-    """A soft maximum of each conversation's cosines, lowered by their number: many messages are many chances."""
+    """A soft maximum of each conversation's cosines, lowered by their number: one of many may be near by chance."""
     counts = np.bincount(keys, minlength=key_count)
     has_vectors = counts > 0
     sums = np.bincount(keys, np.exp(cosines / _SOFTNESS), key_count)[has_vectors]

@@ -30,7 +30,7 @@ _SIDE_BY_SIDE = 32  # characters from one word's start to another's
 _WHOLE_CHARS = {Role.CALL: 1500, Role.OUTPUT: 1000, Role.ERROR: 2500}
 _WHOLE_PROSE_CHARS = 8000
 _ANCHORS, _ANCHORS_COMPARED = 3, 30
-_LEADS_ON = re.compile(r"^[ \t]*(?:#{1,6} .*|.*[:：]\**|\*\*.*\*\*|```\w+|\|.*\|\n[-|: ]+)\s*\Z", re.MULTILINE)
+_INTRODUCES_NEXT = re.compile(r"^[ \t]*(?:#{1,6} .*|.*[:：]\**|\*\*.*\*\*|```\w+|\|.*\|\n[-|: ]+)\s*\Z", re.MULTILINE)
 
 Span = tuple[int, int]
 
@@ -94,7 +94,7 @@ class Passages:
             offset += len(each.text.text) + PASSAGE_CHARS
         self._starts, order = np.array(starts, np.intp), np.argsort(places)
         self._places, self._numbers = np.array(places, np.intp)[order], np.array(numbers, np.intp)[order]
-        self._holders = np.searchsorted(self._starts, self._places, "right") - 1
+        self._passage_of_place = np.searchsorted(self._starts, self._places, "right") - 1
 
     def text(self, passage: int) -> str:
         return self.texts[int(self.rows[passage])].text[slice(*self.spans[passage])]
@@ -103,7 +103,7 @@ class Passages:
     def counts(self) -> Floats:
         """Over passages and keywords."""
         shape = len(self.spans), len(self.weighted.matches)
-        cells = np.bincount(self._holders * shape[1] + self._numbers, minlength=shape[0] * shape[1])
+        cells = np.bincount(self._passage_of_place * shape[1] + self._numbers, minlength=shape[0] * shape[1])
         return cells.reshape(shape).astype(np.float32)
 
     @cached_property
@@ -123,7 +123,7 @@ class Passages:
         for step in (1, 2):
             at = np.flatnonzero(self._places[step:] - self._places[:-step] <= _SIDE_BY_SIDE)
             first, second = self._numbers[at], self._numbers[at + step]
-            cells = (self._holders[at] * width + np.minimum(first, second)) * width + np.maximum(first, second)
+            cells = (self._passage_of_place[at] * width + np.minimum(first, second)) * width + np.maximum(first, second)
             pairs.update(cells.tolist())
         holders, cells = np.divmod(np.array(sorted(pairs), np.intp), width * width)
         return np.bincount(holders, self.weighted.pair_weights.take(cells), len(self.spans)).astype(np.float32)
@@ -157,7 +157,9 @@ def paragraphs(text: str, start: int, end: int) -> Iterator[Span]:
     """Spans that fill a part of a text. A heading, or a line that ends in a colon, goes with what follows it."""
     edges = [start]
     for _, right in cut(text, start, end, PASSAGE_CHARS):
-        while right < end and (opening := _LEADS_ON.search(text, max(edges[-1], right - PASSAGE_CHARS // 2), right)):
+        while right < end and (
+            opening := _INTRODUCES_NEXT.search(text, max(edges[-1], right - PASSAGE_CHARS // 2), right)
+        ):
             right = opening.start()
         edges += [right] if right > edges[-1] or right == end else []
     return pairwise(edges)

@@ -19,7 +19,7 @@ _WORKTREE = re.compile(r"/\.(?:\w+/)?worktrees/")
 class _ProjectFolder(NamedTuple):
     path: str
     repository: str
-    folders: frozenset[str]  # the encoded names that it answers to
+    folders: frozenset[str]  # the encoded folder names that mean this project
     path_key: str  # the same for every spelling of the path
     repository_key: str
     shown: str

@@ -168,7 +168,7 @@ def _check_by_reading(
     passages = reader.read(evidence.rows.take(read))
     complete = passages.rows_with_all_keywords()
     together = together | corpus.conversations_with(complete)
-    if len(complete):  # reading has borne the index out, so the index is believed for the conversations not read
+    if len(complete):  # reading has confirmed the index, so the index is believed for the conversations not read
         together |= corpus.among(evidence.keys.take(doubtful)) & ~corpus.among(evidence.keys.take(read))
 
     scores = evidence.scores.copy()
@@ -186,7 +186,10 @@ def _check_by_reading(
 
 
 def _latest_of_equals(corpus: Corpus, evidence: MatchedRows, slots: Rows) -> Floats:
-    """Scores with their ties broken. A closer look can only help a hit, so of equal hits the latest must get it."""
+    """Scores with their ties broken.
+
+    Reading a message can only raise its score, so of equals the latest is read first.
+    """
     return np.asarray(evidence.scores.take(slots) * (1 + corpus.table.time.take(evidence.rows.take(slots)) / _CENTURY))
 
 
@@ -215,7 +218,7 @@ def _conversation_features(search: Search, evidence: MatchedRows, complete: Mask
 
 
 def _likeliest(search: Search, evidence: MatchedRows, features: dict[str, Floats], count: int) -> list[int]:
-    """The keys of the conversations that get a closer look. Those of a time that the query names come first."""
+    """The keys of the conversations that are scored in more detail. Those of a time that the query names come first."""
     corpus, period = search.corpus, search.query.period
     keys, times = np.flatnonzero(corpus.among(evidence.keys)), corpus.table.time.take(evidence.rows)
     scores = weighted_sum(ORDER, features) + corpus.highest(evidence.keys, times / _CENTURY)
@@ -259,6 +262,6 @@ def _best_score(evidence: MatchedRows) -> float:
 
 
 def _mentions(corpus: Corpus, evidence: MatchedRows, weighted: WeightedQuery) -> Rows:
-    """Where a message has all of the query, only such messages count. Where the words are spread, the bar is lower."""
+    """Where a message has all of the query, only such messages count. Where the words are spread, a part is enough."""
     shares = weighted.shares(evidence.words)
     return evidence.rows.compress(shares >= (corpus.highest(evidence.keys, shares) ** 2 - 1e-4).take(evidence.keys))

@@ -49,12 +49,12 @@ class Score:
 
 @dataclass(frozen=True)
 class Later:
-    """Where a hit's matter was taken up again: further on in the same conversation, or in a later one."""
+    """A later message on a hit's topic: further on in the same conversation, or in a later one."""
 
     short_id: str
     conversation: Conversation
-    excerpts: tuple[Excerpt, ...]  # the last word on it; at least one
-    reason: str = ""  # what ties another conversation to the hit, such as "same branch"
+    excerpts: tuple[Excerpt, ...]  # the latest that was said on it; at least one
+    reason: str = ""  # how another conversation is related to the hit, such as "on the same branch"
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,8 @@ class SearchResult:
     unmade: tuple[int, ...] = ()  # the query's pull requests, if no conversation that was searched made one
     never_discussed: bool = False  # a weak result has evidence that the topic is absent; else the hits are the nearest
     is_unwritten: bool = False  # the query is code, and no edit that was searched wrote it
-    unknown: tuple[str, ...] = ()  # the words worth naming as found nowhere; for a denial, also those of `also`
+    # The words worth naming as found nowhere; with `never_discussed`, also those of `also`.
+    unknown: tuple[str, ...] = ()
     filtered_out: tuple[str, ...] = ()  # those of the missing words that are found without the filters
     hidden_by: tuple[str, ...] = ()  # the names of the filters that hide them
     is_foreign: bool = False  # most of the query's words are nowhere, as when it is in another language

@@ -13,7 +13,7 @@ from history_mcp.core.index import Index, Meaning
 from history_mcp.core.model import Message
 from history_mcp.core.settings import Settings
 from history_mcp.search.corpus import TOOLS, Corpus, Floats, Rows
-from history_mcp.search.excerpts import excerpt, marks_in, narrowed, opening, richest
+from history_mcp.search.excerpts import densest_stretch, excerpt, marks_in, narrowed, opening
 from history_mcp.search.files.code import with_writers
 from history_mcp.search.matching import Match, Matcher
 from history_mcp.search.meaning import Nearest, nearest
@@ -137,7 +137,7 @@ class Searcher:
         matches = matcher.match_query(parse_query(query, literal=True), corpus.mask())
         matcher.correct(matches, corpus.visible, corpus.visible)
         marks = marks_in(text, 0, len(text), matches, (1 << len(matches)) - 1)
-        return richest(marks, [1.0] * len(matches), _PARAGRAPH_CHARS)[0] if marks else 0
+        return densest_stretch(marks, [1.0] * len(matches), _PARAGRAPH_CHARS)[0] if marks else 0
 
     def _answer(self, search: Search) -> tuple[SearchResult, Quotes]:
         request, query = search.request, search.query

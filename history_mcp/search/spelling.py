@@ -1,7 +1,7 @@
 """Guesses at what a word that is found nowhere was meant to be.
 
 The index holds stems, so the word is edited as typed and each edit is stemmed. A short word is one letter away from
-many other real words, so the shorter it is, the fewer kinds of slip are considered.
+many other real words, so the shorter it is, the fewer kinds of slip (typing error) are considered.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Telling which stored message, if any, each incoming message is."""
+"""Matching each message that was just parsed to its stored row, if it has one."""
 
 import sqlite3
 from collections import Counter, defaultdict, deque
@@ -37,7 +37,7 @@ class StoredRow(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(StoredRow._fields)} FROM messages"
-_moment = attrgetter("role", "call", "time")
+_call_time = attrgetter("role", "call", "time")
 
 
 def whole_thread(sql: sqlite3.Connection, conversation: int, agent: str) -> list[StoredRow]:
@@ -72,7 +72,11 @@ def stretch_of_thread(
 
 
 def in_its_thread(sql: sqlite3.Connection, reading: Reading, message: Packed) -> Packed:
-    """A subagent that shares the main file may be named after its first record, which a trimmed file has lost."""
+    """The message, with the subagent id under which it is already stored.
+
+    A subagent in the main file may take its id from its first record, so the id changes when the file's start is cut
+    off.
+    """
     if message.agent == reading.agent:
         return message
     query = (
@@ -86,26 +90,26 @@ def in_its_thread(sql: sqlite3.Connection, reading: Reading, message: Packed) ->
 
 
 def match(messages: Sequence[Packed], rows: Sequence[StoredRow], *, positional: bool) -> list[StoredRow | None]:
-    """For each message, the row that it is. No row is given twice, and surer evidence is used first.
+    """For each message, its stored row or None. No row is given twice, and the most reliable keys are tried first.
 
-    A `positional` origin only counts records, so it names another record once the file's head is cut off. It is
+    A `positional` origin only counts records, so it names another record once the file's start is cut off. It is
     trusted only together with the time.
     """
 
-    def record(message: Packed | StoredRow) -> tuple[int, int]:
+    def record_key(message: Packed | StoredRow) -> tuple[int, int]:
         return message.origin, message.time if positional else 0
 
     keys: list[Callable[[Packed | StoredRow], Hashable]] = [
-        lambda message: (message.identity, record(message)),
-        lambda message: (message.role, message.text_hash, message.time),  # its record has been given another name
+        lambda message: (message.identity, record_key(message)),
+        lambda message: (message.role, message.text_hash, message.time),  # its record has a new id
         lambda message: message.identity,
-        lambda message: (record(message), message.role, message.call),  # its text was edited
-        lambda message: (record(message), message.role),
-        record,  # a newer parser gives it another role
+        lambda message: (record_key(message), message.role, message.call),  # its text was edited
+        lambda message: (record_key(message), message.role),
+        record_key,  # a newer parser gives it another role
     ]
-    if positional:  # it was edited and its origin has shifted too, so only a time that no other has can tell it
-        alike = Counter(map(_moment, rows))
-        keys.insert(3, lambda message: _moment(message) if alike[_moment(message)] == 1 else id(message))
+    if positional:  # it was edited and its origin has shifted too, so only a unique time can identify it
+        alike = Counter(map(_call_time, rows))
+        keys.insert(3, lambda message: _call_time(message) if alike[_call_time(message)] == 1 else id(message))
     matched: list[StoredRow | None] = [None] * len(messages)
     places, free = list(range(len(messages))), list(rows)
     for key in keys:

@@ -13,7 +13,7 @@ each_rewriter = pytest.mark.parametrize("agent", [Gemini, WholeGemini, OpenCode]
 
 @pytest.fixture(autouse=True)
 def near_the_end(monkeypatch):
-    monkeypatch.setattr(rewritten, "_UNSETTLED_RECORDS", 3)
+    monkeypatch.setattr(rewritten, "_CHANGING_RECORDS", 3)
 
 
 def stored(history, talk):

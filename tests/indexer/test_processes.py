@@ -90,7 +90,7 @@ def test_workers_keep_order_and_pass_errors_on():
 @pytest.mark.parametrize("is_watching", [False, True])
 def test_workers_give_way_only_when_nobody_waits_for_them(box, monkeypatch, is_watching):
     box.talk().user("heron")
-    monkeypatch.setattr(indexer, "_WORTH_WORKERS_BYTES", 0)
+    monkeypatch.setattr(indexer, "_LEAST_BYTES_FOR_WORKERS", 0)
     seen, real_map = [], Workers.map
 
     def spying_map(workers, function, items):
@@ -148,7 +148,7 @@ def stall(_):
 
 def test_closing_does_not_wait_for_a_busy_worker(box, monkeypatch):
     monkeypatch.setattr(ingest, "run_job", stall)
-    monkeypatch.setattr(indexer, "_WORTH_WORKERS_BYTES", 0)
+    monkeypatch.setattr(indexer, "_LEAST_BYTES_FOR_WORKERS", 0)
     monkeypatch.setattr(indexer, "_STOP_SECONDS", 600)
     box.talk().user("heron")
     history = box.history(refresh=False)

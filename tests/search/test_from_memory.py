@@ -172,7 +172,7 @@ def test_a_common_phrase_keeps_its_conversations_and_dates(box, ask, monkeypatch
 
 
 def test_only_a_search_that_widened_by_itself_leaves_long_outputs_unread(box, ask, monkeypatch):
-    monkeypatch.setattr(matching, "_SPARING_TERMS", 50)
+    monkeypatch.setattr(matching, "_MAX_TOOL_TERMS_READ", 50)
     talk = box.talk().user("Go.").tool("Bash", {"command": "ls"}, f"{FILLER * 30} end of the day")
     assert "were not read" in ask.result('"of the"').notices[0]
     assert ask.ids('"of the"', include_tools=True) == [talk.id]

@@ -18,7 +18,7 @@ from history_mcp.search.files.steps import path_key, resolved
 from history_mcp.search.files.versions import Files
 
 # Weights are counts of characters, without whitespace.
-TELLING_WEIGHT = 16  # a line or a run of this weight is seldom written twice in a file by chance
+DISTINCTIVE_WEIGHT = 16  # a line or a run of this weight is seldom written twice in a file by chance
 _LEAST_WEIGHT = 5  # of a line that stands alone, and only once in the text
 _WEIGHT_ELSEWHERE = 60  # of a run that was written in another file
 _FULL_WEIGHT = 400  # a heavier run proves no more
@@ -34,14 +34,14 @@ class Claim(NamedTuple):
     is_move: bool = False  # the conversation took the line from somewhere else
 
     @property
-    def standing(self) -> tuple[object, ...]:
+    def priority(self) -> tuple[object, ...]:
         when = self.change.step.time.timestamp()
         is_sure = not self.change.is_doubtful
         return self.is_same_file, min(self.weight, _FULL_WEIGHT), is_sure, when if is_sure else -when
 
 
 class Attribution:
-    """Gathers the claims on one text, given as its bare lines."""
+    """Gathers the claims on one text, given as its lines without whitespace."""
 
     def __init__(self, files: Files, lines: Sequence[str], counts: Callable[[Change], bool]) -> None:
         self._files, self._lines, self._counts = files, lines, counts
@@ -65,7 +65,7 @@ class Attribution:
                 self._weigh(change, is_same_file=is_same_file(key, conversation))
 
     def best(self) -> list[Claim | None]:
-        """For each line, the claim that stands. It is a move only if no conversation wrote the line."""
+        """For each line, the claim that wins. It is a move only if no conversation wrote the line."""
         for _ in range(_MOST_MOVES):
             best = [self._best(place) for place in range(len(self._lines))]
             if not (names := {last_part(key) for key in self._sources} - self._considered):
@@ -122,7 +122,7 @@ class Attribution:
 
     def _best(self, place: int) -> Claim | None:
         best = None
-        for claim in sorted(self._claims[place], key=lambda claim: claim.standing, reverse=True):
+        for claim in sorted(self._claims[place], key=lambda claim: claim.priority, reverse=True):
             if (source := self._moved_from(claim, place)) is None:
                 # A stray copy elsewhere does not explain a move.
                 return claim if best is None or claim.is_same_file or self._is_source(claim) else best
@@ -134,15 +134,17 @@ class Attribution:
         return path_key(claim.change.step.path) in self._sources
 
     def _moved_from(self, claim: Claim, place: int) -> str | None:
-        """The file from which the claim's conversation took the line. A short line goes with a telling neighbour."""
+        """The file from which the claim's conversation took the line. A short line goes with a longer neighbour."""
         nearby = (place + distance * side for distance in range(4) for side in (-1, 1))
-        telling = (
+        distinctive = (
             self._lines[each]
             for each in nearby
-            if 0 <= each < len(self._lines) and len(self._lines[each]) >= TELLING_WEIGHT and claim in self._claims[each]
+            if 0 <= each < len(self._lines)
+            and len(self._lines[each]) >= DISTINCTIVE_WEIGHT
+            and claim in self._claims[each]
         )
         step = claim.change.step
-        line = next(telling, None)
+        line = next(distinctive, None)
         return self._taken(step.message.conversation, step.message.agent).get(line) if line else None
 
     def _load_taken(self, key: int, agent: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from history_mcp.core.index import ROLE_CODES, Snapshot
 from history_mcp.core.model import Conversation, Role
 from history_mcp.core.paths import folded, last_part
 from history_mcp.keywords.analysis import analyze
-from history_mcp.search.files.authors import TELLING_WEIGHT, Attribution, Claim
+from history_mcp.search.files.authors import DISTINCTIVE_WEIGHT, Attribution, Claim
 from history_mcp.search.files.changes import Change, bare
 from history_mcp.search.files.results import Author, BlamedLine
 from history_mcp.search.files.steps import components, within_project
@@ -86,7 +86,7 @@ def _samples(lines: Sequence[str], claims: Sequence[Claim | None]) -> list[str]:
     step = max(sum(map(len, stretches)) // _LINES_LOOKED_UP, 8)
     parts = [stretch[start : start + step] for stretch in stretches for start in range(0, len(stretch), step)]
     longest = (max(part, key=lambda line: len(bare(line))) for part in sorted(parts, key=len, reverse=True))
-    return [line for line in longest if len(bare(line)) >= 2 * TELLING_WEIGHT][:_LINES_LOOKED_UP]
+    return [line for line in longest if len(bare(line)) >= 2 * DISTINCTIVE_WEIGHT][:_LINES_LOOKED_UP]
 
 
 def _is_same_file(path: str, other: str, conversation: Conversation) -> bool:

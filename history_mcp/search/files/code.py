@@ -14,7 +14,7 @@ from history_mcp.core.paths import last_part
 from history_mcp.core.text import one_line
 from history_mcp.search.corpus import Corpus, Mask
 from history_mcp.search.excerpts import opening
-from history_mcp.search.files.authors import TELLING_WEIGHT, Attribution, Claim
+from history_mcp.search.files.authors import DISTINCTIVE_WEIGHT, Attribution, Claim
 from history_mcp.search.files.blame import author_of, files_with
 from history_mcp.search.files.changes import Change, bare, bare_lines
 from history_mcp.search.files.versions import Files, ends_with
@@ -43,7 +43,7 @@ class _Share(NamedTuple):
 def is_code(query: str) -> bool:
     """Whether a query is lines of a file, and not a question that names some code."""
     lines, words = bare_lines(query), query.split()
-    if sum(map(len, lines)) < (TELLING_WEIGHT // 2 if "=" in query else TELLING_WEIGHT):
+    if sum(map(len, lines)) < (DISTINCTIVE_WEIGHT // 2 if "=" in query else DISTINCTIVE_WEIGHT):
         return False
     if len(lines) > 1 or _COMMENT.match(query):
         return True
@@ -52,7 +52,10 @@ def is_code(query: str) -> bool:
 
 
 def with_writers(found: SearchResult, storage: Storage, corpus: Corpus, filtered: Mask) -> SearchResult:
-    """`found` is what the query's words found among the edits in `filtered`. It stands unless the query is code."""
+    """`found` is what the query's words found among the edits in `filtered`.
+
+    It is returned unless the query is code.
+    """
     request = found.request
     code = _FENCE.sub("", request.query)
     if not (is_code(code) or len(bare(code)) >= _LEAST_PROSE_WEIGHT):
@@ -62,8 +65,8 @@ def with_writers(found: SearchResult, storage: Storage, corpus: Corpus, filtered
     path = "" if path.endswith(("/", "\\")) else path
 
     longest = sorted(code.split("\n"), key=lambda line: -len(bare(line)))[:_LINES_LOOKED_UP]
-    holders = cache(lambda: files_with(files, corpus.snapshot, longest))
-    if (lines := _whole_lines(bare_lines(code), files, [last_part(path)] if path else holders())) is None:
+    files_with_code = cache(lambda: files_with(files, corpus.snapshot, longest))
+    if (lines := _whole_lines(bare_lines(code), files, [last_part(path)] if path else files_with_code())) is None:
         return found
 
     def attributed(counts: Callable[[Change], bool]) -> Attribution:
@@ -71,15 +74,15 @@ def with_writers(found: SearchResult, storage: Storage, corpus: Corpus, filtered
         if path:
             attribution.consider(last_part(path), lambda other, _conversation: ends_with(other, path))
         if not any(attribution.best()):  # with a path, the file may have had another name
-            for name in holders():
+            for name in files_with_code():
                 attribution.consider(name, lambda _other, _conversation: not path)
         return attribution
 
     attribution = attributed(lambda change: change.step.message.id in allowed)
     best, total = attribution.best(), sum(map(len, lines))
     writers = _shares(lines, ((place, claim) for place, claim in enumerate(best) if claim and not claim.is_move))
-    if sum(share.weight for share in writers.values()) >= min(total, max(total // 3, TELLING_WEIGHT)):
-        # After those whose lines stand come those who wrote or moved the same lines at another time.
+    if sum(share.weight for share in writers.values()) >= min(total, max(total // 3, DISTINCTIVE_WEIGHT)):
+        # The lines' authors come first, then the conversations that wrote or moved the same lines at another time.
         others = _shares(lines, attribution.rivals(best))
         shares = [*writers.values(), *(share for key, share in others.items() if key not in writers)]
         return _written(found, files, shares, code)
@@ -98,7 +101,7 @@ def _whole_lines(lines: list[str], files: Files, names: Sequence[str]) -> list[s
     added = {change.lines[index]: None for change in changes for index in sorted(change.added)}
     lines = list(lines)
     for end in {0, len(lines) - 1}:
-        if lines[end] not in added and (len(lines) == 1 or len(lines[end]) >= TELLING_WEIGHT):
+        if lines[end] not in added and (len(lines) == 1 or len(lines[end]) >= DISTINCTIVE_WEIGHT):
             holders = [line for line in added if lines[end] in line]
             if len(holders) > 1 and len(lines) == 1 and len(lines[end]) < _LEAST_PROSE_WEIGHT:
                 return None
@@ -141,7 +144,10 @@ def _written(found: SearchResult, files: Files, shares: list[_Share], code: str)
 
 
 def _unwritten(found: SearchResult, leading: list[Hit]) -> SearchResult:
-    """No match is claimed. Those that moved the code or wrote it elsewhere lead those whose edits have its words."""
+    """A result with only partial hits.
+
+    The conversations that moved the code or wrote it elsewhere come before those whose edits only have its words.
+    """
     keys, request = {hit.conversation.key for hit in leading}, found.request
     hits = [*leading, *(hit for hit in found.hits if hit.conversation.key not in keys)][: request.limit]
     return replace(

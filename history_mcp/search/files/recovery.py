@@ -24,7 +24,10 @@ class Recovery:
             raise UnknownFileError(f"Only some lines of {self._key} were read; search for them with include_tools.")
 
     def latest(self, until: datetime | None = None) -> RecoveredFile:
-        """The last that has a text or is an agent's edit. A deletion or a command after it is what lost the file."""
+        """The last version that has a text or is an agent's edit.
+
+        A deletion or a command after it is what lost the file.
+        """
         revisions = self._revisions
         if not (indexes := [index for index in self._shown if until is None or revisions[index].step.time <= until]):
             first = minute(revisions[0].step.time)
@@ -60,7 +63,7 @@ class Recovery:
         last = max((index for index, each in enumerate(self._revisions) if is_past(each)), default=-1)
         if last >= self._shown[0]:
             return self._at(last)
-        # What the conversation came to find is surer than what an earlier one left.
+        # The text that this conversation found is more certain than the text that an earlier conversation left.
         return self._at(self._shown[0]) if self._revisions[self._shown[0]].kind == "found" else self.as_first_found()
 
     def _before(self, index: int) -> RecoveredFile:

@@ -1,4 +1,4 @@
-"""One file's versions, from its steps. A replayed text stands only while every record that can check it agrees."""
+"""One file's versions, from its steps. A replayed text is trusted only while every record that can check it agrees."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ class Revision:
     edits: Sequence[Edit] = ()
     masked_lines: tuple[int, ...] = ()
     start_basis: Basis = "unknown"  # of a change: how sure it is that the revision before is what it started from
-    shown_in: set[int] = field(default_factory=set)  # the conversations that made it or met it
+    shown_in: set[int] = field(default_factory=set)  # the conversations that made this version or saw it
     whole_in: set[int] = field(default_factory=set)  # those that have a record of its whole text
 
     @property
@@ -46,7 +46,10 @@ class Revision:
         return self.basis in ("recorded", "replayed")
 
     def number_in(self, conversation: int) -> int:
-        """The message after which the file stood so. For what a change found, that is the one before its call."""
+        """The number of the message after which the file had this text.
+
+        For the text that a change started from, that is the message before its call.
+        """
         return max(self.step.numbers[conversation] - (self.kind == "found" and self.step.is_change), 1)
 
     def text(self) -> str | None:
@@ -155,7 +158,10 @@ class Replay:
         self._seen_by |= {(conversation, step.message.agent): text for conversation in step.numbers}
 
     def _return_to_seen(self, step: Step, after: Evidence) -> None:
-        """A record leaves out a starting text that its thread has shown, though others may have had theirs since."""
+        """An edit's record omits the starting text if its thread has seen that text.
+
+        Go back to that text, even if other threads have changed the file since.
+        """
         seen = self._seen_by.get(step.thread)
         if seen is None or _plain(seen) == _plain(self._text or "") or _kind(step) == "write":
             return
@@ -206,7 +212,7 @@ class Replay:
         return Revision(step, kind, "unknown", f"the edit does not fit the text before it, so {_UNRECORDED}"), None
 
     def _contradict(self, step: Step) -> None:
-        """The file is not as we had it. If that rested on this conversation's replay, the replay may be the fault."""
+        """A record disagrees with the last text. If this conversation's replay gave that text, mark it unknown."""
         last = self._last()
         if last and last.basis == "replayed" and last.step.message.conversation == step.message.conversation:
             if any(each.kind in ("before", "copy") for each in last.step.evidence):

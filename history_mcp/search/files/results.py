@@ -34,7 +34,7 @@ class Reason(NamedTuple):
 
     @property
     def message(self) -> Message | None:
-        """The one that says most."""
+        """The proposal if there is one, since it says more than the request."""
         return self.proposal or self.request
 
 
@@ -78,7 +78,7 @@ class RecoveredFile:
     since: tuple[FileVersion, ...] = ()  # what followed `nearest`, up to this one
     next_known: FileVersion | None = None
     later: tuple[FileVersion, ...] = ()  # what followed it, and is not what was asked for, such as a command
-    last_change: FileVersion | None = None  # if the file was only found so: the last that an agent made of it
+    last_change: FileVersion | None = None  # if no edit made this version: the last one that an agent's edit did make
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ class SessionReader(Dialogue):
         self._long_outputs = long_outputs
         self._step_start = 0
 
-    def read_session(self, session: Session, last_time: Position) -> Batch:
+    def read_session(self, session: Session, last_position: Position) -> Batch:
         title = string(session.about.get("title"))
         if self.agent:
             self.describe(self.agent, title)
@@ -61,7 +61,7 @@ class SessionReader(Dialogue):
         # An undo only marks its place; the next prompt deletes the rows from there on.
         undone_from = mapping(session.about.get("revert")).get("messageID")
         undone = accumulate((message["id"] == undone_from for message in session.messages), max)
-        batch = read_rewritten(self, list(zip(session.messages, undone, strict=True)), last_time)
+        batch = read_rewritten(self, list(zip(session.messages, undone, strict=True)), last_position)
         batch.cwd, batch.deletes_undone = folder_path(session.about.get("directory")), True
         return batch
 

@@ -43,7 +43,7 @@ from history_mcp.store.feed import Feed, Head, StoredMessage
 _PLANNED_MESSAGES = 20_000  # asked of the store at a time
 _FETCHED_CHARS = 500_000  # of text held at a time
 _FETCHED_MESSAGES = 200
-_INLINE_CHARS = 300_000  # less is not worth a trip to a worker
+_IN_PROCESS_CHARS = 300_000  # less text is not worth sending to a worker
 _SHORT_MESSAGE_TERMS = 10_000
 _OWN_WORDS = ROLE_GROUPS.index(OWN_WORDS)
 
@@ -73,7 +73,7 @@ class Follower:
         self._store, self._feed, self._folder = store, store.feed, folder
         self._contents: Contents | None = None
         self._manifest = Manifest()
-        self._retiring: tuple[IndexedBatch, ...] | None = None  # during a rebuild, what readers still search
+        self._replaced_batches: tuple[IndexedBatch, ...] | None = None  # during a rebuild, what readers still search
         self._has_written = False
         self._sweeps = 0
         self._load()
@@ -86,27 +86,27 @@ class Follower:
             for count in self._follow(group, head.message, workers):
                 done += count
                 yield Progress("indexing", done, max(done, total))
-        if self._retiring is not None:
-            self._retiring = None
+        if self._replaced_batches is not None:
+            self._replaced_batches = None
             self._publish(self._manifest)
             self._sweep()
 
     def index_own_words(self) -> None:
-        """Index the person's new words at once. Nothing is swept, so a paused `catch_up` keeps its workers' files."""
+        """Index the person's new words at once. No file is deleted, so a paused `catch_up` keeps its workers' files."""
         make_private_folder(self._folder)
         for step in list(self._plan(_OWN_WORDS, self._feed.head().message)):
             self._swap([], _write_from(self._feed, step.job), self._advanced(_OWN_WORDS, step.through))
 
     def rebuild(self) -> None:
         """Have the next catch-up index everything anew. Readers keep the present index until that is complete."""
-        if self._retiring is None and self._manifest.batches:
-            self._retiring = self._manifest.batches
+        if self._replaced_batches is None and self._manifest.batches:
+            self._replaced_batches = self._manifest.batches
         self._manifest = Manifest()
 
     def _follow(self, group: int, through: int, workers: Workers) -> Iterator[int]:
         """Index one role group up to a message's id. Yields how many messages each commit adds."""
         while steps := list(self._plan(group, through)):
-            self._make_room()
+            self._prepare_folder()
             with closing(self._write([step.job for step in steps], workers)) as batches:
                 for step, batch in zip(steps, batches, strict=True):
                     self._swap([], batch, self._advanced(group, step.through))
@@ -151,20 +151,23 @@ class Follower:
 
     def reset(self) -> None:
         """Empty the index. Files that are not the index's own, such as the lock, stay."""
-        self._contents, self._manifest, self._retiring = None, Manifest(), None
+        self._contents, self._manifest, self._replaced_batches = None, Manifest(), None
         if self._folder.is_dir():
             self._publish(self._manifest)
             self._sweep()
 
     def close(self) -> None:
-        """Clear away what an abandoned catch-up left. Nothing depends on it: the next holder would too."""
+        """Delete the files that an abandoned catch-up left.
+
+        If this fails, the next process to take the lock does it.
+        """
         with suppress(OSError, DamagedIndexError):
             if read_contents(self._folder) == self._contents:
                 self._sweep()
 
     def _load(self) -> None:
         try:
-            self._contents, self._retiring = read_contents(self._folder), None
+            self._contents, self._replaced_batches = read_contents(self._folder), None
             self._manifest = decode_manifest(self._folder, self._contents)
             for batch in self._manifest.batches:
                 check_files(self._folder, batch, thorough=False)
@@ -190,14 +193,17 @@ class Follower:
         return max(self._manifest.followed) > head.message or self._manifest.removal > head.removal
 
     def _notice_changes(self) -> None:
-        """People delete the folder, and disks garble it, while we run."""
+        """Load the index again if its folder was deleted or damaged while this process ran."""
         with suppress(DamagedIndexError):
             if read_contents(self._folder) == self._contents:
                 return
         self._load()
 
     def _apply_removals(self) -> Head:
-        """Returns the head that the deletions are up to. Messages removed later are found by the next call."""
+        """Mark removed messages as deleted, and return the store's counters as of then.
+
+        Later removals are found by the next call.
+        """
         self._notice_changes()
         if self._is_ahead_of(head := self._feed.head()):
             self.reset()
@@ -245,7 +251,7 @@ class Follower:
 
     def _rewrite(self, merges: list[list[IndexedBatch]], workers: Workers) -> None:
         """Replace each list by one batch, by indexing its live messages again from the store."""
-        self._make_room()
+        self._prepare_folder()
         jobs = []
         for merged in merges:
             ids = np.concatenate([read_table(self._folder, batch).message[live_rows(batch)] for batch in merged])
@@ -257,12 +263,12 @@ class Follower:
     def _write(self, jobs: list[_BatchJob], workers: Workers) -> Generator[IndexedBatch | None, None, None]:
         """Small jobs at the front are done here and at once, rather than wait for a worker to start."""
         sizes = list(accumulate(job.size for job in jobs))
-        inline = bisect(sizes, _INLINE_CHARS) if workers.count else len(jobs)
+        inline = bisect(sizes, _IN_PROCESS_CHARS) if workers.count else len(jobs)
         yield from (_write_from(self._feed, job) for job in jobs[:inline])
         if jobs[inline:]:
             yield from workers.map(_write_in_worker, jobs[inline:])
 
-    def _make_room(self) -> None:
+    def _prepare_folder(self) -> None:
         make_private_folder(self._folder)
         self._sweep()
 
@@ -272,13 +278,13 @@ class Follower:
         self._publish(manifest._replace(batches=(*kept, new) if new else kept))
 
     def _publish(self, manifest: Manifest) -> None:
-        if self._retiring is None:
+        if self._replaced_batches is None:
             self._contents = commit(self._folder, manifest)
         self._manifest, self._has_written = manifest, True
 
     def _sweep(self, *, at_once: bool = False) -> None:
         self._sweeps += 1
-        sweep(self._folder, Manifest(batches=self._manifest.batches + (self._retiring or ())), at_once=at_once)
+        sweep(self._folder, Manifest(batches=self._manifest.batches + (self._replaced_batches or ())), at_once=at_once)
 
 
 def _write_in_worker(job: _BatchJob) -> IndexedBatch | None:

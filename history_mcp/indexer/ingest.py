@@ -37,7 +37,7 @@ class Job(NamedTuple):
     config_folders: Mapping[Path, str]  # by root
     redact: Redactor
     thorough: bool  # verify all the bytes that were read before, and read again what an older release read
-    resumed: bool = False  # an earlier turn has just checked these files
+    resumed: bool = False  # an earlier job has just checked these files
 
 
 class JobResult(NamedTuple):
@@ -109,7 +109,7 @@ def _drop_copies(database: Database, batch: Batch) -> None:
 
 
 def _resume(writer: TranscriptWriter, transcript: Transcript, job: Job) -> Position | None:
-    """The stored position, if the bytes before it still stand."""
+    """The stored position, if the bytes before it are unchanged."""
     reading, versions = writer.reading, job.policy.versions
     if reading and reading.parser and not (job.thorough and tracking.is_outdated(reading, versions)):
         position = reading.position(versions.parser)

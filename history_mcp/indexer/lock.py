@@ -28,10 +28,10 @@ _LONGEST_ERROR = 600
 
 class Note(NamedTuple):
     pid: int
-    fingerprint: str = ""  # of its syncer
+    fingerprint: str = ""  # see `Syncer.fingerprint`
     progress: Progress | None = None
     error: str = ""
-    turns: int = 0  # rises with each attempt at its work, so that a waiter can tell a fresh error from an old one
+    failures: int = 0  # rises with each failed attempt, so that a waiter can tell a fresh error from an old one
 
     def is_suspended(self) -> bool:
         return sys.platform != "win32" and _state(self.pid) == b"T"
@@ -65,7 +65,7 @@ class IndexLock:
         if self._descriptor is None or note == self._published:
             return
         error = note.error[:_LONGEST_ERROR].encode(errors="replace").decode()
-        self._write(orjson.dumps([note.pid, note.fingerprint, note.progress, error, note.turns]))
+        self._write(orjson.dumps([note.pid, note.fingerprint, note.progress, error, note.failures]))
         self._published = note
 
     def close(self) -> None:
@@ -77,8 +77,10 @@ class IndexLock:
     def holder(self) -> Note | None:
         """The note of the living process that holds the lock, if one does."""
         try:
-            pid, fingerprint, progress, error, turns = orjson.loads(self.path.read_bytes())
-            note = Note(int(pid), str(fingerprint), Progress(**progress) if progress else None, str(error), int(turns))
+            pid, fingerprint, progress, error, failures = orjson.loads(self.path.read_bytes())
+            note = Note(
+                int(pid), str(fingerprint), Progress(**progress) if progress else None, str(error), int(failures)
+            )
             return note if _is_running(note.pid) else None
         except (OSError, ValueError, TypeError, OverflowError):
             return None
@@ -91,7 +93,7 @@ class IndexLock:
 
 
 def _is_running(pid: int) -> bool:
-    """May raise OSError instead of saying no."""
+    """For a process that is gone, this may raise OSError instead of returning False."""
     if sys.platform == "win32":
         return windows.is_running(pid)
     os.kill(pid, 0)  # sends nothing

@@ -24,7 +24,8 @@ from history_mcp.store.messages import Versions
 from history_mcp.store.tracking import Policy, Seen
 from history_mcp.store.visibility import Visibility, known_config_folders
 
-# An editor or an agent may take a file away for a moment while saving it. 2 s, less the time it takes to notice.
+# An editor or an agent may take a file away for a moment while saving it. A file counts as deleted after 2 s, less the
+# time it takes to notice.
 GRACE_SECONDS = 1.8
 _BYTES_PER_JOB = 4_000_000
 _FIRST_JOB_BYTES = 500_000
@@ -71,7 +72,7 @@ class TranscriptSyncer(Syncer):
         yield from self._read(
             [t for t in found.values() if self._needs_reading(t, seen, thorough)], seen, thorough, workers_for
         )
-        # After the reading, so that a moved file has taken over its messages before its old path is found gone.
+        # After the reading, so that a moved file has taken over its messages before its old path counts as deleted.
         self._retire([path for path in seen if path not in found], at_once=thorough)
         yield from self._read_requested(workers_for)
         if paths is None and not self._settings.scratch:

@@ -13,7 +13,7 @@ from history_mcp.indexer.lock import Note
 
 OnProgress = Callable[[Progress], None] | None
 
-_SHORTEST_NAP, _LONGEST_NAP = 0.002, 0.05
+_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.002, 0.05
 
 
 def catch_up(indexer: Indexer, timeout: float | None, on_progress: OnProgress) -> bool:
@@ -58,8 +58,8 @@ def refresh(indexer: Indexer, *, rebuild: bool, timeout: float | None, on_progre
 def raise_if_stuck(note: Note, first_note: Note | None) -> None:
     """Waiting for another process makes no sense while it is suspended, or once it has failed afresh."""
     # The attempt that was under way when we asked does not count.
-    earlier_turns = first_note.turns if first_note and first_note.pid == note.pid else 0
-    if note.is_suspended() or (note.error and note.turns > earlier_turns + 1):
+    earlier_failures = first_note.failures if first_note and first_note.pid == note.pid else 0
+    if note.is_suspended() or (note.error and note.failures > earlier_failures + 1):
         raise HistoryError(note.trouble())
 
 
@@ -91,4 +91,4 @@ def _wait(indexer: Indexer, is_over: Callable[[], bool], deadline: float, on_pro
             progress = note.progress if note else indexer.progress
             if progress and progress.total and progress != shown:
                 on_progress(shown := progress)
-        time.sleep(min(max((time.monotonic() - start) / 20, _SHORTEST_NAP), _LONGEST_NAP))
+        time.sleep(min(max((time.monotonic() - start) / 20, _SHORTEST_SLEEP), _LONGEST_SLEEP))

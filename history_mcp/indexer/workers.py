@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # glibc keeps an arena for each thread, and numpy would start a thread for each core.
-_LEAN = {"MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1"}
+_LOW_MEMORY_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1"}
 _NICENESS = 10
 
 
@@ -34,7 +34,7 @@ def core_count() -> int:
 class Workers:
     """Up to `count` children, started when first needed. With a count of 0, work is done in the calling thread.
 
-    They give way to other programs, unless someone waits for them: on a busy machine they would hardly run.
+    They run at low priority, unless someone waits for them: on a busy machine they would then hardly run.
     """
 
     def __init__(self, count: int, *, is_awaited: bool = False) -> None:
@@ -108,7 +108,7 @@ class Workers:
                 [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve({self._niceness})"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | _LEAN | {"PYTHONPATH": search_path},
+                env=os.environ | _LOW_MEMORY_ENVIRONMENT | {"PYTHONPATH": search_path},
                 creationflags=getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0) if self._niceness else 0,
             )
             self._children.append(child)
@@ -116,7 +116,7 @@ class Workers:
 
 
 def _serve(niceness: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     if hasattr(os, "nice"):
         os.nice(niceness)
     # The pipes move off the standard streams. A stray print would garble a reply, and on Windows a library that

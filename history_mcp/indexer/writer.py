@@ -28,7 +28,7 @@ class IndexWriter:
         self._follower = Follower(store, folder)
         self._followed: Head | None = None
         self._last_change = time.monotonic()
-        self._untidy = {False: True, True: True}  # whether merges are due, when busy and when idle
+        self._merges_due = {False: True, True: True}  # by whether the indexer is idle
 
     def begin(self, tasks: Tasks) -> None:
         self.verify()
@@ -52,7 +52,7 @@ class IndexWriter:
     def follow(self, workers_for: Callable[[int], Workers]) -> Iterator[Progress]:
         if (head := self._store.feed.head()) == self._followed:
             return
-        self._last_change, self._untidy = time.monotonic(), {False: True, True: True}
+        self._last_change, self._merges_due = time.monotonic(), {False: True, True: True}
         lag = self._follower.lag()
         yield from self._follower.catch_up(workers_for(lag))
         self._followed = head
@@ -68,9 +68,9 @@ class IndexWriter:
     def tidy(self) -> bool:
         """One step of merging, if any is due. True if there is more."""
         idle = time.monotonic() - self._last_change > _IDLE_SECONDS
-        if self._untidy[idle]:
-            self._untidy[idle] = self._follower.tidy(idle=idle)
-        return self._untidy[idle]
+        if self._merges_due[idle]:
+            self._merges_due[idle] = self._follower.tidy(idle=idle)
+        return self._merges_due[idle]
 
     def close(self) -> None:
         with suppress(OSError, DamagedIndexError):

@@ -12,7 +12,7 @@ from history_mcp.core.model import Conversation
 from history_mcp.store.messages import LATEST_TIME
 from history_mcp.store.storage import Storage
 
-_COUNTS_MARGIN = 1_800_000  # milliseconds; the counts of a reply are recorded closer to it than this
+_COUNTS_MARGIN = 1_800_000  # milliseconds; a reply's token counts are recorded within this time of the reply
 
 
 class Period(NamedTuple):
@@ -51,7 +51,7 @@ class Activity:
 
     def lacking_tokens(self) -> set[int]:
         """The conversations with replies whose tokens were never recorded."""
-        # Only those are looked up whose sums do not reach from their start to their end.
+        # Only conversations whose token counts do not span their whole time are looked up.
         times = defaultdict(list)
         for summed in self.token_sums:
             times[summed.conversation].append(summed.time)
@@ -65,7 +65,7 @@ class Activity:
         return prompts_only | self._storage.lacking_tokens(doubtful, _COUNTS_MARGIN)
 
     def counts(self, time: int, branch: str) -> bool:
-        """Whether something that happened then and there passes the filters."""
+        """Whether something that happened at this time and on this branch passes the filters."""
         return self.first <= time <= self.last and (not self.branches or branch in self.branches)
 
     def branch_at(self, conversation: Conversation, time: int) -> str:

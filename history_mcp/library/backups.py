@@ -1,4 +1,4 @@
-"""Backups of the store and of the features' own files, and putting back what a home lacks of one."""
+"""Backing up the store and the features' own files, and restoring whatever a backup has that is missing here."""
 
 import os
 import shutil
@@ -23,8 +23,8 @@ class Restored(NamedTuple):
     messages: int
     files: int
     set_beside: list[Path]  # the backup's versions of files that have changed since
-    to_forget: list[str]  # the backup has them as forgotten, and the store does not
-    spared: list[str]  # likewise, but the store has their only copy
+    to_forget: list[str]  # ids of conversations that are forgotten in the backup, but not in the store
+    spared: list[str]  # such conversations that are kept, since the store has their only copy
     was_damaged: bool
 
 
@@ -63,7 +63,7 @@ def restore(store: Store, path: Path, own: Mapping[str, OwnFiles]) -> Restored:
                 added.append(restoring.restore(sql, saved, key))
     with store.database.writing() as sql:
         restoring.drop_orphans(sql)
-        # The forgetting may have been undone since the backup was made, so it never costs the only copy.
+        # Forgetting may have been undone since the backup was made, so a restore never erases an only copy.
         remembered = set(forgotten).difference(erasure.forgotten_ids(sql))
         spared = erasure.only_copies(sql, remembered)
     written, beside = _put_back(files, own)

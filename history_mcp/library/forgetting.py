@@ -1,4 +1,4 @@
-"""Forgetting conversations: out of the store's bytes, its backups and all its indexes, and kept out."""
+"""Forgetting conversations: erasing them from the store, its backups and its indexes, and not reading them again."""
 
 import shutil
 import time
@@ -58,7 +58,7 @@ class Plan:
 
 
 def prepare(pipeline: Pipeline, on_progress: waiting.OnProgress) -> None:
-    """Take in the latest changes, which a running server may not have got to, so that a plan misses nothing."""
+    """Read the latest changes, which a running server may not have read yet, so that a plan misses nothing."""
     with suppress(HistoryError):  # what is stored can be forgotten even while indexing fails
         waiting.refresh(pipeline.indexer, rebuild=False, timeout=None, on_progress=on_progress)
 
@@ -92,9 +92,10 @@ def plan(pipeline: Pipeline, choice: Choice) -> Plan:
         and not ((since and each.ended < since) or (until and each.ended > until) or (before and each.ended >= before))
     ]
     with pipeline.store.database.connection() as sql:
-        copies = erasure.holders_of_copies(sql, [each.key for each in conversations])
+        copies = erasure.conversations_with_copies(sql, [each.key for each in conversations])
         only_here = erasure.only_copies(sql, [each.id for each in conversations])
-    only_here |= {each.id for each in conversations if each.prompts_only}  # the log may have been shortened since
+    # The prompt log may have been shortened since.
+    only_here |= {each.id for each in conversations if each.prompts_only}
     return Plan(conversations, [stored[key] for key in sorted(copies) if key in stored], len(only_here), again)
 
 
@@ -189,7 +190,10 @@ def _erase_in_backup(path: Path, ids: Collection[str]) -> str:
 
 
 def _purge_other_index(store: Store, folder: Path) -> None:
-    """Wait for the process that holds an index to purge it. With none, empty it: it may be another release's."""
+    """Wait for the process that holds an index to purge it.
+
+    If none does, empty the index: it may be another release's.
+    """
     lock = IndexLock(folder)
     first_note = lock.holder()
     while folder.is_dir():

@@ -1,4 +1,4 @@
-"""What a server answers from, opened after the handshake so that it never delays it."""
+"""Opening a server's history after the MCP handshake, so that the handshake is never delayed."""
 
 import logging
 import threading
@@ -36,7 +36,7 @@ class Lazy(Generic[W]):
 
     def __call__(self, longest_wait: float = FIRST_ANSWER_SECONDS) -> W:
         opened = self._opened or self._open()
-        # A small history is indexed in a moment, and is better waited for than answered from nothing.
+        # A small history is indexed in a moment, so a short wait is better than an answer from an empty index.
         patience = min(self._wait_until - time.monotonic(), longest_wait)
         if patience > 0 and opened.catch_up(timeout=patience):
             self._wait_until = 0.0

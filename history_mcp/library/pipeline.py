@@ -1,4 +1,4 @@
-"""One store with all that follows it: its indexer, its index and its vectors.
+"""One store with all that is derived from it: its indexer, its index and its vectors.
 
 The index and the vectors bring numpy, and are loaded when first used. Many servers are never asked to search.
 """
@@ -76,7 +76,7 @@ class Pipeline:
         return self._local_index().lag(self.store.feed)
 
     def follow_with(self, job: Callable[[], Iterator[Progress]]) -> None:
-        """Have a further job run behind the index, while this process watches and holds the lock."""
+        """Run a further job after each indexing, while this process watches and holds the lock."""
         self._jobs.append(_BackgroundJob(job))
 
     def refresh(self, *, rebuild: bool, timeout: float | None, on_progress: Callable[[Progress], None] | None) -> bool:

@@ -33,7 +33,7 @@ def with_scratch(settings: Settings) -> Settings:
 
 
 def _delete_abandoned_copies() -> None:
-    """Killed processes leave theirs behind. An empty lock file is one that its owner is about to lock."""
+    """Killed processes leave their copies behind. An empty lock file is one that its owner is about to lock."""
     for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/lock"):
         with suppress(OSError):
             if lock.stat().st_size and (descriptor := try_lock(lock)) is not None:

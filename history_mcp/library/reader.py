@@ -60,7 +60,7 @@ class Reader:
     def search(self, request: SearchRequest) -> "SearchResult":
         """Find conversations by what was said and done in them. The arguments are the tool's, in snake_case."""
         notices = self.notices()  # taken first, so that they cover the answer
-        with self._explaining():
+        with self._adding_notices_to_errors():
             result = self._searcher.search(request) if request.group == "conversation" else self._list(request)
         return replace(result, notices=notices + result.notices, is_provisional=bool(notices))
 
@@ -68,7 +68,7 @@ class Reader:
     def read(self, request: ReadRequest) -> Page:
         """One page of a conversation. The arguments are those of `get_conversation`, in snake_case."""
         if request.is_for_file:
-            from history_mcp.library.files import file_page  # late, or every search would pay for it
+            from history_mcp.library.files import file_page  # imported here, so that a search starts faster
 
             return file_page(self._storage, self.conversation(request.session_id), request, self.notices())
         if request.handoff:
@@ -87,13 +87,13 @@ class Reader:
     @takes_fields_of(RecentRequest)
     def recent(self, request: RecentRequest) -> Recent:
         """Conversations by the time of their last message, latest first. The arguments are those of `list_recent`."""
-        with self._explaining():
+        with self._adding_notices_to_errors():
             return list_recent(self._storage, self._settings, request, self.notices())
 
     @takes_fields_of(StatsRequest)
     def stats(self, request: StatsRequest) -> Stats:
         """Conversations, prompts, commits, pull requests and tokens, under the filters of `recent`."""
-        with self._explaining():
+        with self._adding_notices_to_errors():
             return gather_stats(self._storage, self._settings, request, self.notices())
 
     def projects(self) -> list[Project]:
@@ -103,7 +103,7 @@ class Reader:
     def conversation(self, session_id: str) -> Conversation:
         """A conversation's title, project, dates and state."""
         check_texts(session_id=session_id)
-        with self._explaining():
+        with self._adding_notices_to_errors():
             if (session_id or "").strip().lower() == "current":
                 return self._calling_conversation()
             return find_conversation(self._storage.conversations(), session_id or "")
@@ -194,8 +194,8 @@ class Reader:
         return Searcher(self._storage, self._index, self._meaning, self._settings)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        """A name may be unknown only because the indexer is behind, or failing."""
+    def _adding_notices_to_errors(self) -> Iterator[None]:
+        """Add the notices to a NotFoundError: a name may be unknown only because indexing is behind or failing."""
         try:
             yield
         except NotFoundError as error:
@@ -203,7 +203,7 @@ class Reader:
 
 
 def select_from(reader: Reader, session_id: str, agent: str) -> ThreadSelector:
-    """What selects the messages of a subagent's thread, or with an empty `agent` those of the main thread."""
+    """A selector for a subagent's thread, or with an empty `agent` for the main thread."""
     check_texts(agent=agent)
     conversation = reader.conversation(session_id)
     threads = reader._storage.threads(conversation.key)
@@ -214,5 +214,5 @@ def select_from(reader: Reader, session_id: str, agent: str) -> ThreadSelector:
 def glance(reader: Reader, query: str, limit: int) -> "SearchResult":
     """The conversations in which the user said these very words, without excerpts or notices."""
     request = SearchRequest(query, include_assistant=False, include_tools=False, limit=limit, detail="bare")
-    with reader._explaining():
+    with reader._adding_notices_to_errors():
         return reader._searcher.search(request)

@@ -58,11 +58,11 @@ def _count(activity: Activity, row_key: _RowKey) -> dict[str | None, _Tally]:
     for key, time, branch, model, tokens in activity.token_sums:
         tally(key, time, branch, model).tokens.append(tokens)
     # Of a prompt, commit or pull request that several conversations have, the oldest one's is put in last, and stays.
-    youngest_first = activity.conversations[::-1]
-    youth = {each.key: place for place, each in enumerate(youngest_first)}
-    prompts = {each.identity: each for each in sorted(activity.prompts, key=lambda each: youth[each.conversation])}
-    commits = {commit.sha: (each, commit) for each in youngest_first for commit in each.commits}
-    requests = {request.url: (each, request) for each in youngest_first for request in each.pull_requests}
+    newest_first = activity.conversations[::-1]
+    newness = {each.key: place for place, each in enumerate(newest_first)}
+    prompts = {each.identity: each for each in sorted(activity.prompts, key=lambda each: newness[each.conversation])}
+    commits = {commit.sha: (each, commit) for each in newest_first for commit in each.commits}
+    requests = {request.url: (each, request) for each in newest_first for request in each.pull_requests}
     for key, time, branch, _ in prompts.values():
         tally(key, time, branch).prompts += 1
     for conversation, commit in commits.values():

@@ -22,7 +22,7 @@ from history_mcp.store.reads import again_if_damaged
 from history_mcp.store.rescue import set_aside_files
 from history_mcp.store.schema import read_meta
 
-_RESCUE_NEWS_SECONDS = 24 * 3600
+_RESCUE_NOTICE_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def store_notices(store: Store, *, recent_only: bool) -> list[str]:
     notices = []
     if store.is_mostly_unread():
         notices.append(f"Most transcripts could not be read; `{our_command('doctor')}` says why.")
-    if not rescued or (recent_only and time.time() - rescued > _RESCUE_NEWS_SECONDS):
+    if not rescued or (recent_only and time.time() - rescued > _RESCUE_NOTICE_SECONDS):
         return notices
     return notices + [
         f"The store was damaged and is set aside as {path}. What could be read was kept, but archived conversations "

@@ -51,7 +51,10 @@ def saved_files(backup: Path) -> list[SavedFile]:
 
 
 def workspace(store: Path) -> Path:
-    """Where a backup is opened to be restored. The name is fixed, so that forgetting finds what a kill left."""
+    """Where a backup is opened to be restored.
+
+    The name is fixed, so that forgetting finds what a killed process left.
+    """
     return store.with_name(".restoring")
 
 

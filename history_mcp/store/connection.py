@@ -105,7 +105,7 @@ def explained(path: Path) -> Iterator[None]:
         yield
     except (sqlite3.Error, zlib.error) as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        # The last of these quotes the text that it could not decode, so no such message is passed on.
+        # A decoding error quotes the stored text, so SQLite's message is not passed on.
         if (
             code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
             or isinstance(error, zlib.error)

@@ -37,7 +37,10 @@ _COPIES = (
 
 
 def erase(sql: sqlite3.Connection, ids: Collection[str]) -> None:
-    """Leave only the ids, hashes and times that keep the conversations, their summaries and their prompts out."""
+    """Delete conversations.
+
+    Only the ids, hashes and times remain that stop them, their summaries and their prompts from being read again.
+    """
     titles.match_summaries(sql)
     for name in ids:
         known = conversations.find_or_add(sql, name)
@@ -72,7 +75,7 @@ def save_forgotten_list(sql: sqlite3.Connection, store: Path) -> None:
     write_file(forgotten_list(store), "".join(f"{name}\n" for name in forgotten_ids(sql)).encode())
 
 
-def holders_of_copies(sql: sqlite3.Connection, keys: Collection[int]) -> set[int]:
+def conversations_with_copies(sql: sqlite3.Connection, keys: Collection[int]) -> set[int]:
     """Other conversations that hold these ones' text: resumed copies, handed plans, and prompts from the log."""
     values = {"keys": orjson.dumps(list(keys)).decode(), "margin": prompts.SAME_PROMPT_MILLISECONDS}
     return {key for query in _COPIES for (key,) in sql.execute(query, values)} - set(keys)

@@ -1,4 +1,4 @@
-"""Titles. A heading is what a conversation would be called alone; its title also tells it from others like it."""
+"""Making titles. A heading names a conversation by itself; a title adds a detail if another has a like heading."""
 
 import os
 import re
@@ -43,13 +43,17 @@ def heading_of(sql: sqlite3.Connection, key: int, given: str = "") -> str:
     """The `given` title or the first request. If that says little, a later plan, commit or prompt is added."""
     given = given or next(_plans(sql, key, through=1), "")
     opening = given or next(_requests(sql, key), "")
-    if len(opening) < _SHORT_CHARACTERS or not (given or _has_substance(opening, 2)):
-        is_request = bool(given or _COMMAND.match(opening) or len(opening.split()) > 2 or _has_substance(opening, 1))
+    if len(opening) < _SHORT_CHARACTERS or not (given or _has_uncommon_words(opening, 2)):
+        is_request = bool(
+            given or _COMMAND.match(opening) or len(opening.split()) > 2 or _has_uncommon_words(opening, 1)
+        )
         detail = next((each for each in _details(sql, key, prompts_first=not is_request) if each != opening), "")
         if detail and is_request:
             return _joined(opening, detail)
         if not detail and len(opening) < _SHORT_CHARACTERS and opening:
-            reply = next((one_line(text, TITLE_CHARACTERS) for _, text in _spoken(sql, key, "assistant", limit=1)), "")
+            reply = next(
+                (one_line(text, TITLE_CHARACTERS) for _, text in _messages_of_role(sql, key, "assistant", limit=1)), ""
+            )
             detail = _joined(opening, reply) if len(reply) >= 2 * _SHORT_CHARACTERS else ""
         opening = detail or opening
     return one_line(opening or _first_prose(sql, key), TITLE_CHARACTERS)
@@ -73,7 +77,7 @@ def told_apart(sql: sqlite3.Connection, alike: Sequence[tuple[int, str, str]]) -
 
 
 def last_prompt(sql: sqlite3.Connection, key: int) -> str:
-    return next((text for _, text in _spoken(sql, key, "user", "DESC", 1)), "")
+    return next((text for _, text in _messages_of_role(sql, key, "user", "DESC", 1)), "")
 
 
 def _opening(sql: sqlite3.Connection, key: int) -> str:
@@ -83,22 +87,24 @@ def _opening(sql: sqlite3.Connection, key: int) -> str:
 
 def _details(sql: sqlite3.Connection, key: int, *, prompts_first: bool = False) -> Iterator[str]:
     """Lines that could describe a conversation, best first. A later prompt says less than a plan or a commit does."""
-    prompts = (text for text in _requests(sql, key) if len(text) >= _SHORT_CHARACTERS and _has_substance(text, 2))
+    prompts = (text for text in _requests(sql, key) if len(text) >= _SHORT_CHARACTERS and _has_uncommon_words(text, 2))
     yield from _plans(sql, key, through=500)
     yield from prompts if prompts_first else ()
     subjects = sql.execute("SELECT subject FROM commits WHERE conversation = ? ORDER BY time LIMIT 8", (key,))
-    yield from (subject for (subject,) in subjects.fetchall() if _has_substance(subject, 2))
+    yield from (subject for (subject,) in subjects.fetchall() if _has_uncommon_words(subject, 2))
     branches = sql.execute("SELECT branch FROM branches WHERE conversation = ? ORDER BY 1 LIMIT 8", (key,)).fetchall()
     yield from (name for (name,) in branches if name not in _USUAL_BRANCHES and len(name) >= _SHORT_CHARACTERS)
     yield from prompts
-    for _, reply in _spoken(sql, key, "assistant"):
-        if _has_substance(line := flattened(reply.partition("\n")[0]).lstrip("#* "), 4):
+    for _, reply in _messages_of_role(sql, key, "assistant"):
+        if _has_uncommon_words(line := flattened(reply.partition("\n")[0]).lstrip("#* "), 4):
             yield line
 
 
 def _requests(sql: sqlite3.Connection, key: int) -> Iterator[str]:
     """The first prompts, without shell escapes, answers and settings. A setting is a slash command with no reply."""
-    for number, text in sorted(chain(_spoken(sql, key, "task"), _spoken(sql, key, "user", only_prompts=True))):
+    for number, text in sorted(
+        chain(_messages_of_role(sql, key, "task"), _messages_of_role(sql, key, "user", only_prompts=True))
+    ):
         line = flattened(_ATTACHMENTS.sub("", text))
         if _COMMAND.match(line):
             query = "SELECT role FROM messages WHERE conversation = ? AND agent = '' AND number = ?"
@@ -119,7 +125,7 @@ def _plans(sql: sqlite3.Connection, key: int, through: int) -> Iterator[str]:
         yield from [name for line in lines if (name := _PLAN_LABEL.sub("", flattened(line)))][:1]
 
 
-def _spoken(
+def _messages_of_role(
     sql: sqlite3.Connection,
     key: int,
     role: str,
@@ -151,7 +157,7 @@ def _first_prose(sql: sqlite3.Connection, key: int) -> str:
     return "" if not found else _NO_REQUEST if found[1] and found[0].startswith(("/", "!")) else found[0]
 
 
-def _has_substance(text: str, words: int) -> bool:
+def _has_uncommon_words(text: str, words: int) -> bool:
     found = set(re.findall(_WORD, _POINTER.sub("", text[:400]).casefold())) - _COMMON
     return len(found) >= words or any("://" in word for word in found)
 

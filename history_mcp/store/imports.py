@@ -1,4 +1,4 @@
-"""Conversations from an export. They belong to no file, so nothing but forgetting takes them away."""
+"""Conversations from an export. They belong to no file, so only forgetting deletes them."""
 
 import sqlite3
 
@@ -19,7 +19,8 @@ def add(sql: sqlite3.Connection, batch: Batch, policy: Policy) -> int:
         return 0
     mend_times(batch.entries)
     give_outcomes(batch.entries, batch.outcomes)
-    # An older export, imported later, does not know how a reply ended, which branch stands, or the latest title.
+    # An older export, imported later, does not know how a reply ended, which of several edited versions is current, or
+    # the latest title.
     is_older = max(entry.time for entry in batch.entries) < (known.ended or 0)
     merge = Merge(sql, known.key, Provenance(None, *policy.versions))
     merge.take(Incoming([pack(entry) for entry in batch.entries], batch.seen, whole=True, only_adds=is_older))

@@ -98,7 +98,7 @@ def repack(entry: Entry) -> Packed:
 
 
 def changed_nothing(action: str, outcome: str) -> bool:
-    """A command that fails may have written its files all the same."""
+    """Whether a call left its files unchanged. A command that fails may have written them all the same."""
     return outcome == "declined" or (outcome == "failed" and action != "command")
 
 

@@ -17,9 +17,12 @@ _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 def back_up_and_migrate(sql: sqlite3.Connection, store: Path, version: int) -> None:
-    """A kill or a full disk leaves the store as it was. Raises StoreError, with the room needed, if that is lacking."""
+    """If the process is killed or the disk is full, the store stays as it was.
+
+    Raises StoreError if space is lacking.
+    """
     copy = backups.default_path(store, f"format-{version}")
-    for draft in copy.parent.glob(draft_of(Path(f"{store.stem}-format-*")).name + "*"):  # left by a kill
+    for draft in copy.parent.glob(draft_of(Path(f"{store.stem}-format-*")).name + "*"):  # left by a killed process
         draft.unlink()
     (size,) = sql.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
     needed, free = size * _ROOM_NEEDED, shutil.disk_usage(store.parent).free

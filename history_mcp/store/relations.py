@@ -1,6 +1,6 @@
 """What is known only by comparing conversations: which continues which, renamed projects, and titles that clash.
 
-Files are read in any order and by several processes, so this is done once they are in.
+Files are read in any order and by several processes, so this is done after all are read.
 """
 
 import sqlite3
@@ -112,7 +112,7 @@ def _link_copies(sql: sqlite3.Connection, first_records: set[int]) -> None:
         originals: dict[int, tuple[int, int]] = {}
         for one, other in combinations(threads, 2):
             shared = _shared(threads[one], threads[other])
-            # The original is the one that stopped where they part, or that went on from there first.
+            # The original is the one that ended where the two diverge, or that continued from there first.
             (_, earlier), (_, later) = sorted(([t for _, t in threads[key][shared:][:1]], key) for key in (one, other))
             if shared > originals.get(later, (0, 0))[0]:
                 originals[later] = shared, earlier

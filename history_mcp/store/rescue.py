@@ -22,7 +22,7 @@ from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import migrate, write_meta
 
 # The other tables are derived from these.
-# A file's content has the types with which a reading begins, so it is tried first.
+# A row of `file_contents` has the same types as the start of a row of `readings`, so that table is tried first.
 _NUMBERED_TABLES = ("file_contents", "conversations", "readings", "messages", "chains", "titles")
 _KEYED_TABLES = ("file_uses", "threads", "pull_requests", "indexes", "backups", "usage", "file_evidence")
 _CLOSING_SECONDS = 15
@@ -72,7 +72,7 @@ def set_aside_and_rescue(path: Path) -> None:
 
 
 def finish_interrupted(path: Path) -> None:
-    """Take a rescue's last step, which a kill may have prevented. The caller holds the store's lock."""
+    """Take a rescue's last step, in case the process was killed before it. The caller holds the store's lock."""
     rescued = _rescued_draft(path)
     if rescued.exists() and not path.exists():
         for leftover in ("-wal", "-shm"):
@@ -120,7 +120,7 @@ def _rename_when_closed(path: Path, target: Path) -> None:
 
 
 class _TableShape:
-    """Tells a table's records by the types of their values, since a page does not name its table."""
+    """Recognises a table's records by the types of their values, since a page does not name its table."""
 
     def __init__(self, sql: sqlite3.Connection, name: str) -> None:
         self.name = name

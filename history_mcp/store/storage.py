@@ -1,4 +1,4 @@
-"""The reading seam: all that search and the tools need from a place that holds conversations."""
+"""The `Storage` protocol: all that search and the tools read from the local store or the pool."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence

@@ -23,7 +23,7 @@ class Policy:
     versions: Versions
     archive: bool = True
     excluded: Sequence[str] = ()
-    config_folder: str = ""  # of the file in hand; empty for a transcript that `resume` wrote
+    config_folder: str = ""  # of the file being read; empty for a transcript that `resume` wrote
 
 
 class Reading(NamedTuple):
@@ -115,7 +115,7 @@ def earlier_readings(
 
 
 def end(sql: sqlite3.Connection, reading: int) -> None:
-    """Take the path from a reading. The messages that it gave stay in the store."""
+    """Clear a reading's path. The messages that it gave stay in the store."""
     change(sql, reading, path=None, state=b"", skipped="{}", problems="[]")
 
 

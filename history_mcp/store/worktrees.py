@@ -51,7 +51,7 @@ def join_worktrees(sql: sqlite3.Connection) -> None:
 
 
 def shared_folder(project: str) -> str:
-    """Empty if this is no worktree of an app's."""
+    """The folder that an app's worktrees of one repository share. Empty if the project is no such worktree."""
     path = project.replace("\\", "/")
     found = next(filter(None, (pattern.match(path) for pattern in _MANAGED)), None) if "work" in path else None
     return f"{project[: found.end('shared') + 1]}{found['name']}" if found else ""

@@ -1,4 +1,4 @@
-"""What a prompt such as "B, please" or "no" answers. Without that, a quote of it tells nothing."""
+"""Finding the option or question that a prompt such as "B, please" or "no" answers, to quote it with the prompt."""
 
 import re
 

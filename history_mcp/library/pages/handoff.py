@@ -33,7 +33,7 @@ class _HandoffSelector:
     def __init__(self, storage: Storage, conversation: Conversation) -> None:
         self._storage, self._conversation = storage, conversation
         self._stored = storage.conversations()
-        self._earlier = list(islice(_continued_by(conversation, self._stored), _MOST_EARLIER))
+        self._earlier = list(islice(_earlier_conversations(conversation, self._stored), _MOST_EARLIER))
 
     def select(self, notices: tuple[str, ...]) -> Handoff:
         conversation = self._conversation
@@ -45,7 +45,7 @@ class _HandoffSelector:
         request = self._request(prompts)
         shown_apart = {each.text for each in (*request, *own[-1:])}
         instructions = most_binding_first([each for each in prompts if each.text not in shown_apart], conversation.key)
-        # A bare "B" or "no" is a decision if it is known what it answers.
+        # A bare "B" or "no" is shown as a decision if the question that it answers is found.
         decisions = (self._prompt(each) for each in own[-2::-1] if is_go_ahead(each) and each not in request)
         commands = list(self._messages(conversation, [Role.CALL], "command"))
         runs, edits = Runs(commands), self._storage.edits(conversation.key)
@@ -58,13 +58,13 @@ class _HandoffSelector:
             files=self._files(edits),
             commits=self._commits(commands),
             commands=tuple(self._quote(each, each.parts.command) for each in runs.reusable()),
-            failure=self._failure(runs.standing_failure(own[-_RECENT_TURNS:][0].number if own else 0), edits),
+            failure=self._failure(runs.unfixed_failure(own[-_RECENT_TURNS:][0].number if own else 0), edits),
             last_exchange=self._last_exchange(own[-1] if own else None),
             notices=notices,
         )
 
     def _messages(self, conversation: Conversation, roles: list[Role], *actions: Action) -> Iterator[Message]:
-        """Those that were not undone. Of an earlier conversation, only those from before this one began."""
+        """The messages that were not undone. Of an earlier conversation, only those from before this one began."""
         for each in self._storage.walk(conversation.key, roles=roles, actions=actions or None):
             if not each.undone and (conversation is self._conversation or each.time <= self._conversation.started):
                 yield each
@@ -80,7 +80,7 @@ class _HandoffSelector:
         return Quote(text or message.text, message.number, message.time, note=note, earlier=earlier)
 
     def _prompt(self, prompt: Message) -> Quote:
-        """An answer or a refusal is noted with what it was about."""
+        """Quote a prompt. An answer or a refusal gets a note that says what it was about."""
         note = "rejecting a plan" if prompt.outcome == "rejected" else ""
         if prompt.call and not note:
             calls = self._near(prompt, backwards=True, roles=[Role.CALL])
@@ -122,7 +122,7 @@ class _HandoffSelector:
 
     def _open_todos(self) -> tuple[Quote, ...]:
         """One kind of tool writes the whole list each time. The other adds or changes one item, which has an id."""
-        items: dict[str, tuple[Todo, Message]] = {}  # by id, or until that is known by call
+        items: dict[str, tuple[Todo, Message]] = {}  # by a todo's id, or by its call's id until its own is known
         for message in self._messages(self._conversation, [Role.CALL, Role.OUTPUT], "other"):
             todos = message.parts.todos
             if message.outcome in ("failed", "declined"):
@@ -143,7 +143,7 @@ class _HandoffSelector:
         )
 
     def _files(self, edits: Sequence[EditedFile]) -> tuple[Quote, ...]:
-        """Each at its last edit. A path in the project is given from there, and comes before those outside it."""
+        """Each edited file, with its last edit. Paths in the project are relative to it, and come first."""
         project = f"{normalized(self._conversation.project)}/"
         last: dict[str, EditedFile] = {}
         counts: Counter[str] = Counter()
@@ -205,7 +205,7 @@ class _HandoffSelector:
         return next((each for each in messages if not each.undone), None)
 
 
-def _continued_by(conversation: Conversation, stored: Mapping[int, Conversation]) -> Iterator[Conversation]:
+def _earlier_conversations(conversation: Conversation, stored: Mapping[int, Conversation]) -> Iterator[Conversation]:
     """The conversation that this one continues, the one that that continues, and so on."""
     seen = {conversation.id}
     while (id := conversation.continues) and id not in seen:

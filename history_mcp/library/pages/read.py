@@ -48,7 +48,7 @@ def read_page(request: ReadRequest, select: Callable[[str], ThreadSelector]) -> 
 
 
 def _mode(request: ReadRequest) -> Mode:
-    """What follows an exchange is read as a part of the whole."""
+    """An exchange counts as Mode.WHOLE, since its cursor continues into the whole transcript."""
     if request.outline:
         return Mode.OUTLINE
     return Mode.QUERY if request.words and not request.around else Mode.WHOLE

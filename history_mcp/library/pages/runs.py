@@ -1,4 +1,4 @@
-"""From a conversation's shell commands: those that are worth running again, and a failure that was never mended."""
+"""From a conversation's shell commands: those that are worth running again, and a failure that was never fixed."""
 
 import re
 from collections import Counter
@@ -43,7 +43,7 @@ class _ProgramRun(NamedTuple):
         return [path for each in named if (path := each.strip("./"))]
 
     def covers(self, failed: "_ProgramRun") -> bool:
-        """Whether this step's success shows that another's failure was mended: it ran the same, or more."""
+        """Whether this run's success shows that another's failure was fixed: it ran the same checks, or more."""
         if failed.program == "git" and failed.arguments[:1] != ("push",):
             return self.program == "git" and not _PUBLISHING.isdisjoint(self.arguments[:1])
         if not failed.check:
@@ -56,7 +56,9 @@ class Runs:
     """The calls are those of one thread, in order."""
 
     def __init__(self, calls: Sequence[Message]) -> None:
-        self._runs = [(call, _steps(call)) for call in calls if call.outcome in ("ok", "failed") and not call.undone]
+        self._runs = [
+            (call, _programs_run(call)) for call in calls if call.outcome in ("ok", "failed") and not call.undone
+        ]
 
     def reusable(self) -> list[Message]:
         """The last run of each command that worked. Those that were run often, and checks, come first."""
@@ -78,10 +80,10 @@ class Runs:
             found.append((alike[start] > 2, latest[name]))
         return [call for _, call in sorted(found, key=lambda pair: pair[0])]
 
-    def standing_failure(self, recent_from: int) -> Message | None:
-        """The last failed command that no later one made good.
+    def unfixed_failure(self, recent_from: int) -> Message | None:
+        """The last failed command that no later one showed to be fixed.
 
-        A failed check stands however old it is. Another failure is moot once the work has moved on: if it came
+        A failed check counts however old it is. Any other failure stops counting once the work has moved on: if it came
         before message `recent_from`, or if several other programs have run well since.
         """
         passed: set[_ProgramRun] = set()
@@ -98,7 +100,7 @@ class Runs:
         return None
 
 
-def _steps(call: Message) -> list[_ProgramRun]:
+def _programs_run(call: Message) -> list[_ProgramRun]:
     found = []
     for program, *words in steps_of(call.parts.command):
         arguments = tuple(word for word in words if not word.startswith("-"))
@@ -107,7 +109,7 @@ def _steps(call: Message) -> list[_ProgramRun]:
 
 
 def _bonus(steps: Sequence[_ProgramRun]) -> int:
-    """A check is worth one more run, and a check of the whole project three."""
+    """Extra runs to count when ranking a command: one for a check, and three for a check of the whole project."""
     return max(0 if not step.check else 1 if step.paths else 3 for step in steps)
 
 

@@ -102,7 +102,7 @@ class ThreadSelector:
         return [best, *others] if best else others
 
     def _matching_ids(self, query: str, *, include_tools: bool) -> set[int]:
-        """The thread's own best matches. The main thread also answers for its subagents."""
+        """The thread's own best matches. For the main thread, those of its subagents are added."""
         agents = [self.opened.agent, None] if self.opened.children else [self.opened.agent]
         within = self._searcher().within
         return {id for agent in agents for id in within(self._key, query, agent=agent, include_tools=include_tools)}

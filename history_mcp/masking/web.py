@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from history_mcp.masking.scanner import Rule, Span, compiled
 from history_mcp.masking.values import (
-    Kind,
+    SecretKind,
     Value,
     is_placeholder,
     is_secret,
@@ -42,13 +42,13 @@ def _bare_pair(text: str, start: int, end: int) -> Iterator[Span]:
 def _authorization(text: str, start: int, end: int) -> Iterator[Span]:
     scheme = compiled(r"[A-Za-z][A-Za-z-]{1,15} +(?=\S)").match(text, end)
     value = read_value(text, scheme.end() if scheme else end)
-    if value and (_is_basic_pair(value.head) or is_secret(Kind.SECRET if scheme else Kind.TOKEN, value)):
+    if value and (_is_basic_pair(value.head) or is_secret(SecretKind.SECRET if scheme else SecretKind.TOKEN, value)):
         yield whole_span(text, value)
 
 
 def _after_scheme(text: str, start: int, end: int) -> Iterator[Span]:
     value = read_value(text, text.index(" ", start) + 1)
-    if value and (_is_basic_pair(value.head) or (text[start + 1] in "eE" and is_secret(Kind.TOKEN, value))):
+    if value and (_is_basic_pair(value.head) or (text[start + 1] in "eE" and is_secret(SecretKind.TOKEN, value))):
         yield whole_span(text, value)
 
 
@@ -67,13 +67,13 @@ def _cookies(text: str, start: int, end: int) -> Iterator[Span]:
         if not (found := cookie.match(text, at)):
             return
         is_login = compiled(r"(?i)sess|sid|auth|token|jwt|login|remember").search(found[1])
-        if is_secret(Kind.SECRET if is_login else Kind.TOKEN, Value(*found.span(2), found[2], "")):
+        if is_secret(SecretKind.SECRET if is_login else SecretKind.TOKEN, Value(*found.span(2), found[2], "")):
             yield found.span(2)
         at = found.end()
 
 
 def _random_after(text: str, start: int, end: int) -> Iterator[Span]:
-    if (value := read_value(text, end)) and len(value.head) >= 16 and is_secret(Kind.TOKEN, value):
+    if (value := read_value(text, end)) and len(value.head) >= 16 and is_secret(SecretKind.TOKEN, value):
         yield whole_span(text, value)
 
 

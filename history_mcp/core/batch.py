@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from history_mcp.core.model import DEFAULT_SOURCE, Entry, Outcome, Title, Usage
+from history_mcp.core.model import DEFAULT_SOURCE, Entry, Outcome, Role, Title, Usage
 from history_mcp.core.results import Problem
 
 
@@ -59,6 +59,7 @@ class Batch:
     questions: list[str] = field(default_factory=list)  # origins of prompts that caused a call to our own tools
     agents: dict[str, str] = field(default_factory=dict)  # subagent -> description
     seen: list[tuple[str, str, int]] = field(default_factory=list)  # each record's thread, origin and time
+    blanks: set[tuple[str, Role, int]] = field(default_factory=set)  # thread, role and time of each empty message
     folders: set[str] = field(default_factory=set)  # every working folder that a record names
     whole: bool = False  # it is all of a transcript whose records may change, and which is never read in parts
     start_unchanged: bool = False  # of a `whole` one: what precedes its first entry is as it was, and is left out

@@ -13,7 +13,7 @@ from pathlib import Path
 from history_mcp.core.paths import encoded, folded, project_key
 from history_mcp.core.system import expand_typed_path
 
-_PATH_HASH = re.compile("[0-9a-f]{64}")
+PATH_HASH = re.compile("[0-9a-f]{64}")
 
 
 def is_excluded(project: str, patterns: Sequence[str]) -> bool:
@@ -29,7 +29,7 @@ def may_be_excluded(folder: str, patterns: Sequence[str]) -> bool:
     In Claude Code's names a dash stands for any character but a letter or a digit. Gemini's may be a hash of the path,
     which could be that of any project.
     """
-    if patterns and _PATH_HASH.fullmatch(folder):
+    if patterns and PATH_HASH.fullmatch(folder):
         return True
     return may_match(folder, with_link_targets(patterns))
 

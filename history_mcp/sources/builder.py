@@ -103,6 +103,7 @@ class Builder:
         """Add one message, unless it is empty."""
         text = str(text) if type(text) is Masked else prose(text, self._redact)
         if not text:
+            self.batch.blanks.add((self.agent, role, self.time))
             self.files.drop()
             return
         if files and not all(use.path in text for use in files):

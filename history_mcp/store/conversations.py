@@ -3,9 +3,11 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 from typing import Literal, NamedTuple
 
 from history_mcp.core.batch import Batch
+from history_mcp.core.exclusion import PATH_HASH
 from history_mcp.core.model import Entry, Role, stable_hash
 from history_mcp.core.text import one_line
 from history_mcp.store import headings, produced
@@ -58,6 +60,15 @@ def add_paths(
         known = split_paths(sql.execute(f"SELECT {column} FROM conversations WHERE key = ?", (key,)).fetchone()[0])
         if not new.issubset(known):
             update(sql, key, **{column: b"\0".join(map(os.fsencode, sorted(new.union(known))))})
+
+
+def project_with_hash(sql: sqlite3.Connection, folder: str) -> str:
+    """The project whose path hashes to the name of an agent's folder, if another conversation has worked there."""
+    if not PATH_HASH.fullmatch(folder):
+        return ""
+    rows = sql.execute("SELECT DISTINCT project, repository, visited FROM conversations")
+    paths = {path for project, repository, visited in rows for path in (project, repository, *split_paths(visited))}
+    return next((path for path in paths if sha256(os.fsencode(path)).hexdigest() == folder), "")
 
 
 def note_facts(sql: sqlite3.Connection, key: int, batch: Batch) -> None:
@@ -146,6 +157,6 @@ def _show_titles(sql: sqlite3.Connection, key: int, started: int | None) -> tupl
 
 def clear(sql: sqlite3.Connection, key: int) -> None:
     """Delete a conversation's messages and own titles. The caller summarizes it afterwards."""
-    for table in ("messages", "threads", "pull_requests", "usage"):
+    for table in ("messages", "threads", "pull_requests", "usage", "former_texts"):
         sql.execute(f"DELETE FROM {table} WHERE conversation = ?", (key,))
     sql.execute("DELETE FROM titles WHERE holder = ? AND leaf = 0", (key,))

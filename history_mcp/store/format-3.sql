@@ -49,6 +49,11 @@ DROP INDEX messages_by_source;
 CREATE INDEX messages_by_reading ON messages (reading, number);
 CREATE INDEX messages_by_origin ON messages (conversation, origin);
 
+-- `replaced` is a time. See store/former.py.
+CREATE TABLE former_texts (
+    conversation INTEGER NOT NULL, hash INTEGER NOT NULL, replaced INTEGER NOT NULL, PRIMARY KEY (conversation, hash)
+) WITHOUT ROWID;
+
 -- A message gets a new id with a new number, so that followers learn of it.
 CREATE TRIGGER on_move AFTER UPDATE OF id ON messages BEGIN
     INSERT INTO removals (message) VALUES (old.id);

@@ -26,14 +26,19 @@ def amend(sql: sqlite3.Connection, message: int, outcome: str, *, undone: bool) 
         sql.execute("UPDATE file_uses SET edited = 0 WHERE message = ?", (message,))
 
 
+def later_outcome(stored: str, read: str) -> str:
+    """A plan that was handed to a new conversation is approved, although its own transcript shows a rejection."""
+    return stored if stored == "approved" else read or stored
+
+
 def set_outcome(sql: sqlite3.Connection, conversation: int, agent: str, call: str, outcome: Outcome) -> None:
     found = sql.execute(
-        "SELECT id, undone FROM messages WHERE conversation = ? AND +agent = ? AND +role IN ('call', 'recap') "
+        "SELECT id, undone, outcome FROM messages WHERE conversation = ? AND +agent = ? AND +role IN ('call', 'recap') "
         "AND call = ? AND (role = 'call' OR action = 'plan') ORDER BY number DESC LIMIT 1",
         (conversation, agent, call),
     ).fetchone()
     if found and call:
-        amend(sql, found[0], outcome, undone=found[1])
+        amend(sql, found[0], later_outcome(found[2], outcome), undone=found[1])
 
 
 def rewind(

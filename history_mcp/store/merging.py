@@ -7,18 +7,19 @@ Each incoming message is matched with the stored message of the same record (sto
   on purpose, or a newer parser reads it otherwise. A preview never replaces a whole output.
 - A stored message whose record is still there, but no longer gives it, is deleted, and its number stays unused.
 - A stored message whose record is not there is kept.
+- Text that an edit has removed does not come back from an older copy (store/former.py).
 """
 
 import sqlite3
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from operator import attrgetter
 
-from history_mcp.core.model import Role, stable_hash
-from history_mcp.store import chains, marks, matching, messages
+from history_mcp.core.model import Entry, Role, stable_hash
+from history_mcp.store import chains, former, marks, matching, messages
 from history_mcp.store.matching import StoredRow
 from history_mcp.store.messages import Packed, Provenance
 from history_mcp.store.parts import unpack_parts
@@ -35,9 +36,12 @@ class Incoming:
 
     messages: Sequence[Packed]
     seen: Collection[tuple[str, str, int]] = ()  # thread, origin and time of each record, even if it gave no message
+    blanks: Collection[tuple[str, str, int]] = ()  # thread, role and time of each message that a record left empty
+    written: int = messages.LATEST_TIME - 1  # when its file was last written; 0 if that is known to be an older copy
     whole: bool = False  # all of a transcript that its agent rewrites, so the last record may be unfinished
     positional: bool = False  # see `matching.match`
     deletes_undone: bool = False  # its agent deletes the records of a turn that is undone
+    lists_records: bool = False  # the table `chains` has every record that was read of its transcripts
     only_adds: bool = False  # from a backup or an older export, whose text and marks may be out of date
     # A backup's number and provenance for each message, by its thread and identity.
     saved: Mapping[tuple[str, int], tuple[int, Provenance]] = field(default_factory=dict)
@@ -56,6 +60,8 @@ class Merge:
         self.replaced: list[Packed] = []
         self.edited = 0  # how many of those have other text
         self.matched: set[int] = set()  # ids, as they were before the merge
+        self.last_matched_time = 0
+        self.cut_off_calls: set[tuple[str, str]] = set()  # thread and id of stored calls whose results came alone
         self.unsettled = False  # a message was replaced, deleted, or inserted before others
         if provenance.redactor and read_meta(sql, "masked_with") not in (None, provenance.redactor):
             write_meta(sql, "masked_with", None)
@@ -64,6 +70,10 @@ class Merge:
     @cached_property
     def _records_read(self) -> set[int]:
         return chains.records_read(self._sql, self._conversation)
+
+    @cached_property
+    def _former(self) -> set[int]:
+        return former.hashes(self._sql, self._conversation)
 
     def take(self, incoming: Incoming) -> None:
         threads = defaultdict[str, dict[int, Packed]](dict)
@@ -99,12 +109,19 @@ class Merge:
 
         matches = matching.match(new, rows, positional=incoming.positional)
         self.matched.update(row.id for row in matches if row)
+        self.last_matched_time = max([self.last_matched_time, *(row.time for row in matches if row)])
         if not incoming.only_adds:
-            rows = self._delete_blanked(rows, new, records, incoming)
+            blanks = {(role, time) for name, role, time in incoming.blanks if name == agent}
+            rows = self._delete_blanked(rows, new, records, blanks, incoming)
         self._write(new, matches, rows, after, incoming)
 
     def _delete_blanked(
-        self, rows: list[StoredRow], new: list[Packed], records: Mapping[tuple[int, int], str], incoming: Incoming
+        self,
+        rows: list[StoredRow],
+        new: list[Packed],
+        records: Mapping[tuple[int, int], str],
+        blanks: set[tuple[str, int]],
+        incoming: Incoming,
     ) -> list[StoredRow]:
         """Delete the messages that their records no longer give. Returns the other rows."""
         if not (unmatched := {(row.origin, row.time) for row in rows if row.id not in self.matched}):
@@ -116,15 +133,18 @@ class Merge:
                     break
                 present.add(record)
         end, kept = max((message.time for message in new), default=0), []
+        alike = Counter((row.role, row.time) for row in rows)
         for row in rows:
             # An older copy may stop within its last reply. And a counted origin may now name a neighbouring record.
             is_unfinished = incoming.whole and row.time >= end and row.role != Role.USER
             is_unsure = incoming.positional and (row.parser == self._provenance.parser or row.time >= end)
-            if row.id in self.matched or (row.origin, row.time) not in present or is_unfinished or is_unsure:
+            is_dropped = (row.origin, row.time) in present and not is_unsure
+            is_emptied = incoming.positional and (row.role, row.time) in blanks and alike[row.role, row.time] == 1
+            if row.id in self.matched or is_unfinished or not (is_dropped or is_emptied):
                 kept.append(row)
             else:
                 self._sql.execute("DELETE FROM messages WHERE id = ?", (row.id,))
-                self._note_text_removed(row)
+                self._note_text_removed(row, row.identity)
                 self.unsettled = True
         return kept
 
@@ -146,8 +166,13 @@ class Merge:
                 after = max(after, row.number)
                 while ahead and ahead[0].number <= after:
                     ahead.popleft()
+                if _has_lost_its_call(row, message):  # without the call, the parser may misjudge how it ended
+                    self.cut_off_calls.add((message.agent, message.call))
+                    message = message._replace(outcome=row.outcome)
                 message = message._replace(
-                    outcome=message.outcome or row.outcome, undone=message.undone or (row.undone and keeps_undone)
+                    outcome=marks.later_outcome(row.outcome, message.outcome),
+                    undone=message.undone or (row.undone and keeps_undone),
+                    compacted=message.compacted or (row.compacted and row.parser == self._provenance.parser),
                 )
                 if _content(row) == _content(message) and file_paths[row.id] == {use.path for use in message.files}:
                     self._confirm(row, message, self._provenance, incoming)
@@ -155,8 +180,8 @@ class Merge:
                     is_last_reply = message.time == end and message.role != Role.USER
                     self._revise(row, message, incoming, may_be_unfinished=incoming.whole and is_last_reply)
                 continue
-            if _lacks_call(message) and not incoming.only_adds and message.origin in self._records_read:
-                continue  # when its call was still in the file, this result was left out on purpose
+            if self._was_left_out(message, rows, incoming) or self._was_scrubbed(message, incoming):
+                continue
             while ahead and ahead[0].id not in self.matched and ahead[0].time <= message.time:
                 after = ahead.popleft().number
             wanted, provenance = incoming.saved.get((message.agent, message.identity), (0, self._provenance))
@@ -167,6 +192,20 @@ class Merge:
                 self.added.append(message)
                 self.unsettled |= bool(ahead)
                 after = number
+
+    def _was_left_out(self, message: Packed, rows: list[StoredRow], incoming: Incoming) -> bool:
+        """Whether it is a result that was left out on purpose, when its call was still in the file."""
+        if incoming.only_adds or not _lacks_call(message):
+            return False
+        if incoming.lists_records:
+            return message.origin in self._records_read
+        return bool(rows) and message.time <= rows[-1].time
+
+    def _was_scrubbed(self, message: Packed, incoming: Incoming) -> bool:
+        """Whether it is a version that an edit has replaced, and so stays out."""
+        known = self._former and self._former & {message.identity, _version(message)}
+        written = 0 if incoming.only_adds else incoming.written
+        return not all(former.may_return(self._sql, self._conversation, each, written) for each in known)
 
     def _confirm(self, row: StoredRow, message: Packed, provenance: Provenance, incoming: Incoming) -> None:
         """The stored message stays, and now belongs to this reading."""
@@ -186,42 +225,78 @@ class Merge:
             return
         # Stored text that stays may have been masked by older rules. Its `redactor` stays too, so it is masked again.
         keeping = provenance._replace(redactor=row.redactor)
-        has_lost_its_call = _lacks_call(message) and (row.tool, row.action) != (message.tool, message.action)
-        if has_lost_its_call and (row.text_hash == message.text_hash or row.role not in _RESULTS):
+        old, text = messages.load_text(self._sql, row.id), messages.unpack(message.body)
+        has_lost_its_call = _has_lost_its_call(row, message)
+        shows_less = old != text and (
+            (message.preview and not row.preview) or (may_be_unfinished and old.startswith(text))
+        )
+        is_only_less_tidy = has_lost_its_call and (row.role not in _RESULTS or set(old.split()) <= set(text.split()))
+        if shows_less or is_only_less_tidy or self._was_scrubbed(message, incoming):
             self._confirm(row, message, keeping, incoming)
             return
-        if row.text_hash != message.text_hash:
-            old, text = messages.load_text(self._sql, row.id), messages.unpack(message.body)
-            if (message.preview and not row.preview) or (may_be_unfinished and old.startswith(text)):
-                self._confirm(row, message, keeping, incoming)
-                return
-            if old not in text and not (row.preview or may_be_unfinished):
-                self._note_text_removed(row)
-        elif row.parts and b'"copy"' in row.parts:  # a quick test for evidence of that kind
+        # A call with no outcome yet may still be given its arguments, and a preview gives way to its whole output.
+        was_draft = (may_be_unfinished and row.role == Role.CALL and not row.outcome) or row.preview > message.preview
+        before = messages.load_entry(self._sql, row.id) if self._is_made_alike(row) and not was_draft else None
+        # The file of a scrubbed edit probably had the secret too, so then its copy goes.
+        if row.parts and b'"copy"' in row.parts and (old == text or not before):
             message, provenance = self._with_stored_copies(row, message), keeping
         if has_lost_its_call:
             message = message._replace(tool=row.tool, action=row.action)
-        messages.replace(self._sql, row.id, message, provenance._replace(reading=provenance.reading or row.reading))
+        provenance = provenance._replace(reading=provenance.reading or row.reading)
+        replacement = messages.replace(self._sql, row.id, message, provenance)
+        if before and (after := messages.load_entry(self._sql, replacement)) and _has_lost_text(before, after):
+            self._note_text_removed(row, _version(row) if old == text else row.identity)
         self.replaced.append(message)
-        self.edited += row.text_hash != message.text_hash
+        self.edited += old != text
         self.unsettled = True
 
     def _with_stored_copies(self, row: StoredRow, message: Packed) -> Packed:
         """An agent deletes its copies of edited files, as it does its side files. Those that are stored stay."""
         stored = messages.load_entry(self._sql, row.id)
         assert stored
-        parts = unpack_parts(message.parts, stored.text)
+        text = messages.unpack(message.body)
+        parts = unpack_parts(message.parts, text)
         given = {each.path for each in parts.evidence if each.kind == "copy" and not each.gap}
         copies = [each for each in stored.parts.evidence if each.kind == "copy" and each.path not in given]
         lost = {each.path for each in copies}
         others = [each for each in parts.evidence if each.kind != "copy" or each.path not in lost]
-        packed = messages.repack(replace(stored, parts=replace(parts, evidence=(*copies, *others))))
+        packed = messages.repack(replace(stored, text=text, parts=replace(parts, evidence=(*copies, *others))))
         return message._replace(parts=packed.parts, evidence=(*message.evidence, *packed.evidence))
 
-    def _note_text_removed(self, row: StoredRow) -> None:
+    def _is_made_alike(self, row: StoredRow) -> bool:
+        return (row.parser, row.redactor) == (self._provenance.parser, self._provenance.redactor)
+
+    def _note_text_removed(self, row: StoredRow, version: int) -> None:
         """If neither the parser nor the masking has changed, a scrubber removed the text, so it is erased from disk."""
-        if (row.parser, row.redactor) == (self._provenance.parser, self._provenance.redactor):
+        if self._is_made_alike(row):
+            former.note(self._sql, self._conversation, version)
             ask_all_to_purge(self._sql)
+
+
+def _version(message: Packed | StoredRow) -> int:
+    """Like its identity, but it also tells apart messages that have the same text."""
+    return stable_hash(f"{message.identity} {message.branch} {message.parts!r}")
+
+
+def _has_lost_text(before: Entry, after: Entry) -> bool:
+    left = "\n".join(_texts(after))
+    return any(text not in left for text in _texts(before))
+
+
+def _texts(entry: Entry) -> list[str]:
+    """All the text that a message holds, that of its parts and files included."""
+    texts = [entry.text, entry.branch]
+
+    def collect(text: str) -> str:
+        texts.append(text)
+        return text
+
+    entry.parts.masked(collect)
+    return texts
+
+
+def _has_lost_its_call(row: StoredRow, message: Packed) -> bool:
+    return _lacks_call(message) and (row.tool, row.action) != (message.tool, message.action)
 
 
 def _lacks_call(message: Packed) -> bool:

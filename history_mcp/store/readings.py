@@ -44,6 +44,10 @@ def retire(sql: sqlite3.Connection, reading: Reading, *, archive: bool) -> None:
     is_unsettled = _take_unsettled(sql, reading.id)
     if not archive:
         _discard(sql, reading, reading.id)
+        if not sql.execute(
+            "SELECT 1 FROM messages WHERE conversation = ? AND number", (reading.conversation,)
+        ).fetchone():
+            conversations.clear(sql, reading.conversation)
     if is_unsettled or not archive:
         settle(sql, reading.conversation)
     mark_archived(sql, reading.conversation)
@@ -74,12 +78,15 @@ def keep_apart(sql: sqlite3.Connection, reading: Reading, ids: Collection[int]) 
     tracking.read_again(sql, f"conversation IN ({forks})", reading.conversation)
 
 
-def mark_kept_as_undone(sql: sqlite3.Connection, reading: Reading) -> None:
-    """For an agent that deletes the records of a turn that is undone."""
+def mark_kept_as_undone(sql: sqlite3.Connection, reading: Reading, since: int) -> None:
+    """For an agent that deletes the records of a turn that is undone.
+
+    That only takes away a transcript's end, so `since` is the time of the last stored message that the file still has.
+    """
     sql.execute(
-        "UPDATE messages SET undone = 1, amended = 1 WHERE NOT undone AND reading IN "
+        "UPDATE messages SET undone = 1, amended = 1 WHERE NOT undone AND time >= ? AND reading IN "
         "(SELECT id FROM readings WHERE conversation = ? AND agent = ? AND +path IS NULL)",
-        (reading.conversation, reading.agent),
+        (since, reading.conversation, reading.agent),
     )
 
 

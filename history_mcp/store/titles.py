@@ -6,11 +6,12 @@ of all records are kept in the table `chains`, and a summary titles each convers
 
 import sqlite3
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import orjson
 
 from history_mcp.core.model import Title, stable_hash
+from history_mcp.store import former
 from history_mcp.store.chains import unpack_records
 from history_mcp.store.conversations import summarize
 from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
@@ -21,16 +22,42 @@ SELECT (SELECT max(id) FROM chains) > coalesce((SELECT value FROM meta WHERE key
 """
 
 
-def add_titles(sql: sqlite3.Connection, holder: int, reading: int, titles: Iterable[Title]) -> None:
+def add_titles(sql: sqlite3.Connection, holder: int, reading: int, titles: Sequence[Title]) -> None:
     """Each replaces the earlier one of its kind. A title with no leaf is about its holder."""
-    latest = {(title.kind, stable_hash(title.leaf) if title.leaf else 0): title.text for title in titles}
+    latest = {_place(title): title.text for title in titles}
+    replaced = {title.text for title in titles}
     forgotten = _forgotten_records(sql) if any(leaf for _, leaf in latest) else b""
     for (kind, leaf), text in latest.items():
-        sql.execute("DELETE FROM titles WHERE holder = ? AND kind = ? AND leaf = ?", (holder, kind, leaf))
+        query = "DELETE FROM titles WHERE holder = ? AND kind = ? AND leaf = ? RETURNING text"
+        replaced.update(before for (before,) in sql.execute(query, (holder, kind, leaf)))
         sql.execute(
             "INSERT INTO titles (holder, reading, kind, leaf, text) VALUES (?, ?, ?, ?, ?)",
             (holder, reading, kind, leaf, "" if leaf and struct.pack("<q", leaf) in forgotten else text),
         )
+    for text in replaced.difference(latest.values()):
+        former.note(sql, holder, stable_hash(text))
+
+
+def check_against_stored(
+    sql: sqlite3.Connection, holder: int, titles: list[Title], *, given_by: int | None, is_older_copy: bool
+) -> list[Title]:
+    """Of the titles in a file that is read from its start, those to add.
+
+    An older copy does not bring back an earlier title. Any other change may be a scrubber's, so the stored title is
+    erased. Titles that the reading `given_by` has stored are simply followed by its later ones.
+    """
+    query = "SELECT kind, leaf, text FROM titles WHERE holder = ? AND reading IS NOT ? AND text != ''"
+    stored = {(kind, leaf): text for kind, leaf, text in sql.execute(query, (holder, given_by))} if titles else {}
+    earlier = former.hashes(sql, holder) if stored and is_older_copy else set()
+    wanted = [title for title in titles if _place(title) not in stored or stable_hash(title.text) not in earlier]
+    given = {(_place(title), title.text) for title in wanted}
+    if any((place, stored[place]) not in given for place, _ in given if place in stored):
+        ask_all_to_purge(sql)
+    return wanted
+
+
+def _place(title: Title) -> tuple[str, int]:
+    return title.kind, stable_hash(title.leaf) if title.leaf else 0
 
 
 def drop_titles(sql: sqlite3.Connection, holder: int, reading: int | None = None) -> None:

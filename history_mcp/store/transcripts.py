@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.exclusion import is_excluded, may_be_excluded
-from history_mcp.core.model import stable_hash
+from history_mcp.core.model import DEFAULT_SOURCE, stable_hash
 from history_mcp.store import chains, conversations, marks, matching, prompts, readings, titles, tracking
 from history_mcp.store.conversations import Known
 from history_mcp.store.database import Database
@@ -30,6 +30,7 @@ class TranscriptWriter:
             self.reading = tracking.find(sql, transcript.path)
         self.from_start = self.reading is None
         self.verified: bool | None = None  # whether the bytes read so far were all checked; None for no news
+        self._last_matched_time: int | None = None  # set once the file is compared with messages that are stored
 
     def write(self, batch: Batch, repository: str, stamp: str = "") -> bool:
         """Store a batch; a `stamp` says that it is the last. False means stop: the file is not ours to read."""
@@ -47,7 +48,19 @@ class TranscriptWriter:
             if self._holds_back(sql, known, batch, repository):
                 return False
             reading = self._track(sql, known, reuse=batch.whole)
-            merge = self._merge(sql, reading, batch, packed, superseded)
+            is_older_copy = _ends_before_stored(sql, reading, batch)
+            merge = self._merge(sql, reading, batch, packed, superseded, is_older_copy=is_older_copy)
+            if self.from_start or merge.matched:
+                self._last_matched_time = max(self._last_matched_time or 0, merge.last_matched_time)
+            if self._last_matched_time is not None:
+                batch.titles = titles.check_against_stored(
+                    sql,
+                    known.key,
+                    batch.titles,
+                    given_by=None if batch.whole else reading.id,
+                    is_older_copy=is_older_copy,
+                )
+            batch.outcomes = [each for each in batch.outcomes if each[:2] not in merge.cut_off_calls]
             self._annotate(sql, reading, batch, records)
             if batch.records or packed or batch.project:
                 self._place(sql, reading, known, batch, repository)
@@ -55,8 +68,8 @@ class TranscriptWriter:
             tracking.note_damage(sql, reading.id, batch.skipped, batch.problems)
             conversations.summarize(sql, known.key, [*merge.added, *merge.replaced])
             self._end_transaction(sql, reading, stamp, superseded)
-            if stamp and batch.deletes_undone:
-                readings.mark_kept_as_undone(sql, reading)
+            if stamp and batch.deletes_undone and self._last_matched_time is not None:
+                readings.mark_kept_as_undone(sql, reading, self._last_matched_time)
         return True
 
     def finish(self, stamp: str) -> None:
@@ -111,6 +124,7 @@ class TranscriptWriter:
         patterns, project = self._policy.excluded, known.project or batch.cwd
         if not patterns:
             return False
+        project = project or conversations.project_with_hash(sql, self._transcript.folder)
         places = (project, batch.project, repository, *batch.folders, *conversations.split_paths(known.visited))
         excluded = next((place for place in places if is_excluded(place, patterns)), "")
         if not excluded and (project or not may_be_excluded(self._transcript.folder, patterns)):
@@ -140,7 +154,14 @@ class TranscriptWriter:
         return bool(reading.checksum) and self._still_holds(reading.position(reading.state_parser))
 
     def _merge(
-        self, sql: sqlite3.Connection, reading: Reading, batch: Batch, packed: list[Packed], superseded: list[int]
+        self,
+        sql: sqlite3.Connection,
+        reading: Reading,
+        batch: Batch,
+        packed: list[Packed],
+        superseded: list[int],
+        *,
+        is_older_copy: bool,
     ) -> Merge:
         assert reading.conversation is not None
         merge = Merge(sql, reading.conversation, Provenance(reading.id, *self._policy.versions))
@@ -149,7 +170,14 @@ class TranscriptWriter:
         given_before = readings.message_ids(sql, reading.id) if batch.whole else set()
         merge.take(
             Incoming(
-                packed, batch.seen, whole=batch.whole, positional=batch.positional, deletes_undone=batch.deletes_undone
+                packed,
+                batch.seen,
+                batch.blanks,
+                written=0 if is_older_copy else self._transcript.mtime_ns // 1_000_000,
+                whole=batch.whole,
+                positional=batch.positional,
+                deletes_undone=batch.deletes_undone,
+                lists_records=batch.source == DEFAULT_SOURCE,
             )
         )
         if batch.start_unchanged:  # ids rise along a thread
@@ -219,3 +247,10 @@ class TranscriptWriter:
         assert reading.conversation is not None
         readings.mark_archived(sql, reading.conversation)
         self.reading, self.from_start = tracking.find(sql, self._transcript.path), False
+
+
+def _ends_before_stored(sql: sqlite3.Connection, reading: Reading, batch: Batch) -> bool:
+    """Whether the stored thread goes on after the batch's last record, as it does after an older copy's."""
+    query = "SELECT time FROM messages WHERE conversation = ? AND agent = ? AND number ORDER BY number DESC LIMIT 1"
+    last = sql.execute(query, (reading.conversation, reading.agent)).fetchone()
+    return bool(last and batch.seen and max(time for _, _, time in batch.seen) < last[0])

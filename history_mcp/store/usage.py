@@ -13,6 +13,7 @@ from history_mcp.store.storage import TokenSum
 # Each record of a reply repeats its counts, and older clients wrote growing ones, so the largest of each is kept.
 _ADD = """
 INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    branch = coalesce(nullif(excluded.branch, ''), branch),
     input = max(input, excluded.input), output = max(output, excluded.output),
     cache_write = max(cache_write, excluded.cache_write), cache_read = max(cache_read, excluded.cache_read)
 """

@@ -9,9 +9,10 @@ import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from history_mcp.core.exclusion import is_excluded, may_be_excluded
-from history_mcp.store.conversations import split_paths
+from history_mcp.store.conversations import project_with_hash, split_paths
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Visibility:
 
     def hidden_keys(self, sql: sqlite3.Connection, revision: int = -1) -> set[int]:
         """The hidden ones among the conversations that have changed since a revision."""
-        unread = self.unread(known_config_folders(sql))
+        unread, hashed = self.unread(known_config_folders(sql)), cache(partial(project_with_hash, sql))
         rows = sql.execute(
             "SELECT key, source, project, repository, folder, visited, config_folders FROM conversations "
             "WHERE revision > ?",
@@ -42,7 +43,10 @@ class Visibility:
             for key, source, project, repository, folder, visited, config_folders in rows
             if source in self.sources_off
             or (unread and self._left_out_for(config_folders, unread))
-            or (self.excluded and self._is_excluded(project, folder, [repository, *split_paths(visited)]))
+            or (
+                self.excluded
+                and self._is_excluded(project or hashed(folder), folder, [repository, *split_paths(visited)])
+            )
         }
 
     def left_out(self, sql: sqlite3.Connection) -> Counter[str]:

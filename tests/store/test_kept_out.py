@@ -5,24 +5,24 @@ from hashlib import sha256
 import pytest
 
 from tests.agents import writers
-from tests.store.files import recall
+from tests.store.files import recall, run_sql
 from tests.support import found, texts
 
 
 def test_a_new_pattern_masks_live_and_archived_text_down_to_the_bytes(box):
-    live = box.talk().user("heron uses wren-55501").title("About wren-55502")
-    gone = box.talk().user("stork uses wren-55503").title("About wren-55504")
-    gone.tool("Bash", {"command": "env"}, "wren-55505 " + "and more " * 50)
-    gone.tool("Bash", {"command": "git commit -a"}, "[main 4e1f9ab] Drop wren-55506")
+    live = box.talk().user("heron uses wren-908172655501").title("About wren-908172655502")
+    gone = box.talk().user("stork uses wren-908172655503").title("About wren-908172655504")
+    gone.tool("Bash", {"command": "env"}, "wren-908172655505 " + "and more " * 50)
+    gone.tool("Bash", {"command": "git commit -a"}, "[main 4e1f9ab] Drop wren-908172655506")
     history = box.history()
     gone.path.unlink()
     history.refresh()
     box.configure(r"secret_patterns = ['wren-\d+']")
     history.refresh()
-    assert b"5550" not in box.stored_bytes().replace(live.id.encode(), b"").replace(gone.id.encode(), b"")
+    assert b"90817265550" not in box.stored_bytes().replace(live.id.encode(), b"").replace(gone.id.encode(), b"")
     assert [message.number for message in history.messages(gone.id)] == [1, 2, 3, 4, 5]
     assert [(each.sha, each.subject[:6]) for each in history.conversation(gone.id).commits] == [("4e1f9ab", "Drop [")]
-    assert "5550" not in " ".join(texts(history, gone))
+    assert "90817265550" not in " ".join(texts(history, gone))
     assert (found(history, "heron"), found(history, "stork")) == ([live.id], [gone.id])
 
 
@@ -118,3 +118,23 @@ def test_a_gemini_session_known_only_by_its_hash_waits_while_any_project_is_excl
     assert found(box.history(), "hushword") == [talk.id]
     box.configure("sources = ['gemini']\nexclude_projects = ['diary']")
     assert found(box.history(), "hushword") == []
+
+
+def test_a_gemini_session_is_read_if_its_hash_is_that_of_a_project_which_is_not_excluded(box):
+    box.talk("/work/shop").user("heron")
+    box.history()
+    talk = writers.Gemini(box.root, "/work/shop", folder=sha256(b"/work/shop").hexdigest()).user("bittern")
+    box.configure("sources = ['gemini']\nexclude_projects = ['diary']")
+    assert found(box.history(), "bittern") == [talk.id]
+    box.configure("sources = ['gemini']\nexclude_projects = ['shop']")
+    assert found(box.history(), "bittern") == []
+
+
+def test_with_the_archive_off_a_deleted_conversation_leaves_no_description_of_a_subagent(box, store_path):
+    box.configure("archive = false")
+    talk = box.talk().user("heron")
+    history = box.history()
+    run_sql(store_path, "INSERT INTO threads SELECT key, 'a1', 'Look for the plover' FROM conversations")
+    talk.path.unlink()
+    history.refresh()
+    assert run_sql(store_path, "SELECT * FROM threads") == []

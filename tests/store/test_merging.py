@@ -267,3 +267,44 @@ def test_opening_another_programs_database_keeps_this_process_s_locks_on_it(box)
         open_database(path).close()
         box.command[1:] = ["-c", "import sqlite3; sqlite3.connect('other.db', timeout=0).execute('BEGIN IMMEDIATE')"]
         assert "locked" in box.run().stderr
+
+
+def test_a_new_reading_leaves_a_handed_plan_approved(box, store_path):
+    plan = "# Plover plan\n\nMove the records."
+    refusal = "The user doesn't want to proceed with this tool use."
+    talk = box.talk().user("Plan it.").tool("ExitPlanMode", {"plan": plan}, refusal, failed=True)
+    box.talk(days_ago=1).user(f"Implement the following plan:\n\n{plan}", planContent=plan)
+    history = box.history()
+    run_sql(store_path, "UPDATE readings SET parser = 0, stamp = ''")
+    history.refresh()
+    assert [each.outcome for each in history.messages(talk.id) if each.role == "recap"] == ["approved"]
+
+
+@pytest.mark.parametrize("writer", [writers.Codex, writers.ScriptedCodex, writers.Copilot])
+def test_a_head_cut_at_any_line_changes_no_message(box, writer):
+    writers.turn_on(box, writer.source)
+    talk = writer(box.root).user("heron").search("heron", "old hits").run("make", "no rule", 2).reply("It fails.")
+    talk.compact("So far").user("stork")
+    history = box.history()
+
+    def stored():
+        return [(each.text, each.outcome, each.undone, each.compacted) for each in history.messages(talk.id)]
+
+    before, (first, *rest) = stored(), lines_of(talk)
+    for cut in range(1, len(rest) - 1):
+        talk.path.write_bytes(b"".join([first, *rest[cut:]]))
+        history.refresh()
+        assert stored() == before
+
+
+def test_a_new_pattern_in_an_edit_spares_the_stored_copy_of_its_file(box):
+    talk = box.talk().user("Fix it.")
+    (copy := box.claude / "file-history" / talk.id / "abc@v1").parent.mkdir(parents=True)
+    copy.write_text("the wren-1 version\n")
+    talk.append({"type": "file-history-delta", "trackingPath": "a.py", "backup": {"backupFileName": "abc@v1"}})
+    talk.tool("Edit", {"file_path": "/work/shop/a.py", "old_string": "wren-1", "new_string": "second"}, "ok")
+    history = box.history()
+    copy.unlink()
+    box.configure(r"secret_patterns = ['wren-\d+']")
+    history.refresh()
+    assert box.run("recover", "a.py").stdout == "the second version\n"

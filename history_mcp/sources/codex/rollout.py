@@ -215,6 +215,7 @@ class Rollout(Calls):
                 self.prompt(*texts, attachments=attachments)
             state.prompt_hash, state.goal_is_latest = typed, False
         else:
+            self.batch.blanks.add((self.agent, Role.TASK if self.agent else Role.USER, self.time))
             return
         state.turns = [*state.turns, self.origin][-_MAX_TURNS_UNDONE:]
 

@@ -1,0 +1,123 @@
+"""Text that is edited out of a transcript leaves every place in the store, and an older copy does not bring it back."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from tests.agents import writers
+from tests.store.files import run_sql
+from tests.store.test_merging import rewrite
+from tests.support import found, texts
+
+SECRET = "xenopusqq"
+
+
+def put_back(path, data, *, days_old):
+    path.write_bytes(data)
+    os.utime(path, (written := time.time() - days_old * 86_400, written))
+
+
+def edit_with_file(talk):
+    arguments = {"file_path": "/work/shop/a.py", "old_string": "one", "new_string": "two"}
+    details = {
+        "filePath": "/work/shop/a.py",
+        "oldString": "one",
+        "newString": "two",
+        "originalFile": f"one\n{SECRET}\n",
+    }
+    talk.tool("Edit", arguments, "Updated.", toolUseResult=details)
+
+
+def reply_on_branch(talk):
+    message = {"id": "m1", "role": "assistant", "model": "claude", "content": [], "usage": {"output_tokens": 5}}
+    talk.append(talk.record("assistant", message=message, gitBranch=SECRET)).claude("Done.", gitBranch=SECRET)
+
+
+@pytest.mark.parametrize("say", [edit_with_file, reply_on_branch, lambda talk: talk.title(f"About {SECRET}")])
+def test_a_scrub_outside_the_text_of_messages_is_erased_too(box, store_path, say):
+    say(talk := box.talk().user("heron"))
+    history = box.history()
+    contents = run_sql(store_path, "SELECT body FROM file_contents")
+    purges = run_sql(store_path, "SELECT purge FROM indexes")
+    rewrite(talk.path, SECRET, "gone")
+    history.refresh()
+    assert run_sql(store_path, "SELECT purge FROM indexes") > purges
+    assert not any(text in box.stored_bytes() for text in (SECRET.encode(), *(body for (body,) in contents)))
+
+
+@pytest.mark.parametrize("writer", writers.IN_FILES)
+def test_a_scrub_of_the_last_reply_is_erased(box, writer):
+    writers.turn_on(box, writer.source)
+    talk = writer(box.root).user("heron").reply(f"It is {SECRET}, I think.")
+    history = box.history()
+    rewrite(talk.path, SECRET, "gone")
+    history.refresh()
+    assert texts(history, talk) == ["heron", "It is gone, I think."] and SECRET.encode() not in box.stored_bytes()
+
+
+@pytest.mark.parametrize("writer", [writers.Codex, writers.ScriptedCodex])
+@pytest.mark.parametrize("kind", ["user", "reply", "think"])
+def test_an_emptied_codex_record_goes(box, writer, kind):
+    writers.turn_on(box, "codex")
+    talk = getattr(writer(box.root).user("heron"), kind)(SECRET).reply("stork")
+    history = box.history()
+    backup = history.backup(box.root / "saved")
+    rewrite(talk.path, SECRET, "")
+    history.refresh()
+    history.restore(backup)
+    assert texts(history, talk) == ["heron", "stork"] and SECRET.encode() not in box.stored_bytes()
+
+
+@pytest.mark.parametrize("left", ["gone", ""])
+@pytest.mark.parametrize("sign", ["date", "length"])
+def test_an_older_copy_does_not_bring_a_secret_back_even_once_it_is_continued(box, store_path, left, sign):
+    talk = box.talk().user("heron").user(SECRET).claude("noted")
+    older = talk.path.read_bytes()
+    if sign == "length":
+        talk.user("stork")
+    history = box.history()
+    rewrite(talk.path, SECRET, left)
+    history.refresh()
+    scrubbed = texts(history, talk)
+    put_back(talk.path, older, days_old=sign == "date")
+    history.refresh()
+    talk.user("crane")
+    run_sql(store_path, "UPDATE readings SET parser = 0, stamp = ''")
+    history.refresh()
+    assert texts(history, talk) == [*scrubbed, "crane"] and SECRET.encode() not in box.stored_bytes()
+
+
+def test_a_copy_that_the_scrubber_missed_does_not_bring_a_secret_back(box):
+    talk = box.talk().user(f"It is {SECRET}.")
+    shutil.copy(talk.path, talk.path.with_stem(f"{talk.id} 2"))
+    history = box.history()
+    rewrite(talk.path, SECRET, "gone")
+    history.refresh()
+    talk.path.unlink()
+    history.refresh()
+    assert texts(history, talk) == ["It is gone."]
+
+
+def test_an_edit_can_be_edited_back(box):
+    talk = box.talk().user("heron").claude("a long log")
+    history = box.history()
+    for old, new in (("a long log", "[trimmed]"), ("[trimmed]", "a long log")) * 2:
+        rewrite(talk.path, old, new)
+        put_back(talk.path, talk.path.read_bytes(), days_old=0)
+        history.refresh()
+        assert texts(history, talk) == ["heron", new]
+
+
+def test_an_older_copy_does_not_bring_back_an_earlier_title_but_the_person_can(box):
+    talk = box.talk().user("heron").title("First name")
+    older = talk.path.read_bytes()
+    talk.user("stork").title("Second name")
+    history = box.history()
+    talk.path.write_bytes(older)
+    history.refresh()
+    assert found(history, "second") == [talk.id]
+    talk.title("First name")
+    history.refresh()
+    assert history.conversation(talk.id).title == "First name"

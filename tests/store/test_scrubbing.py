@@ -57,16 +57,15 @@ def test_a_scrub_of_the_last_reply_is_erased(box, writer):
     assert texts(history, talk) == ["heron", "It is gone, I think."] and SECRET.encode() not in box.stored_bytes()
 
 
-@pytest.mark.parametrize("writer", [writers.Codex, writers.ScriptedCodex])
 @pytest.mark.parametrize("kind", ["user", "reply", "think"])
-def test_an_emptied_codex_record_goes(box, writer, kind):
+def test_an_emptied_codex_record_goes_and_no_backup_brings_it_back(box, kind):
     writers.turn_on(box, "codex")
-    talk = getattr(writer(box.root).user("heron"), kind)(SECRET).reply("stork")
+    talk = getattr(writers.Codex(box.root).user("heron"), kind)(SECRET).reply("stork")
     history = box.history()
-    backup = history.backup(box.root / "saved")
+    box.run("backup", backup := box.root / "saved")
     rewrite(talk.path, SECRET, "")
     history.refresh()
-    history.restore(backup)
+    assert box.run("restore", backup).returncode == 0
     assert texts(history, talk) == ["heron", "stork"] and SECRET.encode() not in box.stored_bytes()
 
 

@@ -12,26 +12,26 @@ _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]
 
 def decode_text(data: bytes) -> str:
     """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252, with plain line ends."""
-    return str(_best_reading(data)).replace("\r\n", "\n").replace("\r", "\n")
+    return str(_best_decoding(data)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def encode_like(before: bytes, text: str) -> bytes:
     """A file's new text, in the encoding and line ends that it had. In UTF-8 if that encoding lacks a letter."""
-    reading = _best_reading(before)
-    line_end = "\r\n" if "\r\n" in str(reading) else "\r" if "\r" in str(reading) else "\n"
-    text = ("\ufeff" if reading.bom else "") + text.replace("\n", line_end)
-    byte_order = ("_le" if before.startswith(b"\xff") else "_be") if reading.encoding in _ENCODINGS[:2] else ""
+    decoding = _best_decoding(before)
+    line_end = "\r\n" if "\r\n" in str(decoding) else "\r" if "\r" in str(decoding) else "\n"
+    text = ("\ufeff" if decoding.bom else "") + text.replace("\n", line_end)
+    byte_order = ("_le" if before.startswith(b"\xff") else "_be") if decoding.encoding in _ENCODINGS[:2] else ""
     try:
-        return text.encode(reading.encoding + byte_order)
+        return text.encode(decoding.encoding + byte_order)
     except UnicodeEncodeError:
         return text.encode()
 
 
-def _best_reading(data: bytes) -> "CharsetMatch":
+def _best_decoding(data: bytes) -> "CharsetMatch":
     import charset_normalizer  # heavy, and most commands decode nothing
 
     # The library's ranking, by how natural the text looks, misreads short files of good UTF-8, such as "€5".
-    readings = charset_normalizer.from_bytes(
+    decodings = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    return min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding))
+    return min(decodings, key=lambda decoding: _ENCODINGS.index(decoding.encoding))

@@ -24,7 +24,7 @@ Gap = Literal["", "absent", "too large", "binary"]  # why a whole file has no te
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """One record's word on one file.
+    """What one record shows of one file.
 
     `text` is masked. It is None where the call's edits give it, and in a loaded `Message` wherever it is stored
     apart: `Storage.file_contents` then has it under `hash`.

@@ -15,7 +15,7 @@ ERROR_WORDS = (
 )
 
 # How test runners, compilers, linters and shells say that they have failed. Each pattern matches from a line's start.
-_VERDICTS = (
+_FAILURE_LINES = (
     r"\s*(?:--- )?FAIL(?:ED|URE|URES)?(?:[:!\s]|$)",  # Go, Jest, pytest, unittest, Gradle, PHPUnit
     r"(?:panic|fatal|Fatal error|PHP Fatal error): |Traceback \(most recent call last\)|thread '.*' .{0,20}panicked",
     r"(?:error(?:\[\w+\])?|Error|ERROR|[A-Z]\w+(?:Error|Exception)): |ERROR (?:collecting|at setup|task)",
@@ -27,8 +27,8 @@ _VERDICTS = (
     r"(?:\S+: )+(?:line \d+: \S+: )?(?:command not found|not found$)",
 )
 # Task runners put a task's name before each line, as in `[lint] ` or `web:test: `.
-_VERDICT = re.compile(rf"^(?:\[[\w:@/.-]+\] |[\w@/-]+:[\w-]+: )??(?:{'|'.join(_VERDICTS)})", re.MULTILINE)
-_ENDS_CHARS = 20_000  # a verdict stands at the start or the end of an output
+_FAILURE_LINE = re.compile(rf"^(?:\[[\w:@/.-]+\] |[\w@/-]+:[\w-]+: )??(?:{'|'.join(_FAILURE_LINES)})", re.MULTILINE)
+_ENDS_CHARS = 20_000  # a failure line stands at the start or the end of an output
 _LONGEST_LINE_CHARS = 300
 _MAX_AWAITED = 64
 
@@ -44,7 +44,7 @@ _VIEWERS = frozenset(
     | {"grep", "egrep", "rg", "ag", "sed", "awk", "jq", "yq", "select-string", "sqlite3", "psql"}
     | {"curl", "wget", "gh", "glab", "docker", "kubectl", "journalctl", "ssh"}
 )
-_QUIET = frozenset(
+_SETUP_COMMANDS = frozenset(
     {"cd", "pushd", "popd", "pwd", "ls", "mkdir", "rm", "cp", "mv", "touch", "wc", "which", "echo", "printf", "sleep"}
     | {"export", "source", ".", "set", "true", "false", "for", "while", "done", "fi", "[", "test"}
 )
@@ -76,7 +76,7 @@ def may_hide_failure(command: str) -> bool:
     tokens = _tokens(command)
     if _STATUS_DROPPED.isdisjoint(tokens):
         return False
-    programs = {words[0] for words in _steps(tokens)} - _QUIET
+    programs = {words[0] for words in _steps(tokens)} - _SETUP_COMMANDS
     # After `make > log; tail log`, what the viewer prints is the run's own output.
     return bool(programs - _VIEWERS) and (programs.isdisjoint(_VIEWERS - {"git"}) or _writes_a_log(tokens))
 
@@ -84,12 +84,12 @@ def may_hide_failure(command: str) -> bool:
 def reports_failure(output: str) -> bool:
     """Whether a run's output has a line by which common tools say that they have failed."""
     ends = output if len(output) <= 2 * _ENDS_CHARS else f"{output[:_ENDS_CHARS]}\n{output[-_ENDS_CHARS:]}"
-    return any(_VERDICT.match(line, 0, _LONGEST_LINE_CHARS) for line in ends.split("\n"))
+    return any(_FAILURE_LINE.match(line, 0, _LONGEST_LINE_CHARS) for line in ends.split("\n"))
 
 
 def steps_of(command: str) -> list[list[str]]:
     """The words of each program that a command starts, without those that only prepare or filter."""
-    return [words for words in _steps(_tokens(command)) if words[0] not in _QUIET]
+    return [words for words in _steps(_tokens(command)) if words[0] not in _SETUP_COMMANDS]
 
 
 def _tokens(command: str) -> list[str]:

@@ -71,7 +71,8 @@ class Similarities(NamedTuple):
     scores: NDArray[np.float32]  # cosine
     offsets: NDArray[np.int32]  # where that chunk starts in the message's text
     notice: str = ""  # for the user, when vectors are partial or the model failed
-    far: NDArray[np.intp] = np.empty(0, np.intp)  # rows that an approximate search passed over, as further than those
+    # Rows that an approximate search passed over, as further away than `rows`.
+    far: NDArray[np.intp] = np.empty(0, np.intp)
 
 
 class Meaning(Protocol):

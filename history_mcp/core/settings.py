@@ -1,4 +1,4 @@
-"""Settings. Flags beat the environment, which beats `config.toml`."""
+"""Settings. Flags override the environment, which overrides `config.toml`."""
 
 import difflib
 import os
@@ -154,7 +154,7 @@ def load_settings(known_tables: KnownTables | None = None, /, **flags: Any) -> S
         elif name == "roots":
             values[name] = tuple(dict.fromkeys(_path(root, base) for root in values[name] if root))
 
-    # run.sh names its own folder in a variable of its own, so that `index` in config.toml still beats it.
+    # run.sh names its own folder in a variable of its own, so that `index` in config.toml still overrides it.
     usual_index = os.environ.get(f"{ENV_PREFIX}DEFAULT_INDEX") or platformdirs.user_cache_dir(APP_NAME, appauthor=False)
     return Settings(
         home=home,

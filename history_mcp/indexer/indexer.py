@@ -69,7 +69,7 @@ class Indexer:
         self._wake, self._stop = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
         self.watching = False
-        self._wanted = self._done = 0  # how many passes over every file were asked for, and how many are done
+        self._wanted = self._done = 0  # how many scans of every file were requested, and how many are done
         self._failed_rounds = 0
         self._synced_once = False
         self._lock = IndexLock(self.folder)
@@ -97,7 +97,7 @@ class Indexer:
     def watch(self) -> None:
         self.watching = True
         self.progress = self.progress or Progress("reading", 0, 0)
-        self.want_pass()
+        self.request_scan()
 
     def note_use(self) -> None:
         """Note that a question came or a file changed, so that the next ticks are short."""
@@ -113,12 +113,12 @@ class Indexer:
             self._workers.close()
             thread.join(_STOP_SECONDS / 2)
 
-    def has_made(self, wanted: int | None = None) -> bool:
-        """Whether the pass of that number, or every pass asked for, is over."""
+    def has_scanned(self, wanted: int | None = None) -> bool:
+        """Whether the scan with that number is over; with None, every scan that was requested."""
         return self._done >= (self._wanted if wanted is None else wanted)
 
-    def want_pass(self) -> int:
-        """Ask for a look at every file, and get that pass's number. Unless watching, the thread then ends."""
+    def request_scan(self) -> int:
+        """Request a scan of every file, and return that scan's number. Unless watching, the thread then ends."""
         with self._guard:
             if self._stop.is_set():
                 raise HistoryError("This history has been closed; open it again.")

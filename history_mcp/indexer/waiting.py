@@ -18,10 +18,10 @@ _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.002, 0.05
 
 def catch_up(indexer: Indexer, timeout: float | None, on_progress: OnProgress) -> bool:
     """Index what is new, or wait for the process that holds the lock to do so. True if all is indexed."""
-    wanted = indexer.want_pass()
+    wanted = indexer.request_scan()
 
     def is_current() -> bool:
-        if not indexer.has_made(wanted) or indexer.progress:
+        if not indexer.has_scanned(wanted) or indexer.progress:
             return False
         note = None if indexer.is_holder else indexer.holder()
         if note and note.trouble():
@@ -41,11 +41,11 @@ def refresh(indexer: Indexer, *, rebuild: bool, timeout: float | None, on_progre
         folder, note = indexer.folder, indexer.holder()
         # A holder with other roots or settings will not read our files, so they must be stored before we ask.
         differs = note and note.fingerprint != indexer.syncer.fingerprint()
-        if differs and not _wait(indexer, partial(indexer.has_made, indexer.want_pass()), deadline, on_progress):
+        if differs and not _wait(indexer, partial(indexer.has_scanned, indexer.request_scan()), deadline, on_progress):
             return False
         try:
             ticket = indexer.store.requests.ask(folder, rebuild=rebuild)
-            indexer.want_pass()
+            indexer.request_scan()
             if not _wait(indexer, partial(_is_served, indexer, folder, ticket, note), deadline, on_progress):
                 return False
         except DamagedStoreError:
@@ -65,10 +65,10 @@ def raise_if_stuck(note: Note, first_note: Note | None) -> None:
 
 def _is_served(indexer: Indexer, folder: Path, ticket: int, first_note: Note | None) -> bool:
     if folder != indexer.folder or indexer.store.requests.is_served(folder, ticket):
-        return indexer.watching or indexer.has_made()  # if not watching, release the lock before returning
+        return indexer.watching or indexer.has_scanned()  # if not watching, release the lock before returning
     if (note := indexer.holder()) is None:
-        if indexer.has_made() and not indexer.failure:
-            indexer.want_pass()
+        if indexer.has_scanned() and not indexer.failure:
+            indexer.request_scan()
     elif note.pid != os.getpid():
         raise_if_stuck(note, first_note)
     return False

@@ -24,7 +24,7 @@ _CACHED_TOKEN_BYTES = 80
 _MAX_IDENTIFIER_CHARS = 120
 
 # Patterns run on a text's shape: an ASCII string of the same length, with three control characters for what
-# ASCII has no likeness of.
+# has no ASCII equivalent: a letter of a script without spaces, a combining mark and an emoji.
 _UNSPACED, _MARK, _EMOJI = "\x01", "\x02", "\x03"
 _ATOM = r"(?:[CcFfGgJj](?:\+\+|#)(?![A-Za-z])|[A-Za-z0-9]++(?:(?<=[0-9])\.[0-9][A-Za-z0-9]*+)*(?:(?<=[Nn])'[Tt]\b)?)"
 _WORD = re.compile(rf"({_ATOM}(?:(?:_++|[-.]){_ATOM})*)(?:'(?i:s|re|ve|ll|d|m)\b)?|(\x01[\x01\x02]*+|\x03)")

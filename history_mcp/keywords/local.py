@@ -17,7 +17,7 @@ from history_mcp.keywords.manifest import ROLE_GROUPS, Contents, Manifest, check
 from history_mcp.keywords.whoosh_reader import WhooshIndex
 from history_mcp.store.feed import Feed
 
-_PATIENCE_SECONDS = 0.05  # for a folder that is being deleted to lose its table of contents too
+_DELETION_WAIT_SECONDS = 0.05  # for a folder that is being deleted to lose its table of contents too
 _SPARE_FILES = 256
 
 
@@ -65,7 +65,7 @@ class LocalIndex:
                 except DamagedIndexError:
                     # It is only damage if no later commit explains the missing files.
                     if read_contents(self._folder) == contents:
-                        time.sleep(_PATIENCE_SECONDS)
+                        time.sleep(_DELETION_WAIT_SECONDS)
                     contents, failed = read_contents(self._folder), contents
                     if contents == failed:
                         raise

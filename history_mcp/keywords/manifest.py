@@ -59,7 +59,7 @@ class IndexedBatch(NamedTuple):
 
 class Manifest(NamedTuple):
     followed: tuple[int, ...] = (0,) * len(ROLE_GROUPS)  # for each role group, the last message id dealt with
-    removal: int = 0  # the store's removal counter, likewise
+    removal: int = 0  # the store's removal counter, as far as it was dealt with
     batches: tuple[IndexedBatch, ...] = ()
 
 
@@ -193,7 +193,7 @@ def _is_as_open_as_our_code(folder: Path) -> bool:
 
 def _generations(folder: Path) -> list[int]:
     try:
-        names = os.listdir(folder)  # noqa: PTH208 - done at each search, and a Path for each file is felt
+        names = os.listdir(folder)  # noqa: PTH208 - done at each search, and a Path for each file is slow
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:

@@ -151,7 +151,7 @@ class Pipeline:
             self._damage_seen = now
             with suppress(HistoryError):  # the indexer's own failure is the one to show
                 self.store.requests.ask(self.indexer.folder, rebuild=True)
-                self.indexer.want_pass()
+                self.indexer.request_scan()
 
     def _wake_jobs(self) -> None:
         for job in self._jobs if self.indexer.watching else ():

@@ -20,7 +20,7 @@ VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "CODEX_SQLITE_HOME", "COPILOT_HO
 
 @cache
 def format_named(name: str) -> Format:
-    """The table of formats. The other makers' are optional, and are imported when they are first needed."""
+    """The format of a source. Those of other coding agents are optional, and are imported when first needed."""
     match name:
         case "claude-code":
             return ClaudeCode()

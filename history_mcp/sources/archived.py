@@ -1,4 +1,4 @@
-"""What today's parsers would have made of messages that a release stored, as far as their text tells."""
+"""Upgrading messages that an earlier release stored, as far as their stored text allows."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,8 @@ from history_mcp.core.parts import NO_PARTS, Edit, Parts, Todo
 from history_mcp.sources.jsontext import Record
 from history_mcp.sources.parts import PATCH_OPENING, TODO_LIST_TOOLS, parts_of_call
 
-# A call's text is its gist, and then a `key: value` line for each further argument. A value may hold line ends.
+# A call's text is its main argument, and then a `key: value` line for each further argument. A value may hold line
+# ends.
 _KEYS = {
     "command": "description|justification|dangerouslyDisableSandbox|dir_path|directory|is_background|sandbox",
     "edit": "old_string|new_string|content|instruction",
@@ -29,7 +30,7 @@ Arguments = list[tuple[str, str]]
 
 
 def upgrade_messages(batch: Batch, is_summary: Callable[[str], object], typed_text: Callable[[str], str]) -> None:
-    """What every coding agent's archived messages gain.
+    """The upgrades that apply to the archived messages of every coding agent.
 
     `is_summary` tells a compaction's summary from other recaps. `typed_text` takes what an app added out of a prompt.
     """

@@ -1,4 +1,4 @@
-"""What is true of tool calls under any coding agent: which are ours, how they read as text, and the files they name."""
+"""Tool calls of any coding agent: which are calls to our own tools, their text, and the files that they name."""
 
 import re
 from collections.abc import Iterator

@@ -39,7 +39,7 @@ _SYNONYMS = {
     "cmd": "command",
 }
 _GIST_KEYS = ("file_path", "pattern", "url", "query", "skill", "description", "question", "path", "dir_path", "input")
-_MECHANICS = frozenset(
+_UNSHOWN_ARGUMENTS = frozenset(
     {"timeout", "timeout_ms", "yield_time_ms", "max_output_tokens", "initial_wait", "workdir", "login", "tty", "mode"}
     | {"shell", "shellId", "sessionId", "sandbox_permissions", "prefix_rule", "with_escalated_permissions"}
     | {"replaceAll", "allow_multiple", "expected_replacements", "wait_for_previous", "allow_freeform"}
@@ -48,7 +48,7 @@ _MECHANICS = frozenset(
 
 @dataclass
 class DialogueState:
-    """What must outlast a batch. It is stored with the file's position, so it is bounded and holds no unmasked text."""
+    """What the next batch needs. It is stored with the file's position, so it is bounded and has no unmasked text."""
 
     time: int = 0
     cwd: str = ""
@@ -69,7 +69,7 @@ class DialogueState:
 
 
 class Dialogue(Builder):
-    """Links results to their calls, and leaves out our own. An agent's reader subclasses it."""
+    """Links results to their calls, and leaves out calls to our own tools. Each coding agent's parser extends it."""
 
     actions: Mapping[str, Action] = {}  # the agent's tools
 
@@ -133,7 +133,10 @@ class Dialogue(Builder):
         self.origin = origin
 
     def locate(self, cwd: object) -> None:
-        """The first folder that is named is the project. Every batch says so: the first may hold no message."""
+        """Note a working folder.
+
+        The first is the project; every batch repeats it, since the first batch may be empty.
+        """
         self.state.cwd = self.state.cwd or folder_path(cwd)
         self.batch.folders.add(folder_path(cwd))
 
@@ -223,18 +226,21 @@ def arguments_of(value: object) -> Record:
     given = parsed(value)
     if not isinstance(given, dict):
         return {"input": given} if given else {}
-    return {_SYNONYMS.get(key, key): item for key, item in mapping(given).items() if key not in _MECHANICS}
+    return {_SYNONYMS.get(key, key): item for key, item in mapping(given).items() if key not in _UNSHOWN_ARGUMENTS}
 
 
 def describe(action: Action, arguments: Record) -> tuple[Action, list[str], list[FileUse], Record]:
-    """A call's true action, its lines with the gist first, the files that it names, and its true arguments."""
+    """A call's action, its lines (the main argument first), its files and its arguments.
+
+    A command that applies a patch counts as an edit.
+    """
     rest = dict(arguments)
     if action in ("command", "edit"):
         key = next((key for key in ("patch", "input", "command") if rest.get(key)), "")
         text = command_line(rest.get(key))
         is_patch = "*** Begin Patch" in text and (action == "edit" or "apply_patch" in text[:300])
         if is_patch and (paths := [path.strip() for path in _PATCHED_FILE.findall(text)]):
-            if type(text) is str:  # a huge one is only its own beginning
+            if type(text) is str:  # a `LongText` holds only the start of its text, so it is not cut
                 text = text[text.index("*** Begin Patch") :]
             return (
                 "edit",

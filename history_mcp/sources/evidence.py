@@ -29,7 +29,7 @@ _CONTEXT_CHARS = 300  # around an edit, in which the name that makes its new tex
 
 @dataclass(slots=True)
 class FileMemory:
-    """What must outlast a batch. It is stored with the transcript's position, so it is bounded and holds no text."""
+    """What the next batch needs. It is stored with the transcript's position, so it is bounded and has no text."""
 
     # Hash of a thread and a path -> the hash of the file's last known text, and whether that is free of secrets.
     known: dict[str, tuple[int, bool]] = field(default_factory=dict)
@@ -75,7 +75,8 @@ class FileRecorder:
         if before is not None and not self._is_left_out(path, "before", before):
             is_known = known is not None and known[0] == _hash(before)
             masked_before = before if is_known and known and known[1] else file_text(before, self._redact)
-            if not is_known or after is None:  # only the hash of the text after it would vouch for a known one
+            # A known text may be left out only if the hash after the edit can confirm it.
+            if not is_known or after is None:
                 self._add(Evidence(path, "before", masked_before, content_hash(masked_before)))
         if after is None or self._is_left_out(path, "after", after):
             return

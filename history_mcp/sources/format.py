@@ -49,7 +49,7 @@ class Format(Protocol):
         return root.parent
 
     def polled(self, root: Path) -> list[Path]:
-        """Files that bring no event, and after a change to which the root must be scanned again."""
+        """Files whose changes raise no file event. When one changes, the root must be scanned again."""
         return []
 
     def poll(self, root: Path) -> object:
@@ -69,7 +69,7 @@ class Format(Protocol):
         return None
 
     def owner(self, transcript: Transcript) -> Transcript:
-        """The same, with the conversation and the subagent that only its content tells. Raises OSError."""
+        """The transcript, with the conversation and subagent ids that only its content gives. Raises OSError."""
         return transcript
 
     def is_appended(self, transcript: Transcript) -> bool:
@@ -89,7 +89,7 @@ class Format(Protocol):
         return iter(())
 
     def upgrade(self, batch: Batch) -> None:
-        """Give an archived conversation, read by an older version, what its stored text still tells."""
+        """Add to an archived conversation what an older parser did not store, as far as its stored text allows."""
         upgrade_messages(batch, self.is_summary, self.typed_text)
 
     def typed_text(self, prompt: str) -> str:
@@ -148,7 +148,7 @@ def files_below(folder: str | Path, depth: int) -> Iterator[str | Problem]:
 
 
 def stamp_at(path: str | Path) -> str:
-    """Empty for a file that is not there."""
+    """`stamp_of` the file at a path; empty if there is none."""
     try:
         return stamp_of(os.stat(long_path(path)))  # noqa: PTH116
     except OSError:

@@ -39,8 +39,8 @@ from history_mcp.sources.typed import placeholder, without_wrappers
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([^"]{1,200})"')
 _ABSOLUTE_PATH = re.compile(r"""(?:["'`\s=(@]|\\n)(?=((?:/|[A-Za-z]:\\\\)(?:[^"\\\n]|\\\\){1,300}))""")
 _END_OF_NAME = re.compile(r"[^\w-]|\Z")
-_MAX_FILES_ASKED = 200
-_MAX_BYTES_ASKED = 1 << 20
+_MAX_FILES_SEARCHED = 200
+_MAX_BYTES_SEARCHED = 1 << 20
 
 _INJECTED = (
     *("<session_context>", "This is the Gemini CLI. We are setting up", "[Function Response", "Function Response"),
@@ -306,16 +306,16 @@ def _project(transcript: Transcript, project_hash: str) -> str:
     for path in (*listed, *trusted):
         if listed.get(path) == folder.name or sha256(path.encode()).hexdigest() == wanted:
             return path
-    # A session that names no path would escape `exclude_projects`, so the project's other files are asked too.
-    files = [transcript.path, *(item for item in files_below(folder, 2) if isinstance(item, str))][:_MAX_FILES_ASKED]
+    # A session that names no path would escape `exclude_projects`, so the project's other files are searched too.
+    files = [transcript.path, *(item for item in files_below(folder, 2) if isinstance(item, str))][:_MAX_FILES_SEARCHED]
     return next(filter(None, (_folder_named(file, stamp_at(file), wanted) for file in files)), "")
 
 
-@lru_cache(maxsize=2 * _MAX_FILES_ASKED)
+@lru_cache(maxsize=2 * _MAX_FILES_SEARCHED)
 def _folder_named(file: str, stamp: str, wanted: str) -> str:
     """The start of a path in a file's JSON that has this hash."""
     with suppress(OSError), open_regular(file) as opened:
-        for escaped in set(_ABSOLUTE_PATH.findall(opened.read(_MAX_BYTES_ASKED).decode(errors="replace"))):
+        for escaped in set(_ABSOLUTE_PATH.findall(opened.read(_MAX_BYTES_SEARCHED).decode(errors="replace"))):
             path: str = escaped.replace("\\\\", "\\")
             for end in _END_OF_NAME.finditer(path):
                 if sha256(path[: end.start()].encode()).hexdigest() == wanted:

@@ -31,7 +31,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class LongText(str):
-    """A string too long to hold twice. As a `str` it is only its own beginning; `pieces` gives all of it."""
+    """A string too long to hold twice. As a `str` it holds only the start of the text; `pieces` gives all of it."""
 
     _source: tuple[bytes, int, int]
 

@@ -96,7 +96,8 @@ class _LineReader:
             raise OSError(errno.EILSEQ, "it was saved as UTF-16 or UTF-32, and transcripts are UTF-8")
         self.file, self._path, self._position = file, path, position
         self._recent = _bytes_before(file, position.offset)
-        # Whatever is appended from now on brings an event of its own, and a busy file must not hold us forever.
+        # Whatever is appended from now on raises a new file event. Stopping here keeps a busy file from being read for
+        # ever.
         self._size = file.seek(0, io.SEEK_END)
 
     def next_chunk(self) -> RecordChunk | None:

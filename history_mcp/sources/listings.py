@@ -62,7 +62,7 @@ def listing(call: ReadCall, output: str) -> Evidence | None:
         numbered = [found for line in shown if (found := _NUMBERED_LINE.fullmatch(line))]
         if not shown or len(numbered) != len(shown) or int(numbered[-1][1]) - int(numbered[0][1]) + 1 != len(shown):
             return None
-        # Most tools number the nothing that follows the last line end. One that says where the file ends does not.
+        # Most tools number an empty line after the last line end. A tool that prints "End of file" does not.
         first, lines = int(numbered[0][1]), [found[2] for found in numbered]
         has_line_end = bool(lines[-1]) and "(End of file" in output[-200:]
     if not first or not is_faithful("\n".join(lines)):

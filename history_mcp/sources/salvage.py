@@ -11,7 +11,7 @@ DAMAGED = "damaged record"
 TOO_DEEP = "record nested too deeply"
 
 # No JSON string can hold this, as its quotes would be escaped. So it marks the start of an object even
-# after a tear, when there is no other way to tell the inside of a string from the outside.
+# after a write that was cut short, when there is no other way to tell the inside of a string from the outside.
 _OBJECT_START = re.compile(rb'\{\s*+"[A-Za-z_$]\w*+"\s*+:')
 _NEXT_BRACE = rb'(?:[^"{}]|' + STRING + rb")*[{}]"
 _MORE_OF_THE_PARENT = re.compile(rb"\s*+[,\]}]")

@@ -1,4 +1,4 @@
-"""What is true of a prompt under any coding agent: the text that apps wrap it in, and what was attached to it."""
+"""Prompts to any coding agent: removing the text that apps wrap them in, and noting what was attached."""
 
 import re
 from collections.abc import Iterable

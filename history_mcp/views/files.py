@@ -15,7 +15,7 @@ _VERSIONS_NAMED = 8
 _RANGES_NAMED = 20
 _LINES_NAMED = 10
 _REASON_CHARS = 200
-_DEEDS = {"edit": "edited", "write": "written", "delete": "deleted", "command": "a command", "found": "found so"}
+_KIND_LABELS = {"edit": "edited", "write": "written", "delete": "deleted", "command": "a command", "found": "found so"}
 
 
 def place(short_id: str, agent: str, number: int) -> str:
@@ -182,7 +182,7 @@ def _edit(author: Author) -> str:
 
 
 def _listed(versions: Sequence[FileVersion]) -> str:
-    named = [f"{_DEEDS[each.kind]} at {_place(each)}" for each in versions[-_VERSIONS_NAMED:]]
+    named = [f"{_KIND_LABELS[each.kind]} at {_place(each)}" for each in versions[-_VERSIONS_NAMED:]]
     left_out = [counted(len(versions) - len(named), "more version")] if len(versions) > len(named) else []
     return ", ".join([*left_out, *named])
 

@@ -1,6 +1,6 @@
 """Fitting a message's text into a given number of characters.
 
-All lines of a message but its first are indented, so that history never starts a line. Sizes count that indent.
+A message's lines after the first are indented, so that none can pass for a line of ours. Sizes count that indent.
 """
 
 import re

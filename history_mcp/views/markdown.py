@@ -21,7 +21,7 @@ parser = cache(new_parser)
 
 
 def is_markdown(message: Message) -> bool:
-    """A prompt is plain text: it holds pasted logs and code, whose stars mean what they say."""
+    """A prompt is plain text: it holds pasted logs and code, in which asterisks are not emphasis."""
     return message.role in (Role.ASSISTANT, Role.RECAP) and markdown_tokens(message.text) is not None
 
 

@@ -44,7 +44,7 @@ class Row:
 
     @property
     def is_open(self) -> bool:
-        """Whether a step is unfolded at first. A short edit is part of the story."""
+        """Whether a step is unfolded at first. A short edit is, since it is quick to read."""
         if not self.message.parts.edits or self.refusal or len(self.message.text) > _SHORT_DIFF_CHARS:
             return False
         return 0 < sum(len(block.lines) for block in self.blocks) <= _SHORT_DIFF_LINES
@@ -55,7 +55,7 @@ class Row:
 
     @property
     def refusal(self) -> str:
-        """How it went wrong, if it did."""
+        """The outcome if it failed, or was declined or rejected; else empty."""
         return self.message.outcome if self.message.outcome in _REFUSALS else "failed" if self.error else ""
 
     @cached_property
@@ -66,7 +66,7 @@ class Row:
         result = blocks_of(self.result)
         if self.message.parts.prompt:  # a subagent's report matters more than its prompt
             return [*map(_folded, own), *result]
-        if self.message.parts.edits and not self.refusal:  # that an edit went well is no news
+        if self.message.parts.edits and not self.refusal:  # a successful edit's result says nothing
             if len(own) == 1:  # the row's one line names the file, so the whole path is folded too
                 return [replace(own[0], caption=""), replace(_folded(result[0]), caption=own[0].caption)]
             return [*own, *map(_folded, result)]

@@ -101,7 +101,7 @@ def test_a_huge_message_is_one_row_though_it_spans_documents_and_segments(rig, m
 
 def test_workers_build_the_same_index(rig, monkeypatch):
     monkeypatch.setattr(follow, "BATCH_CHARS", 20_000)
-    monkeypatch.setattr(follow, "_INLINE_CHARS", 0)
+    monkeypatch.setattr(follow, "_IN_PROCESS_CHARS", 0)
     monkeypatch.setattr(follow, "_PLANNED_MESSAGES", 7)
     chance = random.Random(3)
     rig.put(*((chance.choice([Role.USER, Role.OUTPUT]), invented_text(chance, 200)) for _ in range(150)))
@@ -208,7 +208,7 @@ def test_merging_keeps_batches_few(rig):
 def test_a_larger_merge_is_done_by_a_worker(rig, monkeypatch):
     for number in range(8):
         rig.add(f"wbbx note {number}")
-    monkeypatch.setattr(follow, "_INLINE_CHARS", 0)
+    monkeypatch.setattr(follow, "_IN_PROCESS_CHARS", 0)
     monkeypatch.setattr(follow, "write_batch", None)  # in this process only
     assert not rig.follower.tidy(idle=False)
     assert len(list(rig.folder.glob("*.rows"))) == 1

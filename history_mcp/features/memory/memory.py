@@ -59,12 +59,12 @@ class Memory:
             holder, _, error = self.pipeline.state()
             if error:
                 break
-            if holder is None and indexer.has_made():
-                asked = bool(indexer.want_pass())
+            if holder is None and indexer.has_scanned():
+                asked = bool(indexer.request_scan())
             time.sleep(_NAP_SECONDS)
         # The indexer's pass ends a moment after its commit. Until then, answers would call the index unfinished.
         deadline = time.monotonic() + _WINDING_DOWN_SECONDS
-        while asked and not indexer.has_made() and time.monotonic() < deadline:
+        while asked and not indexer.has_scanned() and time.monotonic() < deadline:
             time.sleep(_NAP_SECONDS)
         return self._recaller
 

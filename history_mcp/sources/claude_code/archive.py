@@ -49,7 +49,7 @@ _NOTE = (
 
 
 def upgrade(batch: Batch) -> None:
-    """Derive what earlier parsers did not store. The first also took some injected text for the person's words."""
+    """Derive what earlier parsers did not store. Parser version 1 also stored some injected text as prompts."""
     if batch.folder and batch.cwd:
         batch.misplaced = not is_folder_of(batch.folder, batch.cwd)
     for _, entries in groupby(batch.entries, attrgetter("agent")):
@@ -64,7 +64,7 @@ def upgrade(batch: Batch) -> None:
 
 
 def _shows_person(thread: list[Entry]) -> bool:
-    """Earlier releases took everyone who worked through an editor for a script."""
+    """Whether a person typed the prompts. Earlier releases marked all work through an editor as automated."""
     follow_ups = FollowUps()
     for entry in thread:
         if entry.role in (Role.ASSISTANT, Role.CALL):

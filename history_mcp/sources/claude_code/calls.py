@@ -18,12 +18,12 @@ _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("Task", "Agent", "advisor"), "agent"),
     "AskUserQuestion": "question",
 }
-# The first of these that a call has says most about it.
+# A call's gist is its main argument: the first of these that it has.
 _GIST_KEYS = (
     *("command", "file_path", "notebook_path", "pattern", "url", "query", "skill"),
     *("subject", "description", "summary", "question", "path"),
 )
-_MECHANICS = frozenset({"timeout", "run_in_background", "replace_all", "activeForm", "multiSelect", "block"})
+_UNSHOWN_ARGUMENTS = frozenset({"timeout", "run_in_background", "replace_all", "activeForm", "multiSelect", "block"})
 _EDITING = re.compile(r"edit|write|create|replace|insert|delete|move|patch", re.IGNORECASE)
 _SHELL = re.compile(r"__(?:\w+_)?(?:bash|shell|(?:run|execute)_?(?:\w+_)?command|start_process)$", re.IGNORECASE)
 _FOLDER_TOOLS = frozenset({"Glob", "LS"})
@@ -41,7 +41,7 @@ def action_of(name: str, files: Sequence[FileUse] = ()) -> Action:
 
 def describe_call(name: str, arguments: Record) -> list[str]:
     """A call's lines: its gist, then each further argument."""
-    rest = {key: value for key, value in arguments.items() if key not in _MECHANICS}
+    rest = {key: value for key, value in arguments.items() if key not in _UNSHOWN_ARGUMENTS}
     if name == "TodoWrite" and isinstance(todos := rest.get("todos"), list):
         items = [
             f"{string(todo.get('content'))} ({string(todo.get('status'))})" for todo in todos if type(todo) is dict

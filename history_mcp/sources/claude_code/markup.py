@@ -51,7 +51,7 @@ _COMPACTION_TAG = re.compile(r"^</?(?:analysis|summary)>$", re.MULTILINE)
 class Voice(Enum):
     PERSON = auto()
     MODEL = auto()  # a summary or an agent's report
-    SCHEDULE = auto()  # the standing prompt of a scheduled run
+    SCHEDULE = auto()  # the fixed prompt of a scheduled run
     COMMAND = auto()  # a slash command alone
     NOBODY = auto()
 
@@ -65,7 +65,7 @@ class Said(NamedTuple):
 def interpret(text: str, *, is_typed: bool = False) -> Said:
     """Who speaks in the text of a user record, and their words without the markup around them.
 
-    If the record says that a person typed it, another sender's envelope is only something that they pasted.
+    If the record says that a person typed it, an element that names another sender is only something they pasted.
     """
     text = _INTERRUPTION.sub("", without_injections(text).strip())
     text = text if is_typed else without_app_context(text)
@@ -183,7 +183,7 @@ def without_injections(text: str) -> str:
 
 
 def without_reminders(text: str) -> str:
-    """The same for a tool's output, where the other tags can only be part of some file."""
+    """A tool's output without reminders. Other injected tags stay, since there they can only be part of a file."""
     return _without_spans(text, _REMINDER) if "</system-reminder>" in text else text
 
 

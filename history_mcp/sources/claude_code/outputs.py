@@ -19,7 +19,8 @@ DECLINED = "(declined)"
 INTERRUPTED = "[Request interrupted by user"
 
 _NUMBERING_TOOLS = frozenset({"Read", "Edit", "MultiEdit", "Write", "NotebookRead", "NotebookEdit", ""})
-_VERBATIM_TOOLS = frozenset({"Bash", "Read", "Grep"})  # JSON from these is somebody's file or program speaking
+# JSON from these is a file's content or a program's output, so it stays as it is.
+_VERBATIM_TOOLS = frozenset({"Bash", "Read", "Grep"})
 SILENT_TOOLS = frozenset({"TodoWrite", "EnterPlanMode"})  # they answer with the same advice every time
 _REPORTING_TOOLS = ("Task", "Agent", "TaskOutput", "Skill")
 _GUTTER = re.compile(r"\n *+\d++[→\t]")
@@ -35,7 +36,7 @@ _ADVICE = {
 _APPROVED_PLAN = "User has approved your plan"
 _PLAN_IN_APPROVAL = re.compile(r"^## Approved Plan( \(edited by user\))?:\n", re.MULTILINE)
 _STUB = re.compile(r"\s*+<persisted-output>|Error: result \([\d,]++ characters[^)]{0,40}\) exceeds maximum allowed")
-_SPILL_PATH = re.compile(r"tool-results[/\\]([\w-][\w.-]{0,200}+)")
+_SAVED_OUTPUT_PATH = re.compile(r"tool-results[/\\]([\w-][\w.-]{0,200}+)")
 
 _REFUSALS = ("The user doesn't want to proceed", "The user doesn't want to take this action")
 _REFUSAL_WORD = re.compile("reject|denied|want to proceed")
@@ -110,9 +111,9 @@ def is_stub(output: str) -> bool:
     return _STUB.match(output) is not None
 
 
-def spilled_output(stub: str, own_folder: Callable[[], Path], builder: Builder) -> str:
+def saved_output(stub: str, own_folder: Callable[[], Path], builder: Builder) -> str:
     """The output that a stub stands for. Only the file's name is taken from the stub, never its folder."""
-    if not (is_stub(stub) and (named := _SPILL_PATH.search(stub, 0, 2_000))):
+    if not (is_stub(stub) and (named := _SAVED_OUTPUT_PATH.search(stub, 0, 2_000))):
         return ""
     folder = own_folder()
     if os.path.islink(folder) or os.path.islink(folder.parent):  # noqa: PTH114 - never raises

@@ -19,7 +19,7 @@ _MAX_PARENT_FOLDERS = 8
 
 
 class Parser(Builder):
-    """A builder that follows Claude Code's records. All that must outlast its batch is in the state."""
+    """A builder that follows Claude Code's records. Whatever the next batch needs is kept in `state`."""
 
     def __init__(self, transcript: Transcript, state: ParserState, batch: Batch, redact: Redact) -> None:
         super().__init__(batch, redact)
@@ -77,7 +77,7 @@ class Parser(Builder):
         return agent
 
     def _note_session(self, record: Record) -> None:
-        """A file may open with records that still bear the id of the conversation that it took them from."""
+        """A file may open with copied records, which still have the id of the conversation that they came from."""
         self.state.own = record.get("sessionId") == self.state.conversation
         self.note_earlier(record.get("sessionId"))
 
@@ -112,7 +112,7 @@ class Parser(Builder):
         remember(self.state.prompts, self.agent, origin)
 
     def mute(self) -> None:
-        """Pass over the current thread until its next turn."""
+        """Store nothing from the current thread until its next turn."""
         remember(self.state.muted, self.agent, True)
 
     def note_rewind(self, parent: str) -> None:
@@ -141,7 +141,7 @@ class Parser(Builder):
             self.add(role, text, action=action, call=call, outcome=outcome)
 
     def release(self) -> None:
-        """Add the replies that were held back in case the subagent was only a warm-up. It has gone on to real work."""
+        """Add the held-back replies, since the subagent has turned out to do real work and not to be a warm-up."""
         if self.state.held is not None:
             now = self.time
             for role, text, time, origin in self.state.held:
@@ -149,7 +149,7 @@ class Parser(Builder):
                 self.add(Role(role), text, origin=origin)
             self.state.held, self.time = None, now
 
-    def spill_folder(self) -> Path:
+    def saved_outputs_folder(self) -> Path:
         """Claude Code saves long outputs under its own `projects`, also for a transcript that we rebuilt elsewhere."""
         path = Path(self.transcript.path)
         if self.state.rebuilt:

@@ -114,7 +114,8 @@ def _begin(parser: Parser, first: Record) -> None:
     parser.state.begun = True
     if parser.transcript.agent.startswith(SIDE_QUESTION_AGENT):
         parser.mute()
-    # Some 2.0 releases saved no prompt for a subagent. A warm-up is then a lone reply, so hold it until work follows.
+    # Some 2.0 releases saved no prompt for a subagent. A warm-up (a subagent started only to fill the cache) is then a
+    # lone reply, so replies are held back until work follows.
     elif parser.transcript.agent and first["type"] == "assistant" and string(first.get("version")).startswith("2.0."):
         parser.state.held = []
     elif first.get("isSidechain") is True:

@@ -19,7 +19,7 @@ from history_mcp.sources.claude_code.outputs import (
     is_stub,
     output_text,
     refusal_reason,
-    spilled_output,
+    saved_output,
     texts_of,
 )
 from history_mcp.sources.claude_code.parser import Parser
@@ -114,10 +114,10 @@ def read_result(parser: Parser, block: Record) -> None:
             outcome = "declined" if first.startswith(INTERRUPTED) else "failed"
         elif task := identifier(details.get("backgroundTaskId")):
             remember(state.background, task, call)
-            outcome = ""  # a notice will tell
+            outcome = ""  # the task's notification will give the outcome
         elif plan := approved_plan(tool, first, is_known=action == "plan"):
             parser.speak(Role.RECAP, plan, [], "plan", outcome="approved")
-        spilled = spilled_output(first, parser.spill_folder, parser)
+        spilled = saved_output(first, parser.saved_outputs_folder, parser)
         text = spilled or output_text(tool, [*texts, *attachments_of(content)], parser, failed=failed)
         parser.release()
         if outcome == "ok":

@@ -22,8 +22,9 @@ class Inbox:
 
     queued: list[tuple[str, int]] = field(default_factory=list)  # text and time
     dequeued: int = 0  # how many of the queued should soon arrive as prompts
-    told: dict[str, dict[str, int]] = field(default_factory=dict)  # a message of this turn -> its records, by kind
-    unanswered: list[str] = field(default_factory=list)  # those of them that Claude has not spoken after
+    # Hash of a message of this turn -> how many records of each kind had it.
+    told: dict[str, dict[str, int]] = field(default_factory=dict)
+    unanswered: list[str] = field(default_factory=list)  # hashes of those messages that Claude has not yet replied to
 
     def enqueue(self, text: str, time: int) -> None:
         self.told.pop(key_of(text), None)
@@ -47,7 +48,7 @@ class Inbox:
     def note_reply(self) -> None:
         self.unanswered.clear()
 
-    def is_news(self, text: str, carrier: str) -> bool:
+    def is_first_seen(self, text: str, carrier: str) -> bool:
         """Whether a message is met for the first time, rather than again in another kind of record."""
         key = key_of(text)
         counts = self.told.get(key, {})
@@ -74,7 +75,7 @@ class Inbox:
 
 @dataclass(slots=True)
 class Turns:
-    """Notices a rewind. The old turns stay in the file, and a new prompt gets the same parent as the first of them."""
+    """Detects a rewind. The old turns stay in the file, and a new prompt gets the same parent as the first of them."""
 
     points: dict[str, str] = field(default_factory=dict)  # record -> origin of the prompt that came after it
     tail: list[str] = field(default_factory=list)  # the last reply, and the few records that descend from it
@@ -89,7 +90,8 @@ class Turns:
             return ""
         if undone:
             self.points = dict(list(self.points.items())[: origins.index(undone)])
-        # A resumed session may have lost what lay between a reply and the next prompt, so any of those is the point.
+        # A resumed session may have lost what lay between a reply and the next prompt, so a rewind may go to any of
+        # those.
         for point in self.tail if parent in self.tail else [parent]:
             if not point or point != self.caveat:
                 remember(self.points, point, origin)
@@ -126,7 +128,7 @@ class ParserState:
     time: int = 0
     unnamed: int = 0  # how many records had no uuid
     renamed: bool = False  # whether a record gave a custom title
-    own: bool = False  # whether a record bore this conversation's id
+    own: bool = False  # whether a record had this conversation's id
     placed: bool = False  # whether a record named the project in whose folder the file lies
     attended: bool = False  # whether a person has spoken
     rebuilt: bool = False  # whether we wrote the beginning of this file
@@ -140,13 +142,11 @@ class ParserState:
     tasks: dict[str, str] = field(default_factory=dict)  # call, or hash of its prompt -> the subagent's description
     sidechains: dict[str, str] = field(default_factory=dict)  # recent record of an inline subagent -> that agent
     prompts: dict[str, str] = field(default_factory=dict)  # thread -> origin of its latest prompt
-    muted: dict[str, bool] = field(default_factory=dict)  # threads in a turn that is no conversation
+    muted: dict[str, bool] = field(default_factory=dict)  # threads whose current turn is not stored
     compacted: list[str] = field(default_factory=list)  # threads that were compacted since their last message
     held: list[tuple[str, str, int, str]] | None = None  # role, text, time, origin: replies that may be a warm-up's
     first_folder: str = ""
-    file_calls: dict[str, str] = field(
-        default_factory=dict
-    )  # unanswered call -> hash of its edits, or the path it reads
+    file_calls: dict[str, str] = field(default_factory=dict)  # unanswered call -> hash of its edits
     backups: dict[str, str] = field(default_factory=dict)  # hash of a tracked path -> its latest backup's name
     files: FileMemory = field(default_factory=FileMemory)
     turns: Turns = field(default_factory=Turns)

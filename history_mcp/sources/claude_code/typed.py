@@ -28,12 +28,12 @@ SIDE_QUESTION_AGENT = "aside_question"
 _PEOPLE = ("human", "channel")  # of the kinds of origin; any other is a program
 _TYPED_SOURCES = ("typed", "queued", "suggestion_accepted")
 _OTHER_AGENTS = ("peer", "coordinator")
-_KNOWN_ORIGINS = ("", "task-notification", *_PEOPLE)  # what any other says is kept as a report
+_KNOWN_ORIGINS = ("", "task-notification", *_PEOPLE)  # a message of any other origin is kept as a report
 _SCRIPTED_ENTRY = re.compile(r"sdk|mcp$|.*github-action")
 _WARM_UP = "Warmup"
 _TITLE_JOB = "Context: This summary will be shown"
 _REASON_MILLISECONDS = 600_000
-_MIN_REASON_CHARS = 16  # "sorry, go on" is none
+_MIN_REASON_CHARS = 16  # "sorry, go on" is not a reason
 _ENDINGS: dict[str, Outcome] = {"completed": "ok", "failed": "failed", "killed": "failed"}
 
 
@@ -113,7 +113,7 @@ def read_queue_operation(parser: Parser, record: Record) -> None:
     elif operation == "remove" and (typed or not texts):
         # It was handed to Claude mid-turn, and older versions record that nowhere else.
         text, time = inbox.remove(text if texts else None) or (text, time)
-        if text and inbox.is_news(text, "queue"):
+        if text and inbox.is_first_seen(text, "queue"):
             parser.record, parser.agent = {"timestamp": time}, ""
             parser.origin = f"queued-{time or key_of(f'{parser.state.conversation} {text}')}"
             parser.stamp()
@@ -134,7 +134,7 @@ def confirm_command(parser: Parser) -> None:
 
 
 def _typed(parser: Parser, texts: list[str], flags: Record, carrier: str, attachments: list[str]) -> None:
-    """The record's own labels say where a message came from. Failing those, its envelope does."""
+    """Store text by its sender, which the record's fields name, or else the element around the text."""
     if parser.agent.startswith(SIDE_QUESTION_AGENT):
         return
     state, source = parser.state, string(mapping(flags.get("origin")).get("kind"))
@@ -159,7 +159,7 @@ def _typed(parser: Parser, texts: list[str], flags: Record, carrier: str, attach
         _report(parser, Said(Voice.MODEL, said.text, sent=True), texts, flags)
     elif is_injected and not said.sent:
         return
-    elif _is_chore(parser, said.text):
+    elif _is_internal_request(parser, said.text):
         parser.mute()
     elif said.voice is Voice.SCHEDULE or (parser.agent and said.voice is Voice.PERSON and source != "human"):
         _task(parser, said.text, texts)
@@ -205,7 +205,7 @@ def _prompt(parser: Parser, said: Said, texts: list[str], flags: Record, carrier
         parser.begin_turn("")
         if carrier == "prompt" and not parser.agent:
             state.command = str(text), parent, parser.time, parser.origin
-    elif (text or marks) and state.inbox.is_news(text or marks, carrier):
+    elif (text or marks) and state.inbox.is_first_seen(text or marks, carrier):
         parser.begin_turn(parser.origin)
         if carrier == "prompt" and "parentUuid" in flags and not text.startswith("!"):
             parser.note_rewind(parent)
@@ -230,7 +230,7 @@ def _refusal_explained(parser: Parser, text: str) -> tuple[Action, str, Outcome]
     return refusal[0], refusal[1], refusal[2]
 
 
-def _is_chore(parser: Parser, text: str) -> bool:
+def _is_internal_request(parser: Parser, text: str) -> bool:
     if parser.agent:
         return text == _WARM_UP
     return text.startswith(_TITLE_JOB) and not parser.state.prompts.get("")

@@ -83,7 +83,7 @@ class Codex(Format):
 
     def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
         path, header = transcript.path, header_of(transcript.path)
-        if header.is_chore or not transcript.size:  # an empty file has yet to say whose thread it is
+        if header.is_internal or not transcript.size:  # an empty file has yet to say whose thread it is
             return
         reader, home = Rollout(transcript, redact, position, header), home_above(path)
         reader.thread_name = self._titles(home).get(header.id, "")

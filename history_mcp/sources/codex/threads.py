@@ -26,7 +26,7 @@ _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 ROLLOUT_NAME = re.compile(rf"rollout-.*?(?:({_UUID})(?:_({_UUID}))?)?\.jsonl(\.zst)?")
 TURN_STARTS = ("task_started", "turn_started")
 
-_CHORES = frozenset({"guardian", "guardian_review", "memory_consolidation", "compact"})
+_INTERNAL_KINDS = frozenset({"guardian", "guardian_review", "memory_consolidation", "compact"})
 
 
 class Header(NamedTuple):
@@ -39,7 +39,7 @@ class Header(NamedTuple):
     base: str = ""  # the rollout whose start it takes over, without a copy
     base_end: int = 0
     own_start: int = 0  # lines numbered below this are the parent's, or older than a migration of the file
-    is_chore: bool = False  # Codex's own work on another thread, which it quotes
+    is_internal: bool = False  # a housekeeping thread of Codex's, which only quotes another thread
     automated: bool = False
     description: str = ""
 
@@ -64,7 +64,7 @@ def header_of(path: str) -> Header:
         base=session_id(base.get("thread_id")),
         base_end=integer(base.get("end_ordinal_exclusive")),
         own_start=integer(meta.get("subagent_history_start_ordinal")),
-        is_chore=not _CHORES.isdisjoint(kinds),
+        is_internal=not _INTERNAL_KINDS.isdisjoint(kinds),
         automated=bool(subagent) or meta.get("source") in ("exec", "mcp") or "automation" in kinds,
         description=" ".join(filter(None, names)) or string(subagent),
     )

@@ -26,7 +26,7 @@ MAX_CONVERSATION_CHARS = 50_000_000
 _BLOCK = 1 << 20
 _LONGEST_TOKEN = 12  # an error this near the end of the text may only mean that the rest is yet to come
 
-_SIGN = re.compile(r'"(?:chat_messages|mapping)"\s*:')
+_EXPORT_KEY = re.compile(r'"(?:chat_messages|mapping)"\s*:')
 _OBJECT_START = re.compile(r'\{\s*"\w+"\s*:')  # inside a string, these quotes would be escaped
 _SUFFIXES = (".json", ".zip")
 _BETWEEN = re.compile(r"[\s,\ufeff\x1a]*")
@@ -42,9 +42,7 @@ class Export:
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
         self._unpacked = 0
-        self.unreadable: list[
-            str
-        ] = []  # files beside the conversations, such as uploads, that could not be looked into
+        self.unreadable: list[str] = []  # other files of the export, such as uploads, that could not be read
 
     def conversations(self) -> Conversations:
         """Each conversation, or an empty one in place of a damaged one, and how many characters it took."""
@@ -80,7 +78,7 @@ class Export:
         head = file.peek()
         if not head.startswith(b"PK"):
             encoding = json.detect_encoding(head)
-            if _SIGN.search(head.decode(encoding, "replace")):
+            if _EXPORT_KEY.search(head.decode(encoding, "replace")):
                 yield from _JSONList(io.TextIOWrapper(file, encoding, "replace"), name).read()
         elif depth:  # the privacy portal's download is a zip of zips
             with zipfile.ZipFile(file) as archive:

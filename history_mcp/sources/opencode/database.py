@@ -113,7 +113,7 @@ def _present(sql: sqlite3.Connection) -> list[_Tables]:
 def _summaries(
     sql: sqlite3.Connection, sessions: str, row_tables: list[str], earlier: dict[str, Summary]
 ) -> dict[str, Summary]:
-    """A part can change while its session's time stands still, so the times of the rows are looked at too.
+    """A part can change while its session's time stays the same, so the times of the rows are looked at too.
 
     That reads the whole file. In a large one it is done again only for sessions that have changed or were last in use.
     """

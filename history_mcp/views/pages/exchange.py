@@ -1,4 +1,4 @@
-"""The page around one message. That message has the first claim to the room, and the others share what is left."""
+"""The page around one message. That message gets its characters first, and the others share what is left."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -123,7 +123,7 @@ class _Layout:
         stretch = fit(message.text, 0, room)
         if stretch.end < len(message.text):
             places = self._places(message.text)
-            # The cursor reads on from where the target stops. An output is different: its verdict is at its end.
+            # The cursor reads on from where the target stops. An output is different: its result is at its end.
             is_unbroken = is_target and not places and message.role not in (Role.OUTPUT, Role.ERROR)
             stretch = abridge(message.text, room, [0] if is_unbroken else places)
         return Stretch(label + stretch.text, stretch.end)

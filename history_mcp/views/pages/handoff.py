@@ -21,7 +21,7 @@ _AFTER_COMPACTION = (
 _HOW_TO_READ_ON = 'For more, call get_conversation with sessionId="current", and around=N or query.'
 _MORE_LINE_CHARS = len("(and 99,999 more)\n")
 _SHORTEST_TEXT = 40
-_SHORTEST_SUBTRACTED = 12  # characters; a summary may well have a word such as "no" or "commit" by chance
+_SHORTEST_FOUND_IN_SUMMARY = 12  # characters; a summary may well have a word such as "no" or "commit" by chance
 _MARKUP = re.compile(r"[\s*`\"'\u2018\u2019\u201c\u201d]+")
 
 
@@ -55,7 +55,10 @@ def render_after_compaction(handoff: Handoff, summary: str) -> str:
 
 
 def _not_in_summary(handoff: Handoff, summary: str) -> Handoff:
-    """Any summary tells where the work stopped. One whose text is not known is taken to name the files too."""
+    """The hand-off without what the summary already says.
+
+    Any summary tells where the work stopped, and one whose text is not known is taken to name the files too.
+    """
     said = _plain(summary)
 
     def is_said(text: str) -> bool:
@@ -63,7 +66,7 @@ def _not_in_summary(handoff: Handoff, summary: str) -> Handoff:
         return words in said and bool(re.search(rf"(?<!\w){re.escape(words)}(?!\w)", said))
 
     def unsaid(quotes: Sequence[Quote]) -> tuple[Quote, ...]:
-        return tuple(each for each in quotes if len(each.text) < _SHORTEST_SUBTRACTED or not is_said(each.text))
+        return tuple(each for each in quotes if len(each.text) < _SHORTEST_FOUND_IN_SUMMARY or not is_said(each.text))
 
     last_prompt = max((each.number for each in handoff.last_exchange if each.note.startswith("user")), default=0)
     return replace(

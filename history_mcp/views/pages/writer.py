@@ -12,9 +12,9 @@ _CHARS_A_NAMED_COMMIT = 2000  # so that the head stays a small part of a page
 
 
 class PageWriter:
-    """Lines under a head. Room is kept for a last line of ours, so that history never ends a page.
+    """Lines under a heading. Space is kept for a last line of ours, so that quoted text never ends a page.
 
-    The head is the fullest that leaves the messages a third of the page, or `wanted` characters if it can.
+    The heading is the longest that leaves the messages a third of the page, or `wanted` characters if it can.
     """
 
     def __init__(

@@ -19,7 +19,7 @@ class Transcript(NamedTuple):
     mtime_ns: int
     ctime_ns: int
     stamp: str
-    linked: bool  # it is a symbolic link, so a change to the file brings no event
+    linked: bool  # it is a symbolic link, so a change to the file raises no file event
     source: str = DEFAULT_SOURCE
 
 
@@ -68,13 +68,13 @@ class Batch:
     skipped: Counter[str] = field(default_factory=Counter)
     problems: list[Problem] = field(default_factory=list)
     source: str = DEFAULT_SOURCE
-    automated: bool | None = None  # None for no news
+    automated: bool | None = None  # None to keep what is stored
     continues: str = ""  # a conversation's id
     copied: list[str] = field(default_factory=list)  # origins of entries that repeat the conversation in `continues`
-    continued_in: str = ""  # likewise
+    continued_in: str = ""  # the id of the conversation that continues this one
     folder: str = ""  # its agent's name for the project; given only to `Format.upgrade`
     project: str = ""  # the one in whose folder its file lies, once a record names it. It overrules `cwd`
-    misplaced: bool | None = None  # no record has named that project; None for no news
+    misplaced: bool | None = None  # no record has named that project; None to keep what is stored
     rebuilt: bool = False  # we wrote its file, so that an archived conversation could be resumed
     outcomes: list[tuple[str, str, Outcome]] = field(default_factory=list)  # thread, call, and how that ended
     rewinds: list[tuple[str, str]] = field(default_factory=list)  # origins: the first undone message, its replacement

@@ -67,7 +67,7 @@ def _this_second() -> int:
 def _is_covered(project: str, patterns: tuple[str, ...], second: int) -> bool:
     # Windows and WSL each have a spelling of the same folder.
     paths, patterns = {project, project_key(project)}, tuple({*patterns, *map(project_key, patterns)})
-    if os.path.isabs(project):  # noqa: PTH117 - a Path for each project is felt
+    if os.path.isabs(project):  # noqa: PTH117 - a Path for each project is slow
         with suppress(OSError, ValueError):  # no path on this machine
             paths.add(os.path.realpath(project))
     return any(matches(path, patterns) for path in paths)

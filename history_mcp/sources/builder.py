@@ -1,4 +1,4 @@
-"""The one way in which a format's text becomes messages. Nothing passes through it unmasked."""
+"""Building messages from a format's text. Every format uses this, so that no text is stored unmasked."""
 
 import codecs
 import os
@@ -68,7 +68,7 @@ class Builder:
         return Masked(tool_text(texts, self._redact, tidy))
 
     def mask_saved_output(self, path: Path, tidy: Tidy = str) -> Masked:
-        """The same for an output that was saved to a file. Empty if that is gone, too large or a link."""
+        """`mask_tool_text` for an output that was saved to a file. Empty if that is gone, too large or a link."""
         with suppress(OSError, ValueError), open_regular(path, follow_links=False) as file:
             if os.fstat(file.fileno()).st_size <= MAX_SAVED_OUTPUT_BYTES:
                 blocks = codecs.iterdecode(iter(partial(file.read, _BLOCK_BYTES), b""), "utf-8", "replace")
@@ -163,9 +163,9 @@ class Builder:
         """Add a call's output, and note how the call ended even if it printed nothing."""
         role = Role.ERROR if outcome in ("failed", "declined") else Role.OUTPUT
         self.add(role, self.mask_tool_text(texts), tool=tool, action=action, call=call, outcome=outcome, parts=parts)
-        self.settle(call, outcome)
+        self.note_outcome(call, outcome)
 
-    def settle(self, call: str, outcome: Outcome) -> None:
+    def note_outcome(self, call: str, outcome: Outcome) -> None:
         """Say how a call or a plan of the current thread ended."""
         if call and outcome:
             self.batch.outcomes.append((self.agent, call, outcome))

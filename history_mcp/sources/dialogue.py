@@ -214,7 +214,7 @@ class Dialogue(Builder):
             self.add(Role.USER, text, action=action, call=call, outcome="ok" if outcome == "ok" else "declined")
         elif tool and outcome == "declined":
             self.add(Role.ERROR, "(declined)", tool=tool, action=action, call=call, outcome=outcome)
-        self.settle(call, outcome)
+        self.note_outcome(call, outcome)
 
 
 def is_ours(tool: str, arguments: Record) -> bool:

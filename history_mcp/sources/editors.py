@@ -31,7 +31,7 @@ class FollowUps:
     openings: list[int] = field(default_factory=list)  # hashes of how the latest prompts began
 
     @property
-    def are_a_persons(self) -> bool:
+    def look_typed_by_person(self) -> bool:
         return self.balance > 0
 
     def note(self, prompt: str, time: int) -> None:

@@ -47,7 +47,7 @@ def rewind(
     """Mark messages as undone, from the origin `first` up to the origin `replacement`.
 
     With no replacement yet, the mark ends where the reading has got to, or else at the time when its file was
-    `written`. The store may hold later messages, which stand, since a file can be read a second time.
+    `written`. The store may hold later messages, which are not marked, since a file can be read a second time.
     """
     if not (start := sql.execute(_PLACE, (conversation, stable_hash(first))).fetchone()):
         return

@@ -71,7 +71,7 @@ def stretch_of_thread(
     return sorted(rows.values())
 
 
-def in_its_thread(sql: sqlite3.Connection, reading: Reading, message: Packed) -> Packed:
+def with_stored_agent(sql: sqlite3.Connection, reading: Reading, message: Packed) -> Packed:
     """The message, with the subagent id under which it is already stored.
 
     A subagent in the main file may take its id from its first record, so the id changes when the file's start is cut

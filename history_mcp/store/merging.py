@@ -50,7 +50,7 @@ class Incoming:
 class Merge:
     """Merges messages into one conversation, within the caller's transaction.
 
-    If it ends `unsettled`, the caller must `renumber` the conversation, now or after the last batch of a file. Doing
+    If it sets `unsettled`, the caller must `renumber` the conversation, now or after a file's last batch. Doing
     that after each batch would cost the square of a long conversation.
     """
 
@@ -102,7 +102,8 @@ class Merge:
             origins = {origin for origin, _ in records} | {message.origin for message in new}
             until = max((time for _, time in (*seen, *map(attrgetter("origin", "time"), new))), default=0)
             rows = matching.stretch_of_thread(sql, *thread, origins=origins, after=after, until=until)
-            # What this reading gave in an earlier batch stands: a record that is written twice does not edit it.
+            # A message from an earlier batch of this reading stays as it is: a record that is written twice does not
+            # edit it.
             given = {row.identity for row in rows if row.reading == reading}
             new = [message for message in new if message.identity not in given]
             rows = [row for row in rows if row.reading != reading]
@@ -135,7 +136,7 @@ class Merge:
         end, kept = max((message.time for message in new), default=0), []
         alike = Counter((row.role, row.time) for row in rows)
         for row in rows:
-            # An older copy may stop within its last reply. And a counted origin may now name a neighbouring record.
+            # An older copy may stop within its last reply. And a positional origin may now name a neighbouring record.
             is_unfinished = incoming.whole and row.time >= end and row.role != Role.USER
             is_unsure = incoming.positional and (row.parser == self._provenance.parser or row.time >= end)
             is_dropped = (row.origin, row.time) in present and not is_unsure
@@ -267,7 +268,7 @@ class Merge:
         return (row.parser, row.redactor) == (self._provenance.parser, self._provenance.redactor)
 
     def _note_text_removed(self, row: StoredRow, version: int) -> None:
-        """If neither the parser nor the masking has changed, a scrubber removed the text, so it is erased from disk."""
+        """If neither the parser nor the masking has changed, the text was removed on purpose. Erase it from disk."""
         if self._is_made_alike(row):
             former.note(self._sql, self._conversation, version)
             ask_all_to_purge(self._sql)

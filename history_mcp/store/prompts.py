@@ -53,7 +53,7 @@ def add_prompts(
             readings.settle(sql, known.key)
 
 
-def give_way(sql: sqlite3.Connection, key: int, messages: Sequence[Packed]) -> bool:
+def drop_covered_prompts(sql: sqlite3.Connection, key: int, messages: Sequence[Packed]) -> bool:
     """Delete the logged prompts from the time that these messages of a transcript cover. True if there were any."""
     if not (times := [message.time for message in messages if not message.agent]):
         return False

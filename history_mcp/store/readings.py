@@ -1,6 +1,6 @@
-"""What becomes of a reading's messages when it reaches its file's end, or when the file or some of its records go.
+"""What becomes of a reading's messages at its file's end, or when the file or some of its records are deleted.
 
-A message belongs to the latest reading that gave it. A reading that has lost its path holds what no file has any more.
+A message belongs to the latest reading that gave it. One without a path holds messages that no file has now.
 """
 
 import sqlite3
@@ -54,7 +54,7 @@ def retire(sql: sqlite3.Connection, reading: Reading, *, archive: bool) -> None:
 
 
 def retire_deleted(sql: sqlite3.Connection, reading: Reading, *, archive: bool) -> None:
-    """The same for a file that is gone. The conversation's copy in another folder may still have its messages."""
+    """`retire` for a deleted file. The conversation's copy in another folder may still have its messages."""
     if sql.execute("SELECT 1 FROM messages WHERE reading = ?", (reading.id,)).fetchone():
         _read_copies_again(sql, reading)
     retire(sql, reading, archive=archive)
@@ -66,7 +66,7 @@ def settle(sql: sqlite3.Connection, key: int) -> None:
     conversations.summarize(sql, key)
 
 
-def keep_apart(sql: sqlite3.Connection, reading: Reading, ids: Collection[int]) -> None:
+def move_to_pathless_reading(sql: sqlite3.Connection, reading: Reading, ids: Collection[int]) -> None:
     """These messages have left a transcript that is read whole. They pass to a reading that has no path."""
     kept = sql.execute(
         "INSERT INTO readings (conversation, agent, parser, state_parser, redactor) VALUES (?, ?, ?, ?, ?)",
@@ -100,7 +100,7 @@ def message_ids(sql: sqlite3.Connection, reading: int) -> set[int]:
 
 
 def gave_first_message(sql: sqlite3.Connection, reading: Reading) -> bool:
-    """Also true if no transcript has given one yet."""
+    """Whether the conversation's first message is from this reading. Also true if no transcript has given one yet."""
     first = sql.execute(
         "SELECT reading FROM messages WHERE conversation = ? AND agent = '' AND number ORDER BY number, id LIMIT 1",
         (reading.conversation,),

@@ -81,7 +81,7 @@ class _SavedConversation:
             messages.append(repack(entry)._replace(identity=row.identity))
             reading = None if row.identity in held else self._reading(row.reading)
             saved[agent, row.identity] = row.number, Provenance(reading, row.parser, row.redactor, row.id in asked)
-        prompts.give_way(sql, key, [each for each, row in zip(messages, rows, strict=True) if row.reading])
+        prompts.drop_covered_prompts(sql, key, [each for each, row in zip(messages, rows, strict=True) if row.reading])
         merge = Merge(sql, key, Provenance())
         merge.take(Incoming(messages, positional=True, only_adds=True, saved=saved))
         self._drop_unused_readings()

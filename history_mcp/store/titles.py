@@ -23,7 +23,10 @@ SELECT (SELECT max(id) FROM chains) > coalesce((SELECT value FROM meta WHERE key
 
 
 def add_titles(sql: sqlite3.Connection, holder: int, reading: int, titles: Sequence[Title]) -> None:
-    """Each replaces the earlier one of its kind. A title with no leaf is about its holder."""
+    """Each replaces the earlier one of its kind.
+
+    A title with no leaf is about `holder`, the conversation whose file has it.
+    """
     latest = {_place(title): title.text for title in titles}
     replaced = {title.text for title in titles}
     forgotten = _forgotten_records(sql) if any(leaf for _, leaf in latest) else b""

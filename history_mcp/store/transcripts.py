@@ -29,7 +29,7 @@ class TranscriptWriter:
         with database.connection() as sql:
             self.reading = tracking.find(sql, transcript.path)
         self.from_start = self.reading is None
-        self.verified: bool | None = None  # whether the bytes read so far were all checked; None for no news
+        self.verified: bool | None = None  # whether the bytes read so far were all checked; None to keep what is stored
         self._last_matched_time: int | None = None  # set once the file is compared with messages that are stored
 
     def write(self, batch: Batch, repository: str, stamp: str = "") -> bool:
@@ -45,7 +45,7 @@ class TranscriptWriter:
             known = self._conversation(sql, batch.conversation)
             if known.forgotten:
                 return self._note_forgotten(sql, known, batch, records)
-            if self._holds_back(sql, known, batch, repository):
+            if self._is_excluded(sql, known, batch, repository):
                 return False
             reading = self._track(sql, known, reuse=batch.whole)
             is_older_copy = _ends_before_stored(sql, reading, batch)
@@ -108,7 +108,7 @@ class TranscriptWriter:
         return conversations.find_or_add(sql, name)
 
     def _note_forgotten(self, sql: sqlite3.Connection, known: Known, batch: Batch, records: bytes) -> bool:
-        """Keep only what keeps the conversation out of summaries and the prompt log: hashes and times."""
+        """Store only the hashes and times that keep a forgotten conversation's summaries and logged prompts out."""
         reading = self._track(sql, known)
         chains.add_records(sql, known.key, reading.id, records)
         prompts.keep_out(sql, known.key, batch.project or batch.cwd, [entry.time for entry in batch.entries])
@@ -119,7 +119,7 @@ class TranscriptWriter:
         self.reading, self.from_start = tracking.find(sql, self._transcript.path), False
         return goes_on
 
-    def _holds_back(self, sql: sqlite3.Connection, known: Known, batch: Batch, repository: str) -> bool:
+    def _is_excluded(self, sql: sqlite3.Connection, known: Known, batch: Batch, repository: str) -> bool:
         """Whether the conversation has been in an excluded folder, or may have been. If so, that is noted."""
         patterns, project = self._policy.excluded, known.project or batch.cwd
         if not patterns:
@@ -136,7 +136,7 @@ class TranscriptWriter:
         return True
 
     def _track(self, sql: sqlite3.Connection, known: Known, *, reuse: bool = False) -> Reading:
-        """The reading that the batch belongs to. A transcript that is always read whole keeps to one."""
+        """The reading that the batch belongs to. A transcript that is always read whole has only one."""
         earlier, versions = self.reading, self._policy.versions
         if earlier and earlier.conversation != known.key:
             # If the bytes are the same, only the parser's idea of the conversation has changed.
@@ -165,8 +165,8 @@ class TranscriptWriter:
     ) -> Merge:
         assert reading.conversation is not None
         merge = Merge(sql, reading.conversation, Provenance(reading.id, *self._policy.versions))
-        merge.unsettled = prompts.give_way(sql, reading.conversation, packed)
-        packed = [matching.in_its_thread(sql, reading, message) for message in packed]
+        merge.unsettled = prompts.drop_covered_prompts(sql, reading.conversation, packed)
+        packed = [matching.with_stored_agent(sql, reading, message) for message in packed]
         given_before = readings.message_ids(sql, reading.id) if batch.whole else set()
         merge.take(
             Incoming(
@@ -185,7 +185,7 @@ class TranscriptWriter:
             given_before = {message for message in given_before if message > first}
         if missing := given_before - merge.matched:
             if self._policy.archive and reading.id not in superseded:
-                readings.keep_apart(sql, reading, missing)
+                readings.move_to_pathless_reading(sql, reading, missing)
             else:
                 sql.executemany("DELETE FROM messages WHERE id = ?", zip(missing))
                 merge.unsettled = True

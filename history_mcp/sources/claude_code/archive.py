@@ -73,7 +73,7 @@ def _shows_person(thread: list[Entry]) -> bool:
             if entry.action == "question" or comes_from_editor(entry.text):
                 return True
             follow_ups.note(entry.text, entry.time)
-    return follow_ups.are_a_persons
+    return follow_ups.look_typed_by_person
 
 
 def _mend_speakers(batch: Batch, thread: list[Entry]) -> None:

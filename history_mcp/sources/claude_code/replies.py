@@ -104,10 +104,10 @@ def read_result(parser: Parser, block: Record) -> None:
     elif action in ("question", "") and not failed and (answered := answers(first, details)):
         parser.note_starter(is_person=True)
         parser.speak(Role.USER, answered, [], "question", call, "ok")
-        parser.settle(call, "ok")
+        parser.note_outcome(call, "ok")
     elif tool == "advisor" and first and not failed:
         parser.speak(Role.RECAP, first, texts, action, call, "ok")
-        parser.settle(call, "ok")
+        parser.note_outcome(call, "ok")
     elif tool != _LEFT_OUT:
         outcome: Outcome = "approved" if action == "plan" else "ok"
         if failed or details.get("interrupted") is True:
@@ -126,12 +126,12 @@ def read_result(parser: Parser, block: Record) -> None:
         parser.add(role, text, tool=tool, action=action, call=call, outcome=outcome, parts=parts)
         if text and not spilled and is_stub(first):
             parser.batch.entries[-1].preview = True
-        parser.settle(call, outcome)
+        parser.note_outcome(call, outcome)
 
 
 def _refusal(parser: Parser, reason: str, call: str, tool: str, action: Action) -> None:
     outcome: Outcome = "rejected" if action == "plan" else "declined"
-    parser.settle(call, outcome)
+    parser.note_outcome(call, outcome)
     if reason:
         parser.note_starter(is_person=True)
         parser.speak(Role.USER, reason, [], action, call, outcome)

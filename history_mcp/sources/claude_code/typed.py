@@ -174,7 +174,7 @@ def _report(parser: Parser, said: Said, texts: list[str], flags: Record) -> None
     state = parser.state
     if state.background and texts and (call := state.background.pop(element(texts[0], "task-id"), "")):
         status = "failed" if re.search(r"exit code [1-9]", texts[0][:2000]) else element(texts[0], "status")
-        parser.settle(call, _ENDINGS.get(status, ""))
+        parser.note_outcome(call, _ENDINGS.get(status, ""))
     if not said.text:
         return
     is_worker = flags.get("teamName") and flags.get("agentName") not in (None, "team-lead")
@@ -199,7 +199,7 @@ def _prompt(parser: Parser, said: Said, texts: list[str], flags: Record, carrier
     parser.note_starter(is_person=is_vouched or not _SCRIPTED_ENTRY.match(identifier(flags.get("entrypoint"))))
     if not (state.attended or parser.agent) and _may_be_editor(flags):
         state.follow_ups.note(text, parser.time)
-        parser.batch.automated = not state.follow_ups.are_a_persons
+        parser.batch.automated = not state.follow_ups.look_typed_by_person
     parent, marks = identifier(flags.get("parentUuid")), placeholder_line([text], attachments)
     if said.voice is Voice.COMMAND:
         parser.begin_turn("")

@@ -113,7 +113,7 @@ class Calls(Dialogue):
             return
         if call in state.calls:
             if call in state.running.values():
-                self.settle(call, outcome)
+                self.note_outcome(call, outcome)
             return
         if not call.startswith("exec-") and not state.scripts:
             return

@@ -42,13 +42,13 @@ _HOUSEKEEPING = frozenset(
 class RolloutState(CallState):
     turn: str = ""
     said: int = 0  # how many of this turn's lines gave a message
-    turns: list[str] = field(default_factory=list)  # origins of the latest prompts that stand
+    turns: list[str] = field(default_factory=list)  # origins of the latest prompts that were not undone
     in_copy: bool = False  # the current turn is a copy of the parent's or the original's
     may_replay: bool = False  # the parent's first line was met, and no line of the thread's own yet
     in_import: bool = False  # the current turn was imported from another coding agent
     has_voice: bool = False  # speech is recorded in lines of its own
-    plan: str = ""  # the one that waits for the person's word
-    attended: bool = False  # a person is at the other end of the SDK
+    plan: str = ""  # the origin of the plan that awaits the person's approval
+    attended: bool = False  # a person, and not a script, sends the prompts through the SDK
     follow_ups: FollowUps = field(default_factory=FollowUps)
     plan_hash: int = 0
     reply_hash: int = 0
@@ -80,7 +80,9 @@ class Rollout(Calls):
             self.describe(self.agent, self.thread_name or self._header.description)
         else:
             self.title("ai", self.thread_name)
-            self.batch.automated = self._header.automated and not (state.attended or state.follow_ups.are_a_persons)
+            self.batch.automated = self._header.automated and not (
+                state.attended or state.follow_ups.look_typed_by_person
+            )
             self.batch.continues = self._header.forked_from or self.imported_from
 
     def read(self, record: Record) -> None:
@@ -137,7 +139,7 @@ class Rollout(Calls):
         if len(turn) < 32 or turn == state.turn:
             return
         state.turn, state.said = turn, 0
-        # A fork's copy of the earlier turns is kept if it is the last there is.
+        # A fork's copy of the earlier turns is kept only if the original's file is gone.
         if _TIMED_ID.fullmatch(turn) and _TIMED_ID.fullmatch(own):
             state.in_copy = bool(self.agent or self.earlier_file) and turn[:13] < own[:13]
         else:
@@ -169,7 +171,7 @@ class Rollout(Calls):
             case "item_completed":
                 self._completed(item)
             case "exec_command_end" if (call := identifier(event.get("call_id"))) in self.state.running.values():
-                self.settle(call, "ok" if event.get("exit_code") == 0 else "failed")
+                self.note_outcome(call, "ok" if event.get("exit_code") == 0 else "failed")
             case "patch_apply_end" if event.get("success") is True:
                 note_patch(self, mapping(event.get("changes")))
             case "token_count":
@@ -203,7 +205,7 @@ class Rollout(Calls):
             self.prompt(lead)
             if plan.strip() and stable_hash(plan.strip()) != state.plan_hash:
                 self._propose(plan)
-            self.settle(state.plan, "approved")
+            self.note_outcome(state.plan, "approved")
             state.plan = ""
         elif texts or attachments:
             if not texts:
@@ -240,7 +242,7 @@ class Rollout(Calls):
 
     def _propose(self, plan: str, outcome: Outcome = "") -> None:
         state = self.state
-        self.settle(state.plan, "rejected")
+        self.note_outcome(state.plan, "rejected")
         self.say(Role.RECAP, plan, action="plan", call=self.origin, outcome=outcome)
         state.plan, state.plan_hash = "" if outcome else self.origin, stable_hash(plan.strip())
 

@@ -138,7 +138,7 @@ class SessionReader(Dialogue):
         paths = [path for path in paths if not f"/{_plain(path)}".endswith(named)][:_MAX_FILES_A_STEP]
         if paths and any(entry.action == "command" for entry in step):
             self.call(self.origin, "patch", "edit", [" ".join(paths)], [FileUse(path, True) for path in paths])
-            self.settle(self.origin, "ok")
+            self.note_outcome(self.origin, "ok")
 
     def _tool(self, call: str, tool: str, state: Record) -> None:
         details = mapping(state.get("metadata"))

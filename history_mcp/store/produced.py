@@ -11,19 +11,33 @@ from history_mcp.store.messages import Packed, unpack
 
 _SUBJECT_CHARACTERS = 200
 _SHORTEST_SUBJECT = 4
-_GIT = r"\bgit(?: +-[Cc] +(?:\"[^\"\n]{0,500}\"|'[^'\n]{0,500}'|\S{1,500})| +--\S{1,500}){0,8} +"
+_WORD = r"""(?:"[^"\n]{0,500}"|'[^'\n]{0,500}'|[^\s"']){1,500}+"""
+_GIT = rf"\bgit(?:\.exe)?(?: +(?:-[Cc]|--git-dir|--work-tree) +{_WORD}| +-{_WORD}){{0,8}}+ +"
 _COMMITTING = re.compile(
     r"(?<![\w=-])commit|\bgit\b[^\n|;&]{0,300} (?:cherry-pick|revert|rebase|merge|ci|cm)\b|\bgt \w"
 )
 _GIT_COMMIT = re.compile(rf"{_GIT}commit\b(?!-)")
 _GIT_LOG = re.compile(rf"{_GIT}(?:log|show)\b")
-_GIT_HEAD = re.compile(rf"{_GIT}(?:rev-parse (?:--short\S* )?HEAD|log [^\n;&|]{{0,40}}%[hH]['\"]?(?!\S))")
-_MESSAGE = re.compile(r""" -\w{0,4}m ?(?:"\$\(cat <<\S{1,40}\n(.+)|"([^"\n$]+)|'([^'\n]+))""")
+_GIT_HEAD = re.compile(
+    rf"{_GIT}(?:rev-parse (?:-\S+ ){{0,3}}HEAD(?![~^:@])|(?:log|show) [^\n;&|]{{0,40}}%[hH]['\"]?(?![^\s)]))"
+)
+_SHOWING = re.compile(rf"{_GIT}(?:log|show|rev-parse)\b")
+# A log of HEAD, in the same folder, that runs only if the commit was made.
+_COMMIT_THEN_LOG = re.compile(
+    rf"(?P<git>{_GIT})commit(?: (?!--dry-run|&&|\|){_WORD}(?<!;)){{0,50}}+ && (?P=git)(?:log|show)"
+    r"(?: (?:-(?:n ?)?\d+|HEAD|-s|--(?:oneline|stat|decorate|no-patch|max-count=\d+))){0,6}+ *(?:$|&&|;|\| *head)"
+)
+_MESSAGE = re.compile(
+    r""" (?:-\w{0,4}m ?|--message[ =])(?:"\$\(cat <<\S{1,40}\n(.+)|"([^"\n$]+)|'([^'\n]+)|([\w.:-]+)(?!\S))"""
+    r"""| (?:-\w{0,4}F ?|--file[ =])-.{0,200}?<<.{1,500}\n(.+)"""
+)
 # As git reports one: `[main 4e1f9ab] Subject`, `[detached HEAD 4e1f9ab] …`, `[main (root-commit) 4e1f9ab] …`.
 _REPORTED = re.compile(r"^\[\S{1,300}(?: [^\n\]]{1,40})? ([0-9a-f]{7,64})\] (.*)", re.MULTILINE)
+_NO_COMMIT = re.compile(r"nothing (?:added )?to commit|no changes added to commit")
 _SHORT_LOG = re.compile(r"^(?:\* )?([0-9a-f]{7,64}) (?:\(HEAD[^\n)]{0,300}\) )?(.+)", re.MULTILINE)
 _FULL_LOG = re.compile(r"^commit ([0-9a-f]{7,64}).*\n(?:\w.*\n){1,6}\n {4}(.+)", re.MULTILINE)
-_HASH = re.compile(r"^[0-9a-f]{7,64}$", re.MULTILINE)
+_HASH = re.compile(r"^(?:[A-Za-z ]{1,30}[ :=] ?)?([0-9a-f]{7,64})$", re.MULTILINE)  # alone, or after a label
+_LEADING_HASH = re.compile(r"^([0-9a-f]{7,64})\b\n?(.+)", re.MULTILINE)  # a log in a format of one's own
 
 # Text that a command only carries: a here-document, or a quoted argument in which no `gh` or `glab` is run.
 _CARRIED_TEXT = re.compile(
@@ -34,11 +48,13 @@ _CARRIED_TEXT = re.compile(
 )
 _OPENING = re.compile(
     r"\b(?:pr|mr|pulls) (?:create|new)\b(?![^\n;&|]{0,2000}--(?:dry-run|help))|\bhub pull-request|\bgt (?:submit|ss)\b"
-    r"""|\bgh api (?![^\n;&|]{0,2000}(?:-X|--method) ?GET)"""
+    r"""|\bgh api (?![^\n;&|]{0,2000}(?:-X|--method)[ =]?GET)"""
     r"""(?=[^\n;&|]{0,200}/pulls["']?\s)(?:[^\n;&|]|(?<=\\)\n){0,2000}?(?:-[fF] |--(?:raw-)?field|--input)"""
 )
 _READING = re.compile(
-    r"\b(?:pr|mr|issue) (?:view|list|status|edit|comment|checks|diff)\b|\bgh (?:api|search) |\bcat [^<]"
+    r"\b(?:pr|mr|issue) (?!create|new)\w|\bgh (?:api|search) |\bcat [^<]"
+    rf"|{_GIT}(?:log|show)\b|(?:^|&&|;) *+(?:curl|head|tail|sed|grep|rg|jq) ",
+    re.MULTILINE,
 )
 _OPENING_TOOL = re.compile(r"create[_-]?(?:pull|merge)[_-]?request$", re.IGNORECASE)
 _ADDRESS = r"""(https?://(?!api\.)[^\s"']{1,300}/(?:pulls?|merge_requests|pull-?requests?)/(\d{1,9}))(?![\w#/])"""
@@ -114,23 +130,38 @@ def _command_of(sql: sqlite3.Connection, row: _MessageRow | Packed, result: Mapp
 
 
 def _command_before(sql: sqlite3.Connection, row: _MessageRow | Packed, result: Mapping[str, object]) -> str:
-    """The command just before this one, if it went well and printed nothing."""
-    earlier = [each for each in sql.execute(_MESSAGES_BEFORE, result) if each[1] not in ("", row.call)]
-    return unpack(earlier[0][3]) if earlier and earlier[0][0] == "call" and earlier[0][2] == "ok" else ""
+    """The command just before this one, the model's or the person's, if it went well and showed no commit."""
+    earlier = [each for each in sql.execute(_MESSAGES_BEFORE, result) if each[1] != row.call]
+    for role, call, outcome, body in earlier[row.tool == SHELL_ESCAPE :]:
+        text = unpack(body)
+        if role == "error" or (role == "output" and (_REPORTED.search(text) or _NO_COMMIT.search(text))):
+            break
+        if role == "call" or (role == "user" and not call and text.startswith("!")):
+            has_shown = (commit := _GIT_COMMIT.search(text)) and _SHOWING.search(text, commit.end())
+            return text if (role == "user" or outcome == "ok") and not has_shown else ""
+    return ""
 
 
 def _commits(command: str, output: str, *, failed: bool) -> list[tuple[str, str]]:
     """Hashes and subjects. A command that failed may have committed first."""
-    if (reported := _REPORTED.findall(output)) or failed or "nothing to commit" in output:
+    if (reported := _REPORTED.findall(output)) or failed or _NO_COMMIT.search(output):
         return reported
     if not (commit := _GIT_COMMIT.search(command)):
         return []
     # A quiet commit shows only in a log that follows it, or in the hash of HEAD.
-    if _GIT_LOG.search(command, commit.end()) and (logged := _logged(command, output)):
+    has_log = _GIT_LOG.search(command, commit.end())
+    if has_log and (logged := _logged(command, output)):
         return logged
-    message, hashes = _MESSAGE.search(command, commit.end()), _HASH.findall(output)
-    if message and len(hashes) == 1 and _GIT_HEAD.search(command, message.end()):
-        return [(hashes[0], "".join(filter(None, message.groups())))]
+    if message := _MESSAGE.search(command, commit.end()):
+        subject, hashes = "".join(filter(None, message.groups())), _HASH.findall(output)
+        if len(hashes) == 1 and _GIT_HEAD.search(command, commit.end()):
+            return [(hashes[0], subject)]
+        shown = [sha for sha, line in _LEADING_HASH.findall(output) if subject in line]
+        if has_log and shown and len(subject) >= _SHORTEST_SUBJECT:
+            return [(shown[0], subject)]
+    # The message was in a file or a variable, or was kept from before.
+    if _COMMIT_THEN_LOG.match(command, commit.start()) and not _GIT_LOG.search(command, 0, commit.start()):
+        return (_FULL_LOG.findall(output) or _SHORT_LOG.findall(output))[:1]
     return []
 
 
@@ -146,7 +177,8 @@ def _logged(command: str, log: str) -> list[tuple[str, str]]:
 
 def _opened(command: str, output: str, *, failed: bool) -> list[tuple[str, str]]:
     """The addresses and numbers of the pull requests that a command opened, and not of those that it only showed."""
-    steps, output = _CARRIED_TEXT.sub(" ", command), _NOT_NEW.sub("", output)
+    steps, old = _CARRIED_TEXT.sub(" ", command), set(_ANYWHERE.findall("\n".join(_NOT_NEW.findall(output))))
+    output = _ANYWHERE.sub(lambda found: "" if found.groups() in old else found[0], output)
     if not (count := len(_OPENING.findall(steps))):
         return []
     stated = _ON_OWN_LINE.findall(output) or _IN_URL_FIELD.findall(output)[:count]

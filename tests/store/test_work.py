@@ -262,6 +262,11 @@ OLD = "https://github.com/ann/shop/pull/88"
         ('gh pr edit 88 --body "Made by gh pr create"', OLD, []),
         ("gh pr edit 88 -F - <<'E'\nRun gh pr create\nE", OLD, []),
         ("gh pr create --fill 2>&1 | tail -2", f"a pull request for x already exists:\n{OLD}", []),
+        ("gh pr create --fill || gh pr view --json url -q .url", f"a pull request already exists:\n{OLD}\n{OLD}", []),
+        ("git log -1 --format=%b && gh pr create --fill", f"{OLD}\n{URL}", [362]),
+        ("gh pr close 88 && tail -1 NOTES; gh pr create --fill", f"{OLD}\n{URL}", [362]),
+        ("for b in x y; do gh pr create -H $b --fill | tail -1; done", f"{OLD}\n{URL}", [88, 362]),
+        ("gh api repos/a/b/pulls --method=GET -f state=open", f'[{{"html_url":"{OLD}"}}]', []),
         ("gh pr create --dry-run", f"body: see\n{OLD}", []),
         ('echo "Made $(gh pr create --fill)"', f"Made {URL}", [362]),
         ("gt submit", f"one: {OLD} (updated)\ntwo: {URL} (created)", [362]),
@@ -280,12 +285,32 @@ def test_a_pull_request_that_was_only_shown_was_not_made(box, command, output, n
         ([("git commit -q -m 'Round it' && git rev-parse --short HEAD", "b40f6a3")], 1),
         ([("git commit -qm 'Round it'", ""), ("git log --oneline", "b40f6a3 Round it\n1111111 Older")], 1),
         ([("git commit -qm 'Round it'; git log --oneline", "nothing to commit\nb40f6a3 Round it")], 0),
+        ([("git -c user.name='A B' --git-dir .g commit -qm 'Round it'; git.exe -P log", "b40f6a3 Round it")], 1),
+        ([('git commit --quiet --message="Round it"; echo "At $(git rev-parse --verify HEAD)"', "At b40f6a3")], 1),
+        ([("git commit -q -F - <<'E' && git show -s --format=%h\nRound it\nE", "b40f6a3")], 1),
+        ([("git commit -qm 'Round it' >/dev/null && git log -1 --format='%h %an: %s'", "b40f6a3 A: Round it")], 1),
+        ([("git commit -qm 'Round it' && git log -1 --format=%H%n%s", "b40f6a3\nRound it")], 1),
+        ([("git commit -q -F msg.txt && git log --oneline -2", "b40f6a3 Round it\n1111111 Older")], 1),
+        ([("git -C a commit -q --amend --no-edit && git -C a log -n 1 --oneline", "b40f6a3 Round it")], 1),
+        ([("git commit -qm 'Round it'", "lint passed"), ("git log --oneline", "b40f6a3 Round it")], 1),
+        ([("!git commit -qm 'Round it'", ""), ("!git log --oneline", "b40f6a3 Round it")], 1),
+        ([("!git commit -qm 'Round it'", ""), ("git log --oneline", "b40f6a3 Round it")], 1),
+        ([("!git commit -qm 'Round it'", "no changes added to commit"), ("git log", "b40f6a3 Round it")], 0),
+        ([("git commit -q -F msg.txt; git log --oneline -1", "b40f6a3 Older")], 0),
+        ([("git commit -q -F msg.txt || true && git log --oneline -1", "b40f6a3 Older")], 0),
+        ([("git -C a commit -q -F msg.txt && git -C b log --oneline -1", "b40f6a3 Older")], 0),
+        ([("git commit -q -F msg.txt && git log --oneline -1 main", "b40f6a3 Older")], 0),
+        ([("git commit -qm 'Round it' && git rev-parse HEAD~1", "b40f6a3")], 0),
+        ([("git commit -qm 'Round it'; git log", "b40f6a3 Round it"), ("git log", "b40f6a3c99 Round it")], 1),
         ([("git status", ""), ("git log --oneline", "b40f6a3 Round it")], 0),
     ],
 )
 def test_a_quiet_commit_is_known_from_what_follows_it(box, steps, subjects):
     talk = box.talk()
     for command, output in steps:
-        run(talk, command, output)
+        if command.startswith("!"):
+            talk.user(f"<bash-input>{command[1:]}</bash-input>").user(f"<bash-stdout>{output}</bash-stdout>")
+        else:
+            run(talk, command, output)
     commits = box.history().conversation(talk.id).commits
     assert [(commit.sha, commit.subject) for commit in commits] == [("b40f6a3", "Round it")] * subjects

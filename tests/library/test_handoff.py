@@ -160,6 +160,18 @@ def test_it_follows_a_plan_back_to_the_conversation_that_asked_for_it(box):
     assert plan in handoff.plan[0].text
 
 
+def test_work_that_began_with_a_plan_has_no_later_prompt_for_its_request(box):
+    plan = "# Move the ledger\n\nCopy the rows, then switch the readers over to the new schema."
+    talk = box.talk().user(f"Implement the following plan:\n\n{plan}", planContent=plan).claude("Copied.")
+    talk.user("Does it build?").claude("Yes.").user("Plan its tests.")
+    with box.history() as history:
+        handoff = history.handoff(talk.id)
+    assert not handoff.request and plan in handoff.plan[0].text and said(handoff.instructions) == ["Does it build?"]
+    talk.tool("ExitPlanMode", {"plan": "# Test the copy"}, "User has approved your plan.")
+    handoff = box.history().handoff(talk.id)
+    assert plan in handoff.request[0].text and said(handoff.plan) == ["# Test the copy"]
+
+
 def test_huge_parts_keep_to_any_budget(box):
     talk = box.talk()
     for n in range(30):

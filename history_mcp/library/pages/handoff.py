@@ -42,7 +42,9 @@ class _HandoffSelector:
         inherited = [each for earlier in self._earlier[::-1] for each in self._messages(earlier, [Role.USER])]
         prompts = [each for each in inherited if each.text not in copied] + own
         prompts.sort(key=lambda each: each.time)
-        request = self._request(prompts)
+        plan = tuple(islice(self._plans(), 1))
+        request = self._opening_plan() or self._request(prompts)
+        asked = [replace(self._quote(each), key_places=(0, *rule_places(each.text))) for each in request]
         shown_apart = {each.text for each in (*request, *own[-1:])}
         instructions = most_binding_first([each for each in prompts if each.text not in shown_apart], conversation.key)
         # A bare "B" or "no" is shown as a decision if the question that it answers is found.
@@ -51,9 +53,9 @@ class _HandoffSelector:
         runs, edits = Runs(commands), self._storage.edits(conversation.key)
         return Handoff(
             conversation=conversation,
-            request=tuple(replace(self._quote(each), key_places=(0, *rule_places(each.text))) for each in request),
+            request=tuple(each for each in asked if not plan or each.text != plan[0].text),
             instructions=(*map(self._prompt, instructions), *(each for each in decisions if each.note)),
-            plan=tuple(islice(self._plans(), 1)),
+            plan=plan,
             todos=self._open_todos(),
             files=self._files(edits),
             commits=self._commits(commands),
@@ -101,6 +103,11 @@ class _HandoffSelector:
             return ""
         before = next(self._near(prompt, backwards=True, roles=[Role.ASSISTANT, Role.USER]), None)
         return answer_note(text, before.text, is_go_ahead=is_bare) if before and before.role is Role.ASSISTANT else ""
+
+    def _opening_plan(self) -> list[Message]:
+        """Where the work began with a plan and no earlier conversation is stored, that plan is the request."""
+        oldest = (self._conversation, *self._earlier)[-1]
+        return [each for each in islice(self._messages(oldest, [Role.RECAP], "plan"), 1) if each.number == 1]
 
     def _request(self, prompts: Sequence[Message]) -> list[Message]:
         """The first prompt that asks for something. A slash command does, unless it only changed a setting."""

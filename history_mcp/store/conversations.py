@@ -6,12 +6,15 @@ from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
+import orjson
+
 from history_mcp.core.batch import Batch
 from history_mcp.core.exclusion import PATH_HASH
 from history_mcp.core.model import Entry, Role, stable_hash
 from history_mcp.core.text import one_line
 from history_mcp.store import headings, produced
 from history_mcp.store.messages import Packed, Provenance, insert, pack
+from history_mcp.store.schema import ask_all_to_purge
 from history_mcp.store.usage import add_usage
 
 LIKENESS = f"substr(heading, 1, {headings.ALIKE_CHARACTERS}) COLLATE NOCASE"
@@ -84,6 +87,11 @@ def note_facts(sql: sqlite3.Connection, key: int, batch: Batch) -> None:
         later = find_or_add(sql, batch.continued_in)
         if not later.forgotten:
             update(sql, later.key, continues=batch.conversation)
+    urls = orjson.dumps([url for _, url, _ in batch.pull_requests]).decode()
+    for number, _, time in batch.pull_requests:  # the address in a record may have been scrubbed
+        query = "DELETE FROM pull_requests WHERE conversation = ? AND number = ? AND time = ? AND message IS NULL"
+        if sql.execute(f"{query} AND url NOT IN (SELECT value FROM json_each(?))", (key, number, time, urls)).rowcount:
+            ask_all_to_purge(sql)
     sql.executemany(
         "INSERT INTO pull_requests (conversation, number, url, time) VALUES (?, ?, ?, ?) "
         "ON CONFLICT DO UPDATE SET message = NULL",

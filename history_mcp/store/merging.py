@@ -21,7 +21,7 @@ from operator import attrgetter
 from history_mcp.core.model import Entry, Role, stable_hash
 from history_mcp.store import chains, former, marks, matching, messages
 from history_mcp.store.matching import StoredRow
-from history_mcp.store.messages import Packed, Provenance
+from history_mcp.store.messages import LATEST_TIME, Packed, Provenance
 from history_mcp.store.parts import unpack_parts
 from history_mcp.store.schema import ask_all_to_purge, read_meta, write_meta
 
@@ -37,7 +37,7 @@ class Incoming:
     messages: Sequence[Packed]
     seen: Collection[tuple[str, str, int]] = ()  # thread, origin and time of each record, even if it gave no message
     blanks: Collection[tuple[str, str, int]] = ()  # thread, role and time of each message that a record left empty
-    written: int = messages.LATEST_TIME - 1  # when its file was last written; 0 if that is known to be an older copy
+    written: int = LATEST_TIME - 1  # when its file was last written; 0 if that is known to be an older copy
     whole: bool = False  # all of a transcript that its agent rewrites, so the last record may be unfinished
     positional: bool = False  # see `matching.match`
     deletes_undone: bool = False  # its agent deletes the records of a turn that is undone

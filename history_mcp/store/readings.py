@@ -78,15 +78,16 @@ def move_to_pathless_reading(sql: sqlite3.Connection, reading: Reading, ids: Col
     tracking.read_again(sql, f"conversation IN ({forks})", reading.conversation)
 
 
-def mark_kept_as_undone(sql: sqlite3.Connection, reading: Reading, since: int) -> None:
+def mark_kept_as_undone(sql: sqlite3.Connection, reading: Reading, *, since: int, written: int) -> None:
     """For an agent that deletes the records of a turn that is undone.
 
     That only takes away a transcript's end, so `since` is the time of the last stored message that the file still has.
+    A file that was `written` before a message is an older copy, and has not undone it.
     """
     sql.execute(
-        "UPDATE messages SET undone = 1, amended = 1 WHERE NOT undone AND time >= ? AND reading IN "
+        "UPDATE messages SET undone = 1, amended = 1 WHERE NOT undone AND time BETWEEN ? AND ? AND reading IN "
         "(SELECT id FROM readings WHERE conversation = ? AND agent = ? AND +path IS NULL)",
-        (since, reading.conversation, reading.agent),
+        (since, written, reading.conversation, reading.agent),
     )
 
 

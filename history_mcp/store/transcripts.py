@@ -28,13 +28,14 @@ class TranscriptWriter:
         self._database, self._transcript, self._policy, self._still_holds = database, transcript, policy, still_holds
         with database.connection() as sql:
             self.reading = tracking.find(sql, transcript.path)
+        self._written = transcript.mtime_ns // 1_000_000
         self.from_start = self.reading is None
         self.verified: bool | None = None  # whether the bytes read so far were all checked; None to keep what is stored
         self._last_matched_time: int | None = None  # set once the file is compared with messages that are stored
 
     def write(self, batch: Batch, repository: str, stamp: str = "") -> bool:
         """Store a batch; a `stamp` says that it is the last. False means stop: the file is not ours to read."""
-        mend_times(batch.entries, self._transcript.mtime_ns // 1_000_000)
+        mend_times(batch.entries, self._written)
         batch.outcomes = give_outcomes(batch.entries, batch.outcomes)
         packed = [pack(entry) for entry in batch.entries]
         records = chains.pack_records(batch.records)
@@ -69,7 +70,7 @@ class TranscriptWriter:
             conversations.summarize(sql, known.key, [*merge.added, *merge.replaced])
             self._end_transaction(sql, reading, stamp, superseded)
             if stamp and batch.deletes_undone and self._last_matched_time is not None:
-                readings.mark_kept_as_undone(sql, reading, self._last_matched_time)
+                readings.mark_kept_as_undone(sql, reading, since=self._last_matched_time, written=self._written)
         return True
 
     def finish(self, stamp: str) -> None:
@@ -173,7 +174,7 @@ class TranscriptWriter:
                 packed,
                 batch.seen,
                 batch.blanks,
-                written=0 if is_older_copy else self._transcript.mtime_ns // 1_000_000,
+                written=0 if is_older_copy else self._written,
                 whole=batch.whole,
                 positional=batch.positional,
                 deletes_undone=batch.deletes_undone,
@@ -195,7 +196,7 @@ class TranscriptWriter:
 
     def _annotate(self, sql: sqlite3.Connection, reading: Reading, batch: Batch, records: bytes) -> None:
         """Store all that a batch holds besides messages."""
-        key, written = reading.conversation, self._transcript.mtime_ns // 1_000_000
+        key = reading.conversation
         assert key is not None
         chains.add_records(sql, key, reading.id, records)
         titles.add_titles(sql, key, reading.id, batch.titles)
@@ -205,7 +206,7 @@ class TranscriptWriter:
         for outcome in batch.outcomes:
             marks.set_outcome(sql, key, *outcome)
         for rewind in batch.rewinds:
-            marks.rewind(sql, key, *rewind, reading=reading.id, written=written)
+            marks.rewind(sql, key, *rewind, reading=reading.id, written=self._written)
         for origin in set(batch.questions):
             marks.mark_asked(sql, key, reading.agent, origin)
         if batch.rebuilt:

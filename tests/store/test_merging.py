@@ -1,6 +1,7 @@
 """The merge rule on edited records, side files, newer parsers, and transcripts that their agents rewrite."""
 
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -308,3 +309,17 @@ def test_a_new_pattern_in_an_edit_spares_the_stored_copy_of_its_file(box):
     box.configure(r"secret_patterns = ['wren-\d+']")
     history.refresh()
     assert box.run("recover", "a.py").stdout == "the second version\n"
+
+
+@pytest.mark.parametrize("is_older_copy", [False, True])
+def test_copilots_undo_marks_the_turn_and_an_older_copy_does_not(box, is_older_copy):
+    writers.turn_on(box, "copilot")
+    talk = writers.Copilot(box.root).user("heron")
+    older, written = talk.path.read_bytes(), writers.now() / 1000
+    talk.user("stork")
+    history = box.history()
+    talk.path.write_bytes(older)
+    if is_older_copy:
+        os.utime(talk.path, (written, written))
+    history.refresh()
+    assert [each.undone for each in history.messages(talk.id)] == [False, not is_older_copy]

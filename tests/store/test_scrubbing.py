@@ -35,7 +35,15 @@ def reply_on_branch(talk):
     talk.append(talk.record("assistant", message=message, gitBranch=SECRET)).claude("Done.", gitBranch=SECRET)
 
 
-@pytest.mark.parametrize("say", [edit_with_file, reply_on_branch, lambda talk: talk.title(f"About {SECRET}")])
+def title(talk):
+    talk.title(f"About {SECRET}")
+
+
+def pull_request(talk):
+    talk.append({"type": "pr-link", "prNumber": 3, "prUrl": f"https://github.com/acme/{SECRET}/pull/3"})
+
+
+@pytest.mark.parametrize("say", [edit_with_file, reply_on_branch, title, pull_request])
 def test_a_scrub_outside_the_text_of_messages_is_erased_too(box, store_path, say):
     say(talk := box.talk().user("heron"))
     history = box.history()

@@ -1,4 +1,4 @@
-"""Reading the index: Whoosh opens its segments and looks up terms, and their postings are decoded into arrays here."""
+"""Reading the index: Whoosh opens its segments. Terms are looked up, and their postings decoded into arrays, here."""
 
 import pickle
 import threading
@@ -16,14 +16,22 @@ from whoosh.filedb.compound import SubFile
 from whoosh.filedb.filestore import FileStorage, RamStorage
 from whoosh.filedb.structfile import StructFile
 from whoosh.index import TOC
-from whoosh.reading import SegmentReader, TermNotFound
+from whoosh.reading import SegmentReader
 
 from history_mcp.keywords.manifest import INDEX_NAME, Contents, damaged, table_of_contents_name
-from history_mcp.keywords.whoosh_schema import TEXT_FIELD, VOCABULARY_STARTS, VOCABULARY_SUFFIX
+from history_mcp.keywords.whoosh_schema import (
+    BLOCK_HEAD,
+    EXTENT,
+    FIELD_KEY,
+    LENGTHS,
+    SLOT,
+    TERM_INFO,
+    VOCABULARY_STARTS,
+    VOCABULARY_SUFFIX,
+    key_hash,
+)
 
 DocumentCounts = tuple[NDArray[np.intp], NDArray[np.uint8]]
-
-_BLOCK_HEAD_BYTES = 8  # a tag and a length, before the block's pickled statistics
 
 
 class _SegmentFile(StructFile):  # type: ignore[misc]
@@ -31,7 +39,7 @@ class _SegmentFile(StructFile):  # type: ignore[misc]
 
     def subset(self, offset: int, length: int, name: str) -> StructFile:
         member = StructFile(SubFile(self.file, offset, length), name=name)
-        # A look-up makes four reads, and Whoosh's own `get` goes through five Python calls for each.
+        # Whoosh's own `get` goes through five Python calls for each read.
         member.get = partial(_read_at, self.file, offset)
         return member
 
@@ -76,19 +84,21 @@ class Segment:
         self._lock = threading.Lock()  # Whoosh seeks and then reads, in one file for the whole segment
         weakref.finalize(self, reader.close)
         self._name, self._documents = reader.segment().segment_id(), reader.doc_count_all()
+        self._terms = reader._terms._tindex  # the term file, which Whoosh has opened as a file of hash tables
         self._postings = reader.storage().open_file(self._name + W3Codec.POSTS_EXT)
         self._vocabulary = reader.storage().open_file(self._name + VOCABULARY_SUFFIX)
 
     def postings(self, term: str) -> DocumentCounts | None:
         try:
             with self._lock:
-                found = self._reader.term_info(TEXT_FIELD, term.encode(errors="replace"))
-                block = None if found.is_inlined() else self._read_block(found)
-            documents, counts = _inlined(*found.inlined_postings()) if block is None else _decode_block(block)
-            if documents[-1] >= self._documents or not len(documents) == len(counts) == found.doc_frequency():
+                if (record := self._record(FIELD_KEY + term.encode(errors="replace"))) is None:
+                    return None
+                is_inlined, _, size, *_ = TERM_INFO.unpack_from(record)
+                rest = record[TERM_INFO.size :]
+                data = rest if is_inlined else self._postings.get(*EXTENT.unpack(rest))
+            documents, counts = _decode_inlined(data) if is_inlined else _decode_block(data)
+            if documents[-1] >= self._documents or not len(documents) == len(counts) == size:
                 raise ValueError("postings out of range")
-        except TermNotFound:
-            return None
         except Exception as error:
             raise self._damaged() from error
         return documents, counts
@@ -106,9 +116,20 @@ class Segment:
         except Exception as error:
             raise self._damaged() from error
 
-    def _read_block(self, term_info: Any) -> bytes:
-        offset, (length,) = term_info.extent()  # Whoosh leaves the length in the tuple that it was unpacked into
-        return bytes(self._postings.get(offset, length))
+    def _record(self, key: bytes) -> bytes | None:
+        """A key's value in the term file."""
+        read, hashed = self._terms.dbfile.get, key_hash(key)
+        start, slots = self._terms.tables[hashed & 255]
+        for slot in range(hashed >> 8, (hashed >> 8) + slots):
+            found, place = SLOT.unpack(read(start + slot % slots * SLOT.size, SLOT.size))
+            if not place:
+                break
+            if found == hashed:
+                key_length, length = LENGTHS.unpack(read(place, LENGTHS.size))
+                record: bytes = read(place + LENGTHS.size, key_length + length)
+                if record[:key_length] == key:
+                    return record[key_length:]
+        return None
 
     def _damaged(self) -> Exception:
         return damaged(self._folder, f"the segment {self._name} cannot be read")
@@ -119,14 +140,15 @@ def _read_at(file: BinaryIO, start: int, position: int, length: int) -> bytes:
     return file.read(length)
 
 
-def _inlined(documents: tuple[int, ...], counts: bytes, _values: None) -> DocumentCounts:
+def _decode_inlined(data: bytes) -> DocumentCounts:
+    documents, counts, _values = pickle.loads(data)
     return np.array(sorted(documents), np.intp), np.frombuffer(counts, np.uint8)
 
 
 def _decode_block(block: bytes) -> DocumentCounts:
     """Our writer puts all of a term's postings in one block: the gaps between its documents, and its counts."""
     stream = BytesIO(block)
-    stream.seek(_BLOCK_HEAD_BYTES)
+    stream.seek(BLOCK_HEAD.size)
     pickle.load(stream)  # the statistics
     gaps, counts, _values = pickle.loads(zlib.decompress(stream.read()))
-    return np.add.accumulate(np.asarray(memoryview(gaps)).astype(np.intp)), np.frombuffer(counts, np.uint8)
+    return np.add.accumulate(memoryview(gaps), dtype=np.intp), np.frombuffer(counts, np.uint8)

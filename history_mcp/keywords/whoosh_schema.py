@@ -1,6 +1,7 @@
 """The index as Whoosh sees it: its schema, with our analyzer, and its table of contents."""
 
 from collections.abc import Iterable, Iterator
+from hashlib import md5
 from struct import Struct
 from typing import Any
 
@@ -14,6 +15,15 @@ from history_mcp.keywords.analysis import words
 from history_mcp.keywords.manifest import BATCH_PREFIX, INDEX_NAME
 
 TEXT_FIELD, MESSAGE_FIELD = "text", "message"
+
+# The records of Whoosh 2.7.4's files that we pack and unpack ourselves, to save a dozen Python calls for each term.
+FIELD_KEY = b"\0\0"  # starts each key in the term file: the number of our only field
+SLOT = Struct("!Iq")  # of a hash table in the term file: a key's hash, and where its record is; 0 if it is empty
+LENGTHS = Struct("!ii")  # of a key and its value, before them
+# Inlined?, total weight, documents, least and greatest length, greatest weight, first and last document.
+TERM_INFO = Struct("!BfIBBfII")
+EXTENT = Struct("!qi")  # the offset and length of a term's postings
+BLOCK_HEAD = Struct("!4si")  # a tag, and the block's length: negative in a term's last block, here its only one
 
 # Our own addition to a segment, which Whoosh ignores, since Whoosh lists terms with several Python calls for each.
 # It holds where the terms of each first byte start, and then all the terms in order, each after a newline.
@@ -32,6 +42,11 @@ class TermTokenizer(Tokenizer):  # type: ignore[misc]
                 token.text, token.startchar, token.endchar = span
                 token.pos = position
                 yield token
+
+
+def key_hash(key: bytes) -> int:
+    """Whoosh's hash of a key in the term file. Its lowest byte picks a hash table, and the rest a slot."""
+    return int.from_bytes(md5(key, usedforsecurity=False).digest()[-4:])
 
 
 def table_of_contents(segments: Iterable[tuple[str, int, set[int]]], generation: int) -> bytes:

@@ -5,10 +5,8 @@ import zlib
 from array import array
 from collections.abc import Iterator
 from functools import cache
-from hashlib import md5
 from itertools import accumulate, islice, pairwise
 from pathlib import Path
-from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,15 +19,18 @@ from whoosh.filedb.structfile import StructFile
 from whoosh.util.numeric import length_to_byte
 
 from history_mcp.keywords.analysis import MAX_COUNT, token_terms, tokens
-from history_mcp.keywords.whoosh_schema import MESSAGE_FIELD, TEXT_FIELD, VOCABULARY_STARTS, VOCABULARY_SUFFIX
-
-# The records of Whoosh 2.7.4's files that are packed here, rather than by a call to Whoosh for each term.
-_FIELD_KEY = b"\0\0"  # starts each key in the term file: the number of our only field
-# Inlined?, total weight, documents, least and greatest length, greatest weight, first and last document.
-_TERM_INFO = Struct("!BfIBBfII")
-_EXTENT = Struct("!qi")  # the offset and length of a term's postings
-_LENGTHS = Struct("!ii")  # of a key and its value, before them
-_BLOCK_HEAD = Struct("!4si")  # a tag, and the block's length: negative in a term's last block, here its only one
+from history_mcp.keywords.whoosh_schema import (
+    BLOCK_HEAD,
+    EXTENT,
+    FIELD_KEY,
+    LENGTHS,
+    MESSAGE_FIELD,
+    TERM_INFO,
+    TEXT_FIELD,
+    VOCABULARY_STARTS,
+    VOCABULARY_SUFFIX,
+    key_hash,
+)
 
 _MAX_TERMS = 120_000
 _CACHED_TOKENS = 100_000
@@ -141,12 +142,12 @@ class WhooshWriter:
 def _add_records(terms: Any, records: Iterator[tuple[bytes, bytes]]) -> None:
     """As the writer's `add_all`, which takes a dozen Python calls for each term."""
     while some := list(islice(records, _RECORDS_A_WRITE)):
-        packed = [_LENGTHS.pack(len(key), len(value)) + key + value for key, value in some]
+        packed = [LENGTHS.pack(len(key), len(value)) + key + value for key, value in some]
         places = list(accumulate(map(len, packed[:-1]), initial=terms.tell()))
         terms.dbfile.write(b"".join(packed))
         terms.index.extend(places)
         for (key, _), place in zip(some, places, strict=True):
-            hashed = int.from_bytes(md5(key, usedforsecurity=False).digest()[-4:])
+            hashed = key_hash(key)
             terms.buckets[hashed & 255].append((hashed, place))
 
 
@@ -174,16 +175,16 @@ def _term_records(inverted: _Inverted, lengths: NDArray[np.uint8], postings: Any
     ):
         count, last = end - start, numbers[end - 1]
         inlined = count <= _INLINED_POSTINGS
-        info = _TERM_INFO.pack(inlined, total, count, shortest, longest, heaviest, numbers[start], last)
+        info = TERM_INFO.pack(inlined, total, count, shortest, longest, heaviest, numbers[start], last)
         if inlined:
             place = pickle.dumps((tuple(numbers[start:end]), weights[start:end], None), _PICKLE_PROTOCOL)
         else:
             data = pickle.dumps((_narrowed(steps[start:end], step), weights[start:end], None), _PICKLE_PROTOCOL)
             block = pickle.dumps((count, last, heaviest, _COMPRESSION, shortest, longest), _PICKLE_PROTOCOL)
             block += zlib.compress(data, _COMPRESSION)
-            place = _EXTENT.pack(postings.tell(), _BLOCK_HEAD.size + len(block))
-            postings.write(_BLOCK_HEAD.pack(whoosh3.WHOOSH3_HEADER_MAGIC, -len(block)) + block)
-        yield _FIELD_KEY + term, info + place
+            place = EXTENT.pack(postings.tell(), BLOCK_HEAD.size + len(block))
+            postings.write(BLOCK_HEAD.pack(whoosh3.WHOOSH3_HEADER_MAGIC, -len(block)) + block)
+        yield FIELD_KEY + term, info + place
 
 
 def _narrowed(steps: NDArray[np.uint32], greatest: int) -> "bytes | array[int]":

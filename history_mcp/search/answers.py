@@ -11,6 +11,7 @@ import numpy as np
 
 from history_mcp.core.failures import ERROR_WORDS
 from history_mcp.core.model import Message, Role
+from history_mcp.search.changes import REVERSAL
 from history_mcp.search.context import Context
 from history_mcp.search.corpus import TOOLS, Floats, Mask, Rows, changes, times_seen, top
 from history_mcp.search.meaning import Nearest
@@ -32,11 +33,8 @@ _ASKS_FOR_TOOL_TEXT = re.compile(
     + r"|unknown|unexpected|message|complain|output|\b(?:flag|print|command|(?:say|run|ran)\b)|(?<!\S)--?[a-z]"
 )
 _EXPLAINS = re.compile(r"cause|reason|instead|rather than|problem|issue|fix|decid|chose|turns out")
+_ONLY_ANNOUNCES = re.compile(r"(?:now,? )?(?:let me|let's|i'll) (?:look|check|read|see|investigate|find)\b.*")
 _ANNOUNCES = re.compile(r".{0,100}?\b(?:let me|i'll) ", re.DOTALL)
-SPEAKS_OF_CHANGE = re.compile(
-    r"\b(?:remov|revert|revers|und(?:o|id)|delet|drop|switch|replac|renam|instead|no longer|chang\w+ (?:\S+ ){0,6}from"
-    r"|back to|roll\w* back|t(?:ake|ook) (?:\S+ ){0,4}out\b|second thought|never mind)"
-)
 
 
 class Answers:
@@ -89,7 +87,7 @@ class Answers:
             "long prompt": np.log(sizes.repeat(sizes)) * features["prompt"],
             "explains": prose_with(_EXPLAINS).astype(np.float32),
             "announces": self._announces.astype(np.float32),
-            "changes": prose_with(SPEAKS_OF_CHANGE) * np.searchsorted(good, times) / max(len(good), 1),
+            "changes": prose_with(REVERSAL) * np.searchsorted(good, times) / max(len(good), 1),
             "meaning": features["meaning"] * is_nearest_chunk,
         }
 
@@ -129,7 +127,7 @@ class Answers:
         likely = np.flatnonzero(self.chances >= _LEAST_CHANCE)
         odds = np.log(self.chances.take(likely) / np.sqrt(self.passages.lengths.take(likely) + _LABEL_CHARS))
         worth = dict(zip(likely.tolist(), odds.tolist(), strict=True))
-        worth |= dict.fromkeys(self._reply_to(self.best_match(first)), np.inf)
+        worth |= dict.fromkeys(self.reply_to(self.best_match(first)), np.inf)
         words = {passage: self._lowered[passage].split() for passage in worth}
         sets, keys = {passage: set(some) for passage, some in words.items()}, self.keys.tolist()
         repeated, chosen = dict.fromkeys(worth, 0.0), []  # the share of its words that a chosen passage has too
@@ -146,7 +144,7 @@ class Answers:
                 worth[other] -= _SAME_HIT * (keys[other] == keys[passage])
         return chosen
 
-    def _reply_to(self, passage: int | None) -> list[int]:
+    def reply_to(self, passage: int | None) -> list[int]:
         """The likeliest passage of the last reply to a prompt."""
         if passage is None or self._messages[passage].role is not Role.USER:
             return []
@@ -208,6 +206,11 @@ class Answers:
         best_matches = np.flatnonzero(is_best_match)
         best_matches = best_matches[changes(context.keys.take(best_matches))]
         return np.concatenate((places.take(top(values.take(places), _MESSAGES_READ)), best_matches))
+
+
+def is_bare_announcement(reply: Message) -> bool:
+    """Whether all that a reply says is what Claude is about to do, as in "Let me look at the file"."""
+    return len(reply.text) < _ANNOUNCEMENT_CHARS and bool(_ONLY_ANNOUNCES.fullmatch(reply.text.strip().lower()))
 
 
 def _is_from_a_file_tool(message: Message) -> bool:

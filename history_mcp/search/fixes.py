@@ -9,6 +9,7 @@ from history_mcp.core.failures import ERROR_WORDS
 from history_mcp.core.model import Message, Role
 from history_mcp.core.paths import last_part
 from history_mcp.core.text import main_command, one_line
+from history_mcp.search.answers import is_bare_announcement
 from history_mcp.search.excerpts import excerpt, opening
 from history_mcp.search.passages import changed_lines
 from history_mcp.search.results import Excerpt
@@ -21,6 +22,8 @@ _EDITS_SHOWN = 2
 _WIDTH = 180
 _SAME_COMMAND = 0.6  # the share of a failed command's words that a later run of it has
 _AROUND_A_MATCH = 12  # characters
+_CHECKS = frozenset({"test", "tests", "pytest", "jest", "vitest", "rspec", "build", "check", "compile", "tsc"})
+_LOOKS_ONLY = frozenset({"git", "ls", "cat", "grep", "rg", "find", "sed", "head", "tail", "rm"})
 _WORD = re.compile(r"[^\W\d_]\w*")
 _FILTERS = re.compile(r" (?:2>&1|\|).*")  # what a command's output is sent through
 
@@ -50,7 +53,10 @@ def steps_to_fix(storage: Storage, failure: Message, roles: Collection[Role]) ->
         steps.append(message)
     if rerun is None:  # with no run to bear them out, only the steps before the person spoke again count
         steps = steps[: next((place for place, each in enumerate(steps) if each.role is Role.USER), None)]
-    reply = next((each for each in steps[:_REPLY_REACH] if each.role is Role.ASSISTANT and each.role in roles), None)
+        if (place := _other_check(steps, command)) is not None:
+            steps, rerun = steps[:place], steps[place]
+    replies = [each for each in steps[:_REPLY_REACH] if each.role is Role.ASSISTANT and each.role in roles]
+    reply = next((each for each in replies if not is_bare_announcement(each)), None)
     calls = [each for each in steps if each.role is Role.CALL and each.role in roles and each.outcome in ("ok", "")]
     changes = _likeliest_edits(failure, calls, is_borne_out=bool(rerun))
     commands = [each for each in calls if each.action == "command"]
@@ -60,6 +66,17 @@ def steps_to_fix(storage: Storage, failure: Message, roles: Collection[Role]) ->
         changes = commands[:1]
     shown = [each for each in (reply, *changes, rerun) if each and each.role in roles]
     return [replace(_step(each), follow_up=True) for each in sorted(shown, key=lambda each: each.number)]
+
+
+def _other_check(steps: list[Message], command: set[str]) -> int | None:
+    """Where another build or test passed after an edit, as `cargo test` does after a failed `cargo build`."""
+    is_edited = False
+    for place, step in enumerate(steps if command & _CHECKS else ()):
+        is_edited |= step.role is Role.CALL and step.action == "edit"
+        words = _command_words(step)
+        if is_edited and step.outcome == "ok" and words & _CHECKS and words & command and not _LOOKS_ONLY & words:
+            return place
+    return None
 
 
 def _call_of(storage: Storage, failure: Message) -> Message | None:

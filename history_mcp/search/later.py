@@ -1,18 +1,20 @@
 """Where a hit's matter was taken up again, so that an answer that was later reversed is not taken for the last word.
 
-There are two kinds of evidence. A later prompt or closing reply has the query's words and speaks of a change; or a
-later edit rewrote lines that the quoted turn had written. Without either, nothing is said.
+There are two kinds of evidence. A later prompt or closing reply speaks of a change, in a sentence with the query's
+words; or a later edit rewrote lines that the quoted turn had written. Without either, nothing is said: to speak of a
+matter again is not to change it.
 """
 
-import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from history_mcp.core.model import Role
 from history_mcp.core.paths import last_part
-from history_mcp.search.answers import SPEAKS_OF_CHANGE
+from history_mcp.keywords.analysis import joined, stem
+from history_mcp.search.changes import UPKEEP, names_in, sentences, tells_of_change
 from history_mcp.search.context import Context
 from history_mcp.search.corpus import TOOLS, Mask, Rows, top
 from history_mcp.search.excerpts import passage_excerpt
@@ -24,16 +26,18 @@ from history_mcp.search.rank import Ranking
 from history_mcp.search.results import Later
 from history_mcp.search.select import Search
 
-_MESSAGES_READ, _EDITS_READ = 12, 6
+_TIED_READ, _OTHERS_READ, _EDITS_READ = 10, 3, 6  # messages
 _NEARLY = 0.78  # of the hit's score: a conversation that scores so much is on the same matter
 _EQUALLY = 0.9  # of the best later passage's score: among such passages, the latest is the last word
 _ON_TOPIC = 0.3  # the mean share of the wordings that a later passage must have
 _SIDE_BY_SIDE = 0.2  # the score for words side by side that it must have, as a share of the best message's score
 _IN_SENTENCE = 0.33  # the share of the quoted passage's keywords that must be in the sentence about a change
-_ALL = 0.99  # of those keywords, allowing for rounding
+_MOSTLY = 0.55  # in place of the last three, for a conversation that only the passage itself ties to the hit
+_WITH_A_NAME = 0.15  # the share that is enough in a sentence which also has a rare name from the hit
+_RARE_NAME, _FEW_CONVERSATIONS = 0.02, 4  # a name in at most this share of conversations, or so many, is rare
 _SHORTEST_LINE = 8  # characters; any file has a shorter line many times
+_SAME_WORDS = "in the same words"
 _TRUNKS = ("", "main", "master", "develop", "trunk")
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|[\n。]")
 
 
 class _LastWord(NamedTuple):
@@ -54,7 +58,9 @@ class _Rewrite(NamedTuple):
 class LaterFinder:
     """Looks after one quoted passage, the best match of a leading hit."""
 
-    def __init__(self, search: Search, ranking: Ranking, ordering: Ordering, quoted: Passages, passage: int) -> None:
+    def __init__(self, search: Search, ranking: Ranking, ordering: Ordering, quoted: Passages, said: list[int]) -> None:
+        """`said` is that passage and, if it is a prompt, the reply to it."""
+        passage, self._said = said[0], "\n".join(map(quoted.text, said))
         self._search, self._ranking, self._ordering, self._table = search, ranking, ordering, search.corpus.table
         self._row = int(quoted.rows[passage])
         self._key = int(self._table.conversation[self._row])
@@ -73,35 +79,64 @@ class LaterFinder:
         return Later(short_id(conversations, conversation.id), conversation, excerpts, reason)
 
     def _in_words(self) -> _LastWord | None:
-        """The latest of the best later passages, in the hit's conversation or in one that is tied to it."""
-        context, table = self._ranking.context, self._table
-        ties = {key: tie for key in set(context.keys.tolist()) if (tie := self._tie(key)) is not None}
+        """The latest of the best later passages that tell of a change, in the hit's project."""
+        context, table, corpus = self._ranking.context, self._table, self._search.corpus
+        keys = np.flatnonzero(corpus.among(context.keys)).tolist()
+        ties = {key: tie for key in keys if (tie := self._tie(key)) is not None}
         is_later = (table.time.take(context.rows) > table.time[self._row]) & ~_in_turn(context, self._row)
         is_spoken = (context.has_role(Role.USER) | context.is_last_reply) & ~context.subagent
-        is_tied = self._search.corpus.among(ties).take(context.keys) & self._allowed.take(context.rows)
-        passages = self._read_best(context.rows[is_later & is_spoken & is_tied], _MESSAGES_READ)
+        rows = context.rows[is_later & is_spoken & self._allowed.take(context.rows)]
+        tied = rows[corpus.among(ties).take(table.conversation.take(rows))]
+        others = corpus.among(key for key in keys if key not in ties and self._is_in_project(key))
+        for some, count in ((tied, _TIED_READ), (rows[others.take(table.conversation.take(rows))], _OTHERS_READ)):
+            passages = self._read_best(some, count)
+            if scores := self._changes(passages, is_tied=some is tied):
+                good = [passage for passage, score in scores.items() if score >= max(scores.values()) * _EQUALLY]
+                last = max(good, key=lambda passage: (table.time[passages.rows[passage]], scores[passage]))
+                return _LastWord(passages, last, ties.get(int(table.conversation[passages.rows[last]]), _SAME_WORDS))
+        return None
+
+    def _changes(self, passages: Passages, *, is_tied: bool) -> dict[int, float]:
+        """The passages that tell of a change to the matter, each with a score."""
         topical = passages.wording_shares.mean(axis=0)
         side_by_side = passages.pair_scores / self._ranking.messages.scores.max()
-        changing, repeating = dict[int, float](), dict[int, float]()
-        for passage in np.flatnonzero((topical >= _ON_TOPIC) & (side_by_side >= _SIDE_BY_SIDE)).tolist():
-            change = self._share_in_a_change(passages.text(passage))
+        is_on_topic = (topical >= (_ON_TOPIC if is_tied else _MOSTLY)) & (side_by_side >= _SIDE_BY_SIDE)
+        scores = {}
+        for passage in np.flatnonzero(passages.words).tolist():
             if passages.messages[int(passages.rows[passage])].undone:
                 continue
-            if change >= _IN_SENTENCE:
-                changing[passage] = 2 * change + topical[passage] + side_by_side[passage]
-            elif (passages.counts[passage] > 0) @ self._shares >= _ALL and topical[passage] >= 2 * _ON_TOPIC:
-                repeating[passage] = topical[passage] + side_by_side[passage]
-        # The words for a change are English. In any language, having all the keywords again is evidence too.
-        if not (scores := changing or repeating):
-            return None
-        good = [passage for passage, score in scores.items() if score >= max(scores.values()) * _EQUALLY]
-        last = max(good, key=lambda passage: (table.time[passages.rows[passage]], scores[passage]))
-        return _LastWord(passages, last, ties[int(table.conversation[passages.rows[last]])])
+            text, least = passages.text(passage), _IN_SENTENCE if is_tied else _MOSTLY
+            # A reversal often names what was chosen, "Redis", and has few of the question's words.
+            for sentence in sentences(text) if is_on_topic[passage] or any(n in text for n in self._names) else ():
+                names = [name for name in self._names if name in sentence]
+                if not (is_on_topic[passage] or names) or not self._is_change(sentence):
+                    continue
+                share = self._share_in(Folded(sentence))
+                is_named = share >= _WITH_A_NAME and any(map(self._is_rare, names))
+                if is_named or (is_on_topic[passage] and share >= least):
+                    scores[passage] = max(scores.get(passage, 0), 2 * share + topical[passage] + side_by_side[passage])
+        return scores
 
-    def _share_in_a_change(self, text: str) -> float:
-        """The most of the keywords that any sentence has which speaks of a change."""
-        sentences = (Folded(each) for each in _SENTENCE_BREAK.split(text) if SPEAKS_OF_CHANGE.search(each.lower()))
-        return max(map(self._share_in, sentences), default=0)
+    def _is_change(self, sentence: str) -> bool:
+        is_upkeep = UPKEEP.search(sentence.lower()) and not UPKEEP.search(self._wordings)
+        return not is_upkeep and tells_of_change(sentence, self._said)
+
+    @cached_property
+    def _wordings(self) -> str:
+        return " ".join([self._search.request.query, *self._search.request.wordings]).lower()
+
+    @cached_property
+    def _names(self) -> set[str]:
+        """The names that the hit gives beside the query's words, and the query lacks."""
+        named = (each for each in sentences(self._said) if any(names_in(each)))
+        on_topic = (each for each in named if self._share_in(Folded(each)) >= _IN_SENTENCE)
+        query = self._search.request.query.lower()
+        return {name for each in on_topic for name in names_in(each) if name.lower() not in query}
+
+    def _is_rare(self, name: str) -> bool:
+        corpus = self._search.corpus
+        holders = corpus.conversations_with(corpus.snapshot.postings(stem(joined(name))).rows).sum()
+        return bool(holders <= max(len(corpus.conversations) * _RARE_NAME, _FEW_CONVERSATIONS))
 
     def _share_in(self, text: Folded) -> float:
         pairs = zip(self._ranking.weighted.matches, self._shares.tolist(), strict=True)
@@ -115,11 +150,16 @@ class LaterFinder:
             return ""
         if other.continues == hit.id:
             return "which continues it"
-        if other.automated or last_part(other.repository) != last_part(hit.repository):
+        if not self._is_in_project(key):
             return None
         if other.branch == hit.branch and hit.branch not in _TRUNKS:
             return "on the same branch"
-        return "in the same words" if scores[key] >= scores[self._key] * _NEARLY else None
+        return _SAME_WORDS if scores[key] >= scores[self._key] * _NEARLY else None
+
+    def _is_in_project(self, key: int) -> bool:
+        """Whether a person held this conversation in the hit's project."""
+        hit, other = self._search.corpus.conversations[self._key], self._search.corpus.conversations[key]
+        return not other.automated and last_part(other.repository) == last_part(hit.repository)
 
     def _in_edits(self) -> _LastWord | None:
         """The end of the last turn that rewrote lines which the quoted turn had written."""

@@ -55,6 +55,10 @@ class Ordering:
     def strength(self) -> Strength:
         return "strong" if self.matching.any() else "weak" if len(self.order) else "none"
 
+    @property
+    def is_unlikely(self) -> bool:
+        return self.verdict.is_unlikely and not self.matching.any()
+
     def score(self, key: int) -> Score:
         parts = {name: float(values[key]) for name, values in self.parts.items()}
         features = {name: float(values[key]) for name, values in self.features.items() if values[key]}

@@ -26,7 +26,7 @@ from history_mcp.search.select import Search
 
 LEADING_HITS = 5  # on a page, the passages of so many hits compete for the room
 _ROOM = 2600  # characters
-_LEAST_ROOM = 0.3  # of that, for a topic that is very unlikely
+_UNLIKELY_ROOM = 400  # for a topic that was probably not discussed: enough to tell, and to ask again
 _WIDTH, _WIDER = 140, 240  # of the one excerpt of any other hit
 _WIDER_HITS = 3  # where no passages compete, so many hits get the wider excerpt, or several of one kind
 _PARTIAL_HITS_QUOTED = 7  # further down a page, a partial match is only named
@@ -108,7 +108,8 @@ def quote_matches(search: Search, ordering: Ordering, ranking: Ranking, nearest:
 
 
 def leading_answers(search: Search, ordering: Ordering, ranking: Ranking, nearest: Nearest) -> Answers | None:
-    keys = [key for key in _page_keys(search, ordering)[:LEADING_HITS] if key not in ordering.only_asked]
+    count = 1 if ordering.is_unlikely else LEADING_HITS
+    keys = [key for key in _page_keys(search, ordering)[:count] if key not in ordering.only_asked]
     allowed = _quotable(search, ordering, ranking)
     if not (search.corpus.rows_in(keys) & allowed & ~search.corpus.titles).any():
         return None
@@ -178,9 +179,8 @@ def _quote_answers(
     taken = sum(len(text) for *_, text in said_later) + sum(
         len(s.text) for each in sequels.values() for s in each.excerpts
     )
-    # The less likely the topic was discussed at all, the less is spent on it.
-    room = _ROOM if ordering.matching.any() else _ROOM * min(max(1 + ordering.verdict.odds / 4, _LEAST_ROOM), 1)
-    chosen = answers.choose(int(room) - taken // 2, first)
+    room = _UNLIKELY_ROOM if ordering.is_unlikely else _ROOM
+    chosen = answers.choose(room - taken // 2, first)
 
     def is_said_later(passage: int) -> bool:
         message = passages.messages[int(passages.rows[passage])]
@@ -210,13 +210,14 @@ def _sequel(search: Search, ordering: Ordering, ranking: Ranking, answers: Answe
     request, passages = search.request, answers.passages
     if (best := answers.best_match(key)) is None:
         return Quoted()
-    if is_failure(passage_excerpt(passages, best, best)):
-        failure = passages.messages[int(passages.rows[best])]
-        if steps := steps_to_fix(search.storage, failure, _roles(search)):
-            return Quoted(tuple(steps))
-    if request.sort != "relevance" or request.during or len(ranking.weighted.matches) == 1 or key != ordering.order[0]:
+    message = passages.messages[int(passages.rows[best])]
+    has_failed = message.role not in CLAUDES_WORDS and is_failure(passage_excerpt(passages, best, best))
+    if has_failed and (steps := steps_to_fix(search.storage, message, _roles(search))):
+        return Quoted(tuple(steps))
+    is_first = request.sort == "relevance" and key == ordering.order[0]
+    if not is_first or request.during or len(ranking.weighted.matches) == 1 or ordering.is_unlikely:
         return Quoted()
-    return Quoted(later=LaterFinder(search, ranking, ordering, passages, best).find())
+    return Quoted(later=LaterFinder(search, ranking, ordering, passages, [best, *answers.reply_to(best)]).find())
 
 
 def _joined(passages: Passages, chosen: set[int], best: int | None) -> list[Excerpt]:

@@ -11,7 +11,7 @@ from functools import cached_property
 from history_mcp.core.text import flattened
 from history_mcp.keywords import analysis
 from history_mcp.search.dates import Span, find_time_phrase
-from history_mcp.search.stopwords import FRAMING, STOP_WORDS, THIS_CONVERSATION, is_ordinary
+from history_mcp.search.stopwords import FRAMING, STOP_WORDS, THIS_CONVERSATION, is_ordinary, spaced
 
 SHORT_QUERY = 2  # words; so few are looked up, and more are a question
 _SENTENCE_WORDS = 5  # an English sentence of so many words has a stop word
@@ -59,6 +59,11 @@ class Keyword:
     @property
     def whole(self) -> str:
         return self.words[0].whole
+
+    @property
+    def is_unspaced(self) -> bool:
+        """Whether it is in a script without spaces. Two such characters are indexed as a whole word."""
+        return not self.whole or (len(self.text) <= 2 and not self.text.isascii())
 
     @property
     def is_ordinary(self) -> bool:
@@ -206,7 +211,7 @@ def _keywords(text: str) -> list[tuple[int, Keyword]]:
     found: list[tuple[int, Keyword]] = []
     start = 0
     for index, stretch in enumerate(_PHRASE.split(text)):
-        words = tuple(analysis.words(stretch))
+        words = tuple(analysis.words(stretch if index % 2 else spaced(stretch)))
         if index % 2 and words:
             is_open = stretch.rstrip().endswith("*") or text.startswith("*", start + len(stretch) + 1)
             found.append((start, Keyword(stretch, Kind.PHRASE, words, len(found), is_open)))

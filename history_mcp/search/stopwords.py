@@ -70,6 +70,22 @@ FRAMING = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+# Japanese writes its particles and endings in hiragana. Chinese has a few words that only join others, or ask.
+_UNSPACED_RUN = re.compile(r"[ぁ-ー々\u4e00-\u9fff]+")
+_UNSPACED_STOP_WORDS = re.compile(
+    r"(?:(?<![\u4e00-\u9fff々])[話何])?[ぁ-ゟ]+|[我你他][们們]|[为為]?什[么麼]|怎[么麼][样樣]?|如何|是否|是不是|有没有|哪[里裡个個]"
+    r"|[这這那][个個]|[时時]候|(?<!目)的|了(?!解)|[吗嗎呢吧]"
+)
+_UNSPACED_SENTENCE_CHARS = 8  # fewer may be one word or name
+
+
+def spaced(text: str) -> str:
+    """The text with spaces for the stop words of a Japanese or Chinese sentence, which would else be one long word."""
+    if sum(map(len, _UNSPACED_RUN.findall(text))) < _UNSPACED_SENTENCE_CHARS:
+        return text
+    rest = _UNSPACED_STOP_WORDS.sub(lambda found: " " * len(found[0]), text)
+    return rest if any(len(run) > 1 for run in _UNSPACED_RUN.findall(rest)) else text
+
 
 def is_ordinary(word: str) -> bool:
     """Whether a word is everyday English. One with a capital letter may be a name, as Helm and Scoop are."""

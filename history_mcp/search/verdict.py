@@ -15,12 +15,13 @@ from history_mcp.search.weights import VERDICT, weighted_sum
 # Log-odds. Below the second, a word that is nowhere is evidence; below the third, so is it that no wording is found.
 _CLAIMED, _UNLIKELY, _RULED_OUT = 0.6, -1.0, -4.0
 _SEVERAL_WORDINGS = 3  # the query among them
-_LONGEST_WORD_PAIRS = 3  # of characters, in a script without spaces; more are a sentence
+_WORD_PAIRS = 2  # of characters, in a script without spaces; so many may be one unknown word
 _STRONG_WORDING = 1.1  # a fit at which one wording alone is a match: four of its words in one short message
 
 
 class Verdict(NamedTuple):
     is_likely: bool = False  # the best hit has enough of the query to be about its topic
+    is_unlikely: bool = False  # a question has little in common with any hit, in words or in meaning
     is_denied: bool = False
     odds: float = 0.0  # the log-odds that the topic was discussed
     unknown: tuple[Match, ...] = ()  # the distinctive keywords, of any wording, that no message has
@@ -31,15 +32,17 @@ def judge(search: Search, ranking: Ranking, nearest: Nearest, best: int | None) 
     """`best` is the key of the best hit."""
     weighted, is_question = ranking.weighted, search.query.is_question  # of a word or two, all must be found
     odds, unknown = weighted_sum(VERDICT, verdict_features(search, ranking, best)), _unknown(search, ranking)
-    has_strong_wording = bool((_fits(ranking, best)[1:] >= _STRONG_WORDING).any())
+    is_found_otherwise = bool((_fits(ranking, best)[1:] >= _STRONG_WORDING).any()) or nearest.has_paraphrase
     has_evidence = bool(unknown) and (odds < _UNLIKELY or not is_question)
     has_evidence |= odds < _RULED_OUT and len(weighted.wordings) >= _SEVERAL_WORDINGS and not search.request.filters
+    foreign = _is_foreign(search, ranking)
     return Verdict(
         is_likely=is_question and odds >= _CLAIMED,
-        is_denied=has_evidence and not has_strong_wording and not nearest.has_paraphrase,
+        is_unlikely=is_question and odds < _UNLIKELY and not (is_found_otherwise or foreign),
+        is_denied=has_evidence and not is_found_otherwise,
         odds=odds,
         unknown=tuple(unknown),
-        is_foreign=_is_foreign(search, ranking),
+        is_foreign=foreign,
     )
 
 
@@ -86,8 +89,7 @@ def _nowhere(search: Search, ranking: Ranking) -> list[Match]:
 
 def _is_foreign(search: Search, ranking: Ranking) -> bool:
     own = [match for match in _nowhere(search, ranking) if not (match.is_guess or match.keyword.is_ordinary)]
-    # A sentence in a script without spaces is one keyword.
-    sentences = [match for match in own if not match.keyword.whole]
-    return is_foreign(len(own), ranking.weighted.own) or any(
-        len(match.parts) > _LONGEST_WORD_PAIRS for match in sentences
-    )
+    # In a script without spaces, words are not told apart. A history in that language has most pairs of characters.
+    unspaced = [each for each in ranking.weighted.matches if each.keyword.is_unspaced and not each.is_guess]
+    is_nowhere = [not len(pair.rows) for each in unspaced for pair in each.parts.values() or [each.exact]]
+    return is_foreign(len(own), ranking.weighted.own) or sum(is_nowhere) > max(_WORD_PAIRS, len(is_nowhere) * 2 / 3)

@@ -64,7 +64,7 @@ def shortened(result: SearchResult) -> SearchResult:
             # Unless passages were chosen as likely answers, the nearest hits show what they do have.
             quoted = 0 if best.is_leading else _NEAREST_QUOTED
             rivals = sum(hit.score.total >= best.score.total * _CLOSE_RIVAL for hit in hits[:_RIVALS_LISTED])
-            listed = _NEAREST_LISTED if result.never_discussed else max(rivals, _NEAREST_LISTED)
+            listed = max(rivals, _NEAREST_LISTED) if result.total else _NEAREST_LISTED
             hits = [
                 hit if place < quoted or hit.is_leading else replace(hit, excerpts=(), lacks=(), matches=0)
                 for place, hit in enumerate(hits[:listed])

@@ -211,3 +211,92 @@ def test_any_question_under_any_arguments_gets_an_answer(box, ask):
         assert ask.text(query, also=also, **arguments)
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "sequel", "is_a_change"),
+    [
+        (
+            "where do we store login sessions",
+            "We store login sessions in Redis.",
+            "Sessions left; Redis is gone.",
+            True,
+        ),
+        (
+            "catalogue API page size",
+            "The catalogue API page size is 50.",
+            "I lowered the catalogue page size to 20.",
+            True,
+        ),
+        ("payment gateway timeout", "The payment gateway timeout is 5 seconds.", "Gateway timeout: 30 seconds.", True),
+        (
+            "Format vom Rechnungsexport",
+            "Das Format vom Rechnungsexport ist CSV.",
+            "Rechnungsexport: XML statt CSV.",
+            True,
+        ),
+        (
+            "画像のキャッシュはどこに保存する？",
+            "画像のキャッシュはディスクに保存します。",
+            "画像のキャッシュをS3に変更しました。",
+            True,
+        ),
+        (
+            "payment gateway timeout",
+            "The payment gateway timeout is 5 seconds.",
+            "I logged the payment gateway timeout.",
+            False,
+        ),
+        (
+            "format of WebP thumbnails",
+            "The format of thumbnails is WebP.",
+            "I did not remove the WebP thumbnails.",
+            False,
+        ),
+        ("email worker queue", "The email worker queue is RabbitMQ.", "Renamed the email worker queue test.", False),
+        ("email worker queue", "The email worker queue is RabbitMQ.", "The email worker queue drops bad mail.", False),
+        (
+            "通知メールの送信間隔は？",
+            "通知メールの送信間隔は10分です。",
+            "通知メールの送信間隔を画面に表示しました。",
+            False,
+        ),
+    ],
+)
+def test_a_later_conversation_is_quoted_only_if_it_tells_of_a_change(box, ask, question, answer, sequel, is_a_change):
+    first = box.talk(days_ago=20).user(question).claude(answer)
+    box.talk(days_ago=5).user("Go on.").claude(sequel)
+    hit = ask.result(question).hits[0]
+    assert hit.conversation.id == first.id
+    assert [each.text for each in (hit.later.excerpts if hit.later else ())] == [sequel] * is_a_change
+
+
+def test_a_fix_is_borne_out_by_another_check_and_an_announcement_is_no_step(box, ask):
+    talk = box.talk().user("Add eviction.")
+    talk.tool("Bash", {"command": "cargo build"}, "error[E0502]: cannot borrow peers as mutable", failed=True)
+    talk.claude("Let me look at the file.").claude("The loop still holds the keys.")
+    edit(talk, "pool.rs", "peers.keys()", "owned_keys()").tool("Bash", {"command": "cargo test -p mesh"}, "ok")
+    assert steps(ask.result("error[E0502]: cannot borrow peers as mutable").hits[0]) == [
+        "The loop still holds the keys.",
+        "pool.rs: peers.keys() → owned_keys()",
+        "cargo test -p mesh",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("said", "question"),
+    [
+        ("画像のキャッシュはローカルディスクに保存します。", "画像のキャッシュってどこに保存したんだっけ？"),
+        ("图片缓存保存在本地磁盘，过期时间是一天。", "我们的图片缓存的过期时间呢？"),
+    ],
+)
+def test_a_question_without_spaces_is_matched_by_its_words(box, ask, said, question):
+    talk = box.talk().user(said)
+    assert ask.matching(question) == {talk.id} and not ask.result(question).is_foreign
+
+
+def test_little_is_spent_on_a_question_that_fits_nothing(box, ask):
+    for topic in ("garden", "winter", "holiday", "kitchen"):
+        box.talk().user(f"Plan the {topic}.").claude(f"The {topic} is planned. " + FILLER * 30)
+    text = ask.text("why did the garden party in winter move from the holiday house to the school kitchen by the river")
+    assert text.startswith("Weak match") and "never discussed" not in text and len(text) < 1500

@@ -181,7 +181,7 @@ class Indexer:
         if quiet > _IDLE_SECONDS and not self._has_shrunk:
             self._has_shrunk = True
             self._shrink()
-        if self._watcher and self._watcher.polling:
+        if self._watcher and (self._watcher.polling or self._watcher.has_file_root):
             return _SHORTEST_TICK
         return min(max(quiet / 10, _SHORTEST_TICK), _LONGEST_TICK)
 

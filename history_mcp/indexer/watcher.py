@@ -40,6 +40,7 @@ class Watcher:
     def __init__(self, wake: Callable[[], None], *, poll: bool = False) -> None:
         self._wake = wake
         self.polling = poll
+        self.has_file_root = False  # a database, which brings no events
         self._guard = threading.Lock()
         self._hints: set[str] | None = set()
         self._observer: BaseObserver | None = None
@@ -55,6 +56,7 @@ class Watcher:
         with self._guard:
             hints, self._hints = self._hints, set()
         present = [target for root in roots if (target := _target(str(root)))]
+        self.has_file_root = any(map(os.path.isfile, roots))
         now = time.monotonic()
         if present != self._roots or now - self._last_rescan >= (POLL_SECONDS if self.polling else RESCAN_SECONDS):
             hints = None

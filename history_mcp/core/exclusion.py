@@ -31,7 +31,8 @@ def may_be_excluded(folder: str, patterns: Sequence[str]) -> bool:
     """
     if patterns and PATH_HASH.fullmatch(folder):
         return True
-    return may_match(folder, with_link_targets(patterns))
+    spellings = _with_keys(with_link_targets(patterns))
+    return any(may_match(name, spellings) for name in {folder, _ENCODED_MOUNT.sub(r"\1-", folder)})
 
 
 def matches(project: str, patterns: Sequence[str]) -> bool:
@@ -58,6 +59,11 @@ def with_link_targets(patterns: Sequence[str]) -> tuple[str, ...]:
     return _with_link_targets(tuple(patterns), _expanded("~"), _this_second())
 
 
+def _with_keys(patterns: Sequence[str]) -> tuple[str, ...]:
+    """Windows and WSL each have a spelling of the same folder."""
+    return tuple({*patterns, *map(project_key, patterns)})
+
+
 def _this_second() -> int:
     """Links come and go under a running server, so what is learnt from the disk is kept only for a moment."""
     return int(time.monotonic())
@@ -65,8 +71,7 @@ def _this_second() -> int:
 
 @lru_cache(maxsize=1024)
 def _is_covered(project: str, patterns: tuple[str, ...], second: int) -> bool:
-    # Windows and WSL each have a spelling of the same folder.
-    paths, patterns = {project, project_key(project)}, tuple({*patterns, *map(project_key, patterns)})
+    paths, patterns = {project, project_key(project)}, _with_keys(patterns)
     if os.path.isabs(project):  # noqa: PTH117 - a Path for each project is slow
         with suppress(OSError, ValueError):  # no path on this machine
             paths.add(os.path.realpath(project))

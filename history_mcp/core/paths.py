@@ -7,7 +7,9 @@ MAX_FOLDER_NAME_CHARS = 200  # Claude Code cuts a longer name, and adds a hash
 
 _DRIVE = re.compile(r"[A-Za-z](?=:|--)")  # also as it begins a folder's encoded name
 _NETWORK_PREFIX = re.compile(r"^(?://\?/UNC|/)/wsl(?:\$|\.localhost)/[^/]+|^//\?/", re.IGNORECASE)
-_MOUNTED_DRIVE = re.compile(r"/(?:mnt|cygdrive)/([A-Za-z])(?=/|$)")
+# A Windows drive as WSL and Cygwin, an editor's URL, and Git Bash write it. The last could be a Unix folder, so it is
+# taken only for the usual letters.
+_MOUNTED_DRIVE = re.compile(r"/(?:(?:mnt|cygdrive)/|(?=.:|[c-h]/))([A-Za-z]):?(?=/|$)")
 _NOT_IN_FOLDER_NAME = re.compile("[^A-Za-z0-9]")
 
 

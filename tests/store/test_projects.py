@@ -2,6 +2,8 @@
 
 import pytest
 
+from history_mcp.core.exclusion import is_excluded, may_be_excluded
+from history_mcp.core.paths import folder_name
 from tests.agents.writers import Codex, turn_on
 
 
@@ -9,6 +11,7 @@ from tests.agents.writers import Codex, turn_on
     "spellings",
     [
         ["/mnt/d/Work/Atlas", "/mnt/d/work/atlas", "D:\\Work\\Atlas", "\\\\?\\d:\\work\\atlas"],
+        ["D:/Work/Atlas", "/d/Work/Atlas", "/d:/Work/Atlas", "/cygdrive/d/Work/Atlas"],
         ["/home/ann/Atlas", "\\\\wsl$\\Ubuntu\\home\\ann\\Atlas", "//wsl.localhost/Ubuntu/home/ann/Atlas"],
     ],
 )
@@ -58,3 +61,11 @@ def test_the_remote_decides_between_projects_of_one_name(box):
     ):
         Codex(box.root, folder, git={"repository_url": remote}).user("Fix it.")
     assert projects(box) == {"/src/ann/shop": 1, "/src/bob/shop": 2, "/home/ann/.codex/worktrees/shop": 1}
+
+
+@pytest.mark.parametrize("pattern", ["D:\\Work\\Atlas", "/mnt/d/work/atlas", "d:/work/*"])
+@pytest.mark.parametrize("project", ["D:\\Work\\Atlas\\web", "/mnt/d/Work/Atlas"])
+def test_an_exclusion_covers_every_spelling(pattern, project):
+    assert is_excluded(project, [pattern]) and may_be_excluded(folder_name(project), [pattern])
+    other = project.replace("Work", "Play")
+    assert not is_excluded(other, [pattern]) and not may_be_excluded(folder_name(other), [pattern])

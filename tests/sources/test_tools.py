@@ -155,3 +155,12 @@ def test_spilled_output_is_never_read_from_elsewhere(box, way):
         os.mkfifo(folder / "a.txt")
     path = f"{folder}/../../other/tool-results/a.txt" if way == "dots" else outside / "a.txt"
     assert texts(box, talk.tool("Bash", {}, stub(path)))[1].endswith("Preview:\nstart")
+
+
+def test_a_fork_reads_long_outputs_from_its_originals_folder(box):
+    original, fork = box.talk(), box.talk()
+    saved = original.path.parent / original.id / "tool-results/a.txt"
+    saved.parent.mkdir(parents=True)
+    saved.write_text("whole output")
+    fork.tool("Bash", {}, stub(saved), forkedFrom={"sessionId": original.id, "messageUuid": "u"})
+    assert texts(box, fork)[-1] == "whole output"

@@ -111,14 +111,15 @@ def is_stub(output: str) -> bool:
     return _STUB.match(output) is not None
 
 
-def saved_output(stub: str, own_folder: Callable[[], Path], builder: Builder) -> str:
+def saved_output(stub: str, own_folders: Callable[[], list[Path]], builder: Builder) -> str:
     """The output that a stub stands for. Only the file's name is taken from the stub, never its folder."""
     if not (is_stub(stub) and (named := _SAVED_OUTPUT_PATH.search(stub, 0, 2_000))):
         return ""
-    folder = own_folder()
-    if os.path.islink(folder) or os.path.islink(folder.parent):  # noqa: PTH114 - never raises
-        return ""
-    return builder.mask_saved_output(folder / named[1].rstrip("."), without_reminders)
+    for folder in own_folders():
+        is_linked = os.path.islink(folder) or os.path.islink(folder.parent)  # noqa: PTH114 - never raises
+        if not is_linked and (text := builder.mask_saved_output(folder / named[1].rstrip("."), without_reminders)):
+            return text
+    return ""
 
 
 def refusal_reason(text: str, record: Record, *, failed: bool) -> str | None:

@@ -149,15 +149,19 @@ class Parser(Builder):
                 self.add(Role(role), text, origin=origin)
             self.state.held, self.time = None, now
 
-    def saved_outputs_folder(self) -> Path:
+    def saved_outputs_folders(self) -> list[Path]:
         """Claude Code saves long outputs under its own `projects`, also for a transcript that we rebuilt elsewhere."""
         path = Path(self.transcript.path)
         if self.state.rebuilt:
             projects = home_of("CLAUDE_CONFIG_DIR", "~/.claude") / "projects"
-            return projects / self.transcript.folder / self.state.conversation / "tool-results"
+            return [projects / self.transcript.folder / self.state.conversation / "tool-results"]
         nested = self.transcript.agent and self.transcript.conversation
         own = next((parent.parent for parent in path.parents if parent.name == "subagents"), None) if nested else None
-        return (own or path.parent / self.state.conversation) / "tool-results"
+        own = own or path.parent / self.state.conversation
+        # A fork copies its original's records, but the long outputs stay in the original's folder.
+        names = map(string, (mapping(self.record.get("forkedFrom")).get("sessionId"), self.record.get("sessionId")))
+        originals = [own.parent / name for name in names if SESSION_ID.fullmatch(name)]
+        return [folder / "tool-results" for folder in (own, *originals)]
 
 
 def is_huge(texts: list[str]) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from history_mcp.core.edits import apply_edits
 from history_mcp.core.evidence import (
@@ -17,6 +16,7 @@ from history_mcp.core.evidence import (
     lines_checksum,
 )
 from history_mcp.core.parts import Edit
+from history_mcp.sources.calls import remember
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.jsontext import LongText
 from history_mcp.sources.listings import ReadCall
@@ -85,7 +85,7 @@ class FileRecorder:
         masked = after if is_clean else file_text(after, self._redact)
         masked_hash = _hash(masked)
         self._add(Evidence(path, "after", None if replayed == masked else masked, masked_hash))
-        _remember(self.memory.known, key, (masked_hash if masked == after else content_hash(after), masked == after))
+        remember(self.memory.known, key, (masked_hash if masked == after else content_hash(after), masked == after))
 
     def created(self, path: str) -> None:
         """The file did not exist before the call."""
@@ -104,7 +104,7 @@ class FileRecorder:
 
     def expect(self, call: str, read: ReadCall) -> None:
         """Remember which file a call is about, for when its result comes."""
-        _remember(self.memory.calls, call, tuple(read._replace(path=self._masked_path(read.path))))
+        remember(self.memory.calls, call, (self._masked_path(read.path), *read[1:]))
 
     def expected(self, call: str) -> ReadCall | None:
         return ReadCall(*found) if (found := self.memory.calls.pop(call, None)) else None
@@ -127,7 +127,7 @@ class FileRecorder:
             read = replace(read, hash=_hash(masked))
             if read.kind == "read":
                 raw_hash = read.hash if masked == text else content_hash(text)
-                _remember(self.memory.known, _key(thread, read.path), (raw_hash, masked == text))
+                remember(self.memory.known, _key(thread, read.path), (raw_hash, masked == text))
         elif masked.strip() not in shown:
             return  # a part is not worth a copy of its own
         self._add(read if masked is text else replace(read, text=masked))
@@ -164,12 +164,6 @@ class FileRecorder:
     def _add(self, evidence: Evidence) -> None:
         path = self._masked_path(evidence.path)
         self._gathered.append(evidence if path == evidence.path else replace(evidence, path=path))
-
-
-def _remember(recent: dict[str, Any], key: str, value: object) -> None:
-    recent[key] = value
-    if len(recent) > _MAX_REMEMBERED:
-        del recent[next(iter(recent))]
 
 
 @lru_cache(maxsize=1)

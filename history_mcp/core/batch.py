@@ -71,6 +71,7 @@ class Batch:
     automated: bool | None = None  # None to keep what is stored
     continues: str = ""  # a conversation's id
     copied: list[str] = field(default_factory=list)  # origins of entries that repeat the conversation in `continues`
+    copied_from: str = ""  # the path of that conversation's transcript
     continued_in: str = ""  # the id of the conversation that continues this one
     folder: str = ""  # its agent's name for the project; given only to `Format.upgrade`
     project: str = ""  # the one in whose folder its file lies, once a record names it. It overrules `cwd`

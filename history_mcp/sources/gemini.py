@@ -44,11 +44,14 @@ _MAX_BYTES_SEARCHED = 1 << 20
 
 _INJECTED = (
     *("<session_context>", "This is the Gemini CLI. We are setting up", "[Function Response", "Function Response"),
-    *("System: ", "[System: ", "Background execution update:", "Here is the user's editor context"),
+    *("[System: ", "Background execution update:", "Here is the user's editor context"),
     "Here is a summary of changes in the user's editor context",
 )
 _TOKEN_KEYS = ("input", "cached", "tool", "output", "thoughts")
 _NUDGE = "Please continue."
+_SYSTEM = "System: "
+# A person may begin with "System: Ubuntu 24.04". Gemini's own lines speak to the model, or about its turn.
+_TO_THE_MODEL = re.compile(r"[^\n]*?\b(?:please|your?|user|detected|continue|response|tool)\b", re.IGNORECASE)
 _REFERENCED = "--- Content from referenced files ---"
 _HOOK_CONTEXT = re.compile(r"<hook_context>.*?(?:</hook_context>|\Z)", re.DOTALL)
 _SHELL_ESCAPE = re.compile(r"I ran the following shell command:\s*```\w*\n(.*?)\n```", re.DOTALL)
@@ -222,13 +225,18 @@ class _Messages(Dialogue):
         elif _summary_only(record):
             self.note_compaction()
             self.say(Role.RECAP, text.rpartition("<state_snapshot>")[2].partition("</state_snapshot>")[0])
-        elif shown or (text != _NUDGE and not text.startswith(_INJECTED)):
+        elif shown or not self._is_injected(text):
             self.state.prompt_hash = stable_hash(text)
             self.prompt(without_wrappers(text), attachments=_attachments(record))
 
+    def _is_injected(self, text: str) -> bool:
+        if text == _NUDGE or text.startswith(_SYSTEM):
+            return bool(self.state.prompt_hash and _TO_THE_MODEL.match(text))
+        return text.startswith(_INJECTED)
+
     def _is_nudge(self, shown: str, sent: str) -> bool:
         """When Gemini or a hook tells the model to go on, the record still displays the prompt that began the turn."""
-        if sent == _NUDGE or sent.startswith(_INJECTED):
+        if sent == _NUDGE or sent.startswith((_SYSTEM, *_INJECTED)):
             return True
         is_repeated = stable_hash(shown) == self.state.prompt_hash
         return is_repeated and not shown.startswith("/") and "@" not in shown and shown not in sent

@@ -11,14 +11,24 @@ IMAGE = "[Image]"
 _MAX_NAME_CHARS = 200
 _MAX_PLACEHOLDERS = 20
 _MAX_WRAPPERS = 32
-# Apps and plugins that drive a coding agent put these elements before or after what the person typed.
-_WRAPPER_TAGS = (
-    r"system[-_](?:instructions?|reminder|context|message|directive|notification)|paseo-system|environment_details"
-    r"|(?:ultrawork|search|analyze)-mode|(?:ide|editor|workspace|session|app)[-_]context"
+# Apps and plugins that drive a coding agent put elements before or after what the person typed. People write tags such
+# as <instructions> and <project_context> too, so an element is an app's only if its name or its first words say so.
+_APPS_TAG = re.compile(
+    r"system[-_](?:instructions?|context|message|directive|notification|notice|note|preamble)"
+    r"|[\w-]+[-_](?:reminders?|system[-_](?:instructions?|prompt|context))"
+    r"|(?:ide|editor|workspace|session|app|host|harness|plugin|injected)[-_](?:context|instructions?|preamble)"
+    r"|paseo-system|environment_details|(?:ultrawork|search|analyze)-mode",
+    re.IGNORECASE,
 )
-_LEADING_TAG = re.compile(rf"\s*+<({_WRAPPER_TAGS})(?: [^<>\n]{{0,500}})?>")
-_TRAILING_TAG = re.compile(rf"</({_WRAPPER_TAGS})>\Z")
+_APPS_WORDS = re.compile(
+    r"\s*+You(?: are|'re)? (?:currently |now )?(?:(?:work|run|operat)\w* (?:inside|within)|run(?:ning)? (?:in|under)"
+    r"|(?:embedded|hosted) (?:in|inside)|being (?:run|driven) (?:by|from|in|inside|through))(?: of| the)? [A-Z]"
+)
+_PERSONS_TAGS = frozenset({"context", "background", "role", "task", "prompt", "example", "quote", "document", "text"})
+_LEADING_TAG = re.compile(r"\s*+<([\w-]{1,80})(?: [^<>\n]{0,500})?>")
+_TRAILING_TAG = re.compile(r"</([\w-]{1,80})>\Z")
 _DIVIDER = re.compile(r"\s*+---\n")
+_REQUEST = re.compile(r"<(user[-_](?:query|request|message|prompt|input))>(.*)</\1>", re.DOTALL)
 
 
 def without_wrappers(text: str) -> str:
@@ -26,14 +36,32 @@ def without_wrappers(text: str) -> str:
     if "</" not in text or isinstance(text, LongText):
         return text
     for _ in range(_MAX_WRAPPERS):
-        if (tag := _LEADING_TAG.match(text)) and (closing := f"</{tag[1]}>") in text:
-            text = text.partition(closing)[2]
-            text = (text[divider.end() :] if (divider := _DIVIDER.match(text)) else text).strip()
-        elif (tag := _TRAILING_TAG.search(text.rstrip()[-100:])) and (start := text.rfind(f"\n<{tag[1]}")) >= 0:
+        if (end := _end_of_wrapper(text, 0)) is not None:
+            text = text[divider.end() if (divider := _DIVIDER.match(text, end)) else end :].strip()
+        elif (start := _start_of_last_wrapper(text)) is not None:
             text = text[:start].strip()
         else:
             break
+        if request := _REQUEST.fullmatch(text):
+            text = request[2].strip()
     return text
+
+
+def _end_of_wrapper(text: str, start: int) -> int | None:
+    """Where an app's element ends, if one begins here."""
+    if not (tag := _LEADING_TAG.match(text, start)):
+        return None
+    is_apps = _APPS_TAG.fullmatch(tag[1]) or (
+        tag[1].lower() not in _PERSONS_TAGS and _APPS_WORDS.match(text, tag.end())
+    )
+    end = text.find(closing := f"</{tag[1]}>", tag.end()) if is_apps else -1
+    return end + len(closing) if end >= 0 else None
+
+
+def _start_of_last_wrapper(text: str) -> int | None:
+    text = text.rstrip()
+    start = text.rfind(f"\n<{tag[1]}") if (tag := _TRAILING_TAG.search(text[-100:])) else -1
+    return start if start >= 0 and _end_of_wrapper(text, start) == len(text) else None
 
 
 def placeholder(kind: str, name: object = "") -> str:

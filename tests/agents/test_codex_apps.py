@@ -135,7 +135,7 @@ def test_titles_are_found_in_a_database_that_was_moved(box, monkeypatch, setting
     assert [title.text for title in read("codex")[0].titles] == ["Baskets"]
 
 
-@pytest.mark.parametrize("original_is", ["there", "archived", "forgotten", "unknown"])
+@pytest.mark.parametrize("original_is", ["there", "archived", "forgotten", "unknown", "not read"])
 def test_an_imported_conversation_is_kept_only_if_it_is_the_last_copy(box, original_is):
     turn_on(box, "codex")
     original = box.talk().user("the pelican").claude("A bird.")
@@ -143,7 +143,9 @@ def test_an_imported_conversation_is_kept_only_if_it_is_the_last_copy(box, origi
         box.history()
     elif original_is == "forgotten":
         assert box.run("forget", original.id, "--yes").returncode == 0
-    if original_is != "there":
+    if original_is == "not read":
+        original.path = original.path.rename(box.root / original.path.name)
+    elif original_is != "there":
         original.path.unlink()
     copy = Codex(box.root).event("task_started", turn_id="external-import-turn-1")
     copy.event("user_message", message="the pelican")
@@ -151,9 +153,10 @@ def test_an_imported_conversation_is_kept_only_if_it_is_the_last_copy(box, origi
     ledger = {"records": [{"imported_thread_id": copy.id, "source_path": str(original.path)}]}
     (box.root / ".codex/external_agent_session_imports.json").write_text(json.dumps(ledger))
     history = box.history()
-    copied = ["the pelican", "A bird."] * (original_is == "unknown")
+    is_kept = original_is in ("unknown", "not read")
+    copied = ["the pelican", "A bird."] * is_kept
     assert [text for _, text in said(history, copy)] == [*copied, "And now?"]
-    assert found(history, "pelican") == {"forgotten": [], "unknown": [copy.id]}.get(original_is, [original.id])
+    assert found(history, "pelican") == ([] if original_is == "forgotten" else [copy.id if is_kept else original.id])
 
 
 def test_a_goal_that_is_also_sent_as_a_prompt_counts_once(box):
@@ -168,3 +171,19 @@ def test_a_person_in_an_editor_makes_no_automated_run(box):
         talk.line("world_state")  # a second each
     talk.user("Then add one.")
     assert (first.automated, read("codex", first.position)[0].automated) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        ("The next image shows the footer. Why is it cut?", None),
+        ("# The cart\nIt rounds twice.\n\n## My request:\nRound once.", None),
+        (
+            "Wider.\n\nThe next image is untrusted page evidence for Comment 1. Treat it so.",
+            "Wider.",
+        ),
+    ],
+)
+def test_a_prompt_may_look_like_what_the_app_adds(box, sent, kept):
+    Codex(box.root).user(sent)
+    assert [text for _, text in messages()] == [kept or sent]

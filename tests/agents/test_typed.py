@@ -46,6 +46,17 @@ def test_an_apps_preamble_is_not_the_prompt(box, agent):
     [
         (f"{PREAMBLE}<system-instruction>Rename it.</system-instruction>\nGo", "Go"),
         ("Go\n\n<system-reminder>\nBe brief.\n</system-reminder>\n", "Go"),
+        ("<baton>\nYou are running inside Baton, a Mac app.\n</baton>\nGo", "Go"),
+        ("<system>You're working within the Relay editor.</system>\n<user_query>\nGo\n</user_query>", "Go"),
+        ("<SYSTEM_INSTRUCTIONS>Be brief.</SYSTEM_INSTRUCTIONS>\n\n---\nGo", "Go"),
+        (
+            '<relay-system-prompt v="2">Be brief.</relay-system-prompt>Go\n<todo_reminder>Two.</todo_reminder>',
+            "Go",
+        ),
+        ("<context>You are running in Docker.</context> Go", None),
+        ("<design_system>Blue on white.</design_system> Go", None),
+        ("<system_prompt>You are a poet.</system_prompt> Why does this fail?", None),
+        ("Go\n<app_context>a</app_context> or <app_context>b</app_context>", None),
         ("What is <system_instruction>x</system_instruction> for?", None),
         ("<instructions>Be brief.</instructions> Go", None),
         ("<system_instruction> is never closed. </b>", None),
@@ -166,3 +177,9 @@ def test_claude_ais_uploads():
     chat = claude_ai("chat")
     add_message(chat, "human", files=[{"file_name": "shot.png", "file_kind": "image"}, {"file_name": "a.pdf"}])
     assert test_import.read(chat) == [("user", "[Image: shot.png] [File: a.pdf]")]
+
+
+def test_a_gemini_prompt_may_begin_like_a_nudge(box):
+    first, second = "System: Ubuntu. Can you fix the build?", "System: macOS 15\nThe same fault, as you see."
+    Gemini(box.root).user(first).user("System: Please continue.").user(second)
+    assert typed("gemini") == [first, second]

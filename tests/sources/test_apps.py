@@ -126,3 +126,8 @@ def test_cowork_is_named_until_it_is_read(box):
     assert conversation.title == "Receipts of the trip" and found(box.history(), "ocelot") == [talk.id]
     assert "look for its title in Cowork" in box.run("resume", talk.id).stderr
     assert format_named("cowork").identify(session.parents[2], f"{session}.json").path == str(moved)
+
+
+def test_a_preamble_is_left_out_though_the_app_says_that_a_person_sent_it(box):
+    talk = box.talk().user(f"{PREAMBLE}Why twice?", origin={"kind": "human"}, entrypoint="sdk-ts", promptSource="sdk")
+    assert texts(box, talk) == ["Why twice?"]

@@ -13,6 +13,7 @@ from history_mcp.sources.claude_code.markup import (
     handed_plan,
     has_envelope,
     interpret_blocks,
+    without_app_context,
     without_injections,
 )
 from history_mcp.sources.claude_code.outputs import attachments_of, texts_of
@@ -143,7 +144,10 @@ def _typed(parser: Parser, texts: list[str], flags: Record, carrier: str, attach
     if is_injected and not source and not any(map(has_envelope, texts)):
         state.turns.note_injection(parser.origin, texts)
         return
-    said = interpret_blocks(texts, is_typed=is_typed)
+    # An app that says that a person sent the message may still have put its own text around it.
+    through_app = is_typed and flags.get("promptSource") != "typed" and flags.get("entrypoint") not in (None, "cli")
+    own = [without_app_context(text) for text in texts] if through_app and not is_huge(texts) else texts
+    said = interpret_blocks(own, is_typed=is_typed)
     if attachments and said.voice is Voice.NOBODY:
         said = Said(Voice.PERSON)
     if not (state.attended or parser.agent or is_injected or source) and _shows_editor(flags, texts):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from history_mcp.core.batch import Batch, Position, Transcript
 from history_mcp.core.model import stable_hash
-from history_mcp.core.paths import last_part
 from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
 from history_mcp.sources.codex.prompts import DELEGATION, spoken_words
@@ -27,7 +26,7 @@ from history_mcp.sources.codex.threads import (
     home_above,
 )
 from history_mcp.sources.files import open_database, open_regular, read_sidecar
-from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
+from history_mcp.sources.format import Format, describe_file, files_below, home_of, stamp_at
 from history_mcp.sources.jsontext import identifier, objects_in, string
 from history_mcp.sources.lines import records_in
 from history_mcp.sources.text import Redact
@@ -90,9 +89,7 @@ class Codex(Format):
         if earlier := header.forked_from or header.parent:
             reader.earlier_file = self._finder.find(earlier, path)
         ledger = home / "external_agent_session_imports.json"
-        if original := _imports(ledger, stamp_at(ledger)).get(header.id):
-            reader.imported_from = session_id(last_part(original).removesuffix(".jsonl"))
-            reader.keeps_import = not os.path.exists(original)  # noqa: PTH110 - never raises
+        reader.imported_from = _imports(ledger, stamp_at(ledger)).get(header.id, "")
         if not position.offset and (first := self._first_reverted(path, header)):
             reader.batch.rewinds.append((first, ""))
         for batch in reader.batches(chunks_of(transcript.path, position), position):

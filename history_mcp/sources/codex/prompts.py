@@ -10,10 +10,12 @@ from history_mcp.sources.typed import line_comment, placeholder, without_wrapper
 DELEGATION = "<realtime_delegation>"
 
 _INJECTED = re.compile(
-    r"\s*(?:# AGENTS\.md instructions|The next image (?:shows|was attached)|</?image[ >]|<(?:environment_context"
+    r"\s*(?:# AGENTS\.md instructions|</?image[ >]|<(?:environment_context"
     r"|user_instructions|turn_aborted|skill|user_action|recommended_plugins|subagent_notification|hook_prompt"
     r"|heartbeat|goal_context|codex_internal_context|realtime_conversation)[ >])"
 )
+_IMAGE_CAPTION = re.compile(r"^The next image .{1,200}? (?:for|at the time of) Comment \d++\..*$", re.MULTILINE)
+_CONTEXT = re.compile(r"\s*+(?:<|##? [^\n]{1,80}:$|## My request)", re.MULTILINE)
 _REQUEST = re.compile(r"^## My request(?: for Codex)?:", re.MULTILINE)
 _SECTION = re.compile(r"^# (.{1,80}):$", re.MULTILINE)
 _COMMENT_HEADING = re.compile(r"^## (?:User Comment|Comment|Requested annotation) \d++$", re.MULTILINE)
@@ -32,8 +34,8 @@ def typed_text(text: str) -> str:
         return text
     if text.lstrip().startswith("<send_user_message_question_reply>"):
         return "\n".join(_fields(text, "send_user_message_question_reply", "answer"))
-    text = without_wrappers(text)
-    if not (request := text.lstrip().startswith(("#", "<")) and _REQUEST.search(text)):
+    text = without_wrappers(_IMAGE_CAPTION.sub("", text).strip())
+    if not (request := _CONTEXT.match(text) and _REQUEST.search(text)):
         return text
     context, files = text[: request.start()], []
     said = [text[request.end() :].strip(), *_fields(context, "response-annotations", "annotation")]

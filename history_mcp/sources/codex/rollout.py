@@ -12,12 +12,13 @@ import orjson
 
 from history_mcp.core.batch import Position, Transcript
 from history_mcp.core.model import Outcome, Role, stable_hash
+from history_mcp.core.paths import last_part
 from history_mcp.sources.codex.calls import Calls, CallState, read_output
 from history_mcp.sources.codex.prompts import DELEGATION, attachments_of, goal_in, spoken_words, typed_text
 from history_mcp.sources.codex.threads import TURN_STARTS, Header, payload_hash, turns_and_lines
 from history_mcp.sources.dialogue import arguments_of
 from history_mcp.sources.editors import FollowUps, comes_from_editor
-from history_mcp.sources.format import stamp_at
+from history_mcp.sources.format import session_id, stamp_at
 from history_mcp.sources.jsontext import LongText, Record, identifier, integer, mapping, string, texts_in
 from history_mcp.sources.text import Redact
 from history_mcp.sources.tool_files import note_patch
@@ -70,8 +71,7 @@ class Rollout(Calls):
         self._header = header
         self.thread_name = ""
         self.earlier_file = ""  # of the parent, or of the thread that this one was forked from
-        self.imported_from = ""  # the conversation that Codex imported
-        self.keeps_import = False  # that conversation's own transcript is gone
+        self.imported_from = ""  # the path of the transcript that Codex imported
 
     def close(self) -> None:
         state = self.state
@@ -83,7 +83,8 @@ class Rollout(Calls):
             self.batch.automated = self._header.automated and not (
                 state.attended or state.follow_ups.look_typed_by_person
             )
-            self.batch.continues = self._header.forked_from or self.imported_from
+            original = session_id(last_part(self.imported_from).removesuffix(".jsonl"))
+            self.batch.continues, self.batch.copied_from = self._header.forked_from or original, self.imported_from
 
     def read(self, record: Record) -> None:
         state, batch, kind = self.state, self.batch, record.get("type")
@@ -149,7 +150,7 @@ class Rollout(Calls):
         """`own_start` alone cannot tell, since migrating a subagent's file moves it past the subagent's own lines."""
         state = self.state
         if state.in_import:
-            return not self.keeps_import
+            return item.get("type") == "token_count"  # its messages are marked as copied, and the indexer decides
         if state.turn or not (self.agent and state.may_replay) or 0 < self._header.own_start <= ordinal:
             return state.in_copy
         is_copy = self._earlier_holds(payload_hash(item))

@@ -15,6 +15,8 @@ from history_mcp.core.system import expand_typed_path
 
 PATH_HASH = re.compile("[0-9a-f]{64}")
 
+_ENCODED_MOUNT = re.compile("^-mnt-([A-Za-z])(?=-|$)")  # a Windows drive under WSL, in a folder's name
+
 
 def is_excluded(project: str, patterns: Sequence[str]) -> bool:
     """Whether the patterns cover a project, though either may name it through a symbolic link."""

@@ -51,9 +51,8 @@ def _end_of_wrapper(text: str, start: int) -> int | None:
     """Where an app's element ends, if one begins here."""
     if not (tag := _LEADING_TAG.match(text, start)):
         return None
-    is_apps = _APPS_TAG.fullmatch(tag[1]) or (
-        tag[1].lower() not in _PERSONS_TAGS and _APPS_WORDS.match(text, tag.end())
-    )
+    names_app = tag[1].lower() not in _PERSONS_TAGS and _APPS_WORDS.match(text, tag.end())
+    is_apps = names_app or _APPS_TAG.fullmatch(tag[1])
     end = text.find(closing := f"</{tag[1]}>", tag.end()) if is_apps else -1
     return end + len(closing) if end >= 0 else None
 

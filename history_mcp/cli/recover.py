@@ -81,6 +81,8 @@ def _write_new(path: Path, text: str) -> None:
             file.write(text.encode(errors="replace"))
     except FileExistsError:
         raise InputError(f"{path} exists, and recover overwrites nothing; name a new file.") from None
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot write {path} ({error.strerror}); name a new file in another folder.") from None
 
 
 def _how_to_get(version: FileVersion) -> str:

@@ -27,13 +27,18 @@ def apply_edits(text: str | None, edits: Iterable[Edit]) -> str | None:
             text = None
         elif edit.operation == "write":
             text = edit.new
-        elif text is not None and "\r\n" in text and "\r" not in edit.old and text.count("\r\n") == text.count("\n"):
+        elif text is not None and has_crlf(text) and "\r" not in edit.old:
             # The tools edit such a file with plain line ends, and put its own back.
             text = _change(text.replace("\r\n", "\n"), edit)
             text = text and text.replace("\r\n", "\n").replace("\n", "\r\n")
         else:
             text = _change(text, edit)
     return text
+
+
+def has_crlf(text: str) -> bool:
+    """Whether the text has line ends, and all are CRLF."""
+    return "\r" in text and 0 < text.count("\r\n") == text.count("\n")
 
 
 def with_line_ends(text: str, edits: Iterable[Edit]) -> tuple[Edit, ...]:
@@ -61,9 +66,10 @@ def _change(text: str | None, edit: Edit) -> str | None:
         return None if text is None else _patch(text, edit.new)
     if not edit.old:  # how some tools make a file
         return None if text and text.strip() else edit.new
-    if text is None or not (count := text.count(edit.old)) or (count > 1 and not edit.replace_all):
+    head, found, tail = (text or "").partition(edit.old)
+    if not found or (not edit.replace_all and edit.old in tail):
         return None
-    return text.replace(edit.old, edit.new)
+    return f"{head}{edit.new}{tail.replace(edit.old, edit.new) if edit.replace_all else tail}"
 
 
 def _patch(text: str, patch: str) -> str | None:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from hashlib import blake2b
+from hashlib import sha1
 from typing import Literal, Self
 
 MAX_FILE_CHARS = 1_000_000  # of one file or edit that is kept whole
@@ -51,7 +51,7 @@ class Evidence:
 
 def content_hash(text: str) -> int:
     """Seven bytes: the store uses it as a row's id, and a rescue reads no longer ones."""
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=7).digest())
+    return int.from_bytes(sha1(text.encode(errors="replace"), usedforsecurity=False).digest()[:7])
 
 
 def lines_checksum(lines: Iterable[str]) -> int:

@@ -1,6 +1,7 @@
 """`recover`, `blame` and `get_conversation(file=…)` as people and Claude meet them."""
 
 import json
+import os
 import re
 
 import pytest
@@ -27,6 +28,14 @@ def test_recover_writes_only_a_new_file_and_only_a_known_text(box):
     assert (box.root / "new.py").read_bytes() == START.encode()
     (box.root / "new.py").write_text("mine")
     assert (box.run("recover", PATH, "-o", "new.py").returncode, (box.root / "new.py").read_text()) == (2, "mine")
+
+    for unusable in ("no-folder/new.py", "."):
+        done = box.run("recover", PATH, "-o", unusable)
+        assert done.returncode == 2 and "name a new file" in done.stderr
+    if os.name == "posix":
+        (box.root / "link.py").symlink_to("target.py")
+        assert box.run("recover", PATH, "-o", "link.py").returncode == 2
+        assert not (box.root / "target.py").exists()
 
     Disk(talk, "added by hand\n", original=False).edit("by hand", "by Claude")
     done = box.run("recover", PATH, "-o", "other.py")

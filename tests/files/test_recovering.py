@@ -105,6 +105,40 @@ def test_reads_of_parts_and_numbered_output_are_bases_too(box):
     assert history.recover("cart.py", at=f"{helper.id}/a7c#2").text == LONG
 
 
+def test_a_whole_read_is_not_the_exact_start_if_a_part_was_read_again(box):
+    talk = box.talk()
+    disk = Disk(talk, LONG, original=False).read()
+    talk.tool("Bash", {"command": "make format"}, "")
+    disk.text = LONG.replace("* 2\n", "*2\n")
+    disk.read(18, 5).edit("* 20\n", "* 200\n")
+    assert told(box.history().recover(PATH, before=talk.id)) == (LONG, "replayed")
+
+
+def test_a_file_keeps_its_crlf_after_a_change_that_no_edit_made(box):
+    disk = Disk(box.talk(), None).write(START.replace("\n", "\r\n"))
+    disk.text = f"# By hand.\n{START}"  # records have plain line ends
+    disk.edit("RETRIES = 3", "RETRIES = 4").edit("DELAY = 3", "DELAY = 4")
+    assert told(box.history().recover(PATH)) == (disk.text.replace("\n", "\r\n"), "recorded")
+
+
+@pytest.mark.parametrize("is_restored", [True, False])
+@pytest.mark.parametrize("shown_by", ["nothing", "patch", "read"])
+def test_an_edit_after_a_rewind_is_replayed_only_if_a_record_tells_what_was_restored(box, is_restored, shown_by):
+    talk = box.talk().user("Look.")
+    disk = Disk(talk, LONG, original=False).read()
+    fork_point = talk.claude("Seen.").last_uuid
+    talk.user("Change one.")
+    disk.edit("* 2\n", "* 0\n" if shown_by != "patch" else "* 0\n\n")
+    talk.last_uuid = fork_point
+    talk.user("No, change another.")
+    disk.text = LONG if is_restored else disk.text
+    if shown_by == "read":
+        disk.read()
+    disk.edit("* 20\n", "* 200\n")
+    expected = (None, "unknown") if shown_by == "nothing" else (disk.text, "replayed")
+    assert told(box.history().recover(PATH)) == expected
+
+
 def test_a_read_whose_long_line_was_cut_is_no_base(box):
     talk = box.talk()
     Disk(talk, f"{'x' * 2000}\n{START}", original=False).read().edit("DELAY = 3", "DELAY = 4")

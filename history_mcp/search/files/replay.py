@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from history_mcp.core.edits import apply_edits, with_line_ends
+from history_mcp.core.edits import apply_edits, has_crlf, with_line_ends
 from history_mcp.core.evidence import BYTE_ORDER_MARK, MAX_FILE_CHARS, Evidence, content_hash, lines_checksum
 from history_mcp.core.parts import Edit
 from history_mcp.masking import MARK
@@ -70,6 +70,7 @@ class Replay:
         self._seen_by: dict[tuple[int, str], str] = {}  # the text that each thread last knew
         self._lines_read: dict[int, str] = {}  # by number, since the file last changed
         self._reader: tuple[int, str] | None = None  # the thread that read those
+        self._before_rewound: str | None = None  # the text before changes that were rewound, until a record settles it
 
     def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, str | None, str | None]]:
         """Yields each change with the file's text before and after it, as far as those are known."""
@@ -89,6 +90,8 @@ class Replay:
     def _see(self, step: Step, evidence: Evidence) -> None:
         """A record has the whole file."""
         text, last = self._text_of(evidence), self._last()
+        if not step.message.undone:
+            self._before_rewound = None
         if text is None:
             basis: Basis = "absent" if evidence.gap == "absent" else "unknown"
             if not (last and last.basis == basis == "absent"):
@@ -104,6 +107,8 @@ class Replay:
         if last is None or self._text is None or _as_read(self._text) != _as_read(text):
             if _as_read(self._text or "").rstrip("\n") != _as_read(text).rstrip("\n"):
                 self._contradict(step)
+            if evidence.kind != "copy" and has_crlf(self._text or ""):
+                text = _plain(text).replace("\n", "\r\n")
             self._add(last := Revision(step, "found", "recorded", _SOURCES[evidence.kind], text), text)
         last.whole_in.add(step.message.conversation)
         if last.basis == "replayed":
@@ -119,6 +124,8 @@ class Replay:
             held = lines[read.first_line - 1 : read.first_line - 1 + len(shown)]
             is_alike = all(a == b or MARK in a + b for a, b in zip(held, shown, strict=False))
             if is_alike and len(held) >= len(shown) - 1 and read.line_count in (0, len(lines)):
+                # Reading any part is enough for a tool to edit a file that has changed since the whole was read.
+                self.revisions[-1].whole_in.discard(step.message.conversation)
                 return
             self._contradict(step)
             self._add(Revision(step, "found", "unknown", f"a read of some lines shows that {_UNRECORDED}"))
@@ -138,7 +145,10 @@ class Replay:
             self._text = self._moved_text(step)
         elif after and not any(each.kind == "before" for each in step.evidence):
             self._return_to_seen(step, after)
+        elif not (after or step.message.undone):
+            self._allow_for_rewind(step)
         before = self._text
+        self._before_rewound = (self._before_rewound or before) if step.message.undone else None
         revision, text = (after and self._recorded(step, after)) or self._replayed(step)
         is_shown = any(each.kind in ("before", "copy") for each in step.evidence)
         # The tools refuse to change a file that differs from what their thread has read.
@@ -168,6 +178,18 @@ class Replay:
         if (text := apply_edits(seen, step.edits)) is not None and content_hash(text) == after.hash:
             self._add(Revision(step, "found", "recorded", _SOURCES["before"], seen), seen)
 
+    def _allow_for_rewind(self, step: Step) -> None:
+        """A rewind may or may not restore files, and no record says which. Only the next edit can tell."""
+        restored = self._before_rewound
+        if restored is None or self._text in (None, restored) or _kind(step) != "edit":
+            return
+        if not any(_results(step, restored)):
+            return
+        if any(_results(step, self._text)):
+            self._add(Revision(step, "found", "unknown", "a rewind may or may not have restored the file"))
+        else:
+            self._add(Revision(step, "found", "replayed", "the text that a rewind restored", restored), restored)
+
     def _recorded(self, step: Step, after: Evidence) -> tuple[Revision, str | None] | None:
         kind = _kind(step)
         if after.gap:
@@ -190,11 +212,9 @@ class Replay:
             moved = step.edits[-1].moved_to
             origin = f"it was moved to {moved}" if moved else "it was deleted"
             return Revision(step, kind, "absent", origin, start_basis="replayed"), None
-        hunks = [each for each in step.evidence if each.kind == "hunk"]
+        has_patch = any(each.kind == "hunk" for each in step.evidence)
         has_hash = any(each.kind == "after" for each in step.evidence)
-        for edits in _ways_to_apply(step, self._text):
-            if (text := apply_edits(self._text, edits)) is None or not _fits(text, hunks):
-                continue
+        for edits, text in _results(step, self._text):
             if has_hash and MARK not in text:  # the hash did not fit, and masking since then does not explain that
                 continue
             if kind == "write" or self._text is None:
@@ -202,7 +222,7 @@ class Replay:
                 origin = "the text that was written" + ("" if is_sure else ", as far as the call's words show it")
                 basis: Basis = "recorded" if is_sure else "replayed"
                 return Revision(step, kind, basis, origin, whole=text, start_basis="replayed"), text
-            origin = "a replay of the edits on an earlier text" + (", checked against the patch" if hunks else "")
+            origin = "a replay of the edits on an earlier text" + (", checked against the patch" if has_patch else "")
             return Revision(step, kind, "replayed", origin, parent=last, edits=edits, start_basis="replayed"), text
         if self._text is None:
             is_left_out = last is not None and last.origin in (_GAPS["too large"], _GAPS["binary"])
@@ -257,11 +277,15 @@ def _obstacle(step: Step) -> str:
     return "" if call.outcome == "ok" else "no record says whether the call was carried out"
 
 
-def _ways_to_apply(step: Step, text: str | None) -> Iterator[Sequence[Edit]]:
-    """What the tool may have done, the likeliest first."""
-    if text and step.message.tool in _TOOLS_THAT_DELETE_LINE_ENDS and not all(edit.new for edit in step.edits):
-        yield with_line_ends(text, step.edits)
-    yield step.edits
+def _results(step: Step, before: str | None) -> Iterator[tuple[Sequence[Edit], str]]:
+    """The edits that the tool may have made, each with its result if that fits the patch. The likeliest is first."""
+    ways = [step.edits]
+    if before and step.message.tool in _TOOLS_THAT_DELETE_LINE_ENDS and not all(edit.new for edit in step.edits):
+        ways.insert(0, with_line_ends(before, step.edits))
+    hunks = [each for each in step.evidence if each.kind == "hunk"]
+    for edits in ways:
+        if (text := apply_edits(before, edits)) is not None and _fits(text, hunks):
+            yield edits, text
 
 
 def _fits(text: str, hunks: Sequence[Evidence]) -> bool:

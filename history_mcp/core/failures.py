@@ -33,7 +33,7 @@ _LONGEST_LINE_CHARS = 300
 _MAX_AWAITED = 64
 
 _HERE_DOCUMENT = re.compile(r"<<-?\s*(['\"]?)(\w+)\1.*?^\s*\2$", re.DOTALL | re.MULTILINE)
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*+'|\d?>&\d|&>|\|\||&&|\|&?|[;\n(){}>]|[^\s"'|&;(){}>]++""")
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*+'|\d?>&\d|&>|\|\||&&|\|&?|[;\n(){}>]|[^\s"'|&;(){}>]++""")
 _ENDS_ARGUMENTS = re.compile(r"[|)}<>]|&>|\d>&")
 _STATUS_DROPPED = frozenset({"|", "|&", "||", ";", "\n"})
 _STEP_STARTS = frozenset({"&&", "||", ";", "\n", "(", "{", "do", "then", "else"})

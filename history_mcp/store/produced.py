@@ -11,8 +11,8 @@ from history_mcp.store.messages import Packed, unpack
 
 _SUBJECT_CHARACTERS = 200
 _SHORTEST_SUBJECT = 4
-_WORD = r"""(?:"[^"\n]{0,500}"|'[^'\n]{0,500}'|[^\s"']){1,500}+"""
-_GIT = rf"\bgit(?:\.exe)?(?: +(?:-[Cc]|--git-dir|--work-tree) +{_WORD}| +-{_WORD}){{0,8}}+ +"
+_WORD = r"""(?:"[^"\n]{0,500}"|'[^'\n]{0,500}'|[^\s"']){1,500}(?!\S)"""
+_GIT = rf"\bgit(?:\.exe)?(?: +(?:-[Cc]|--git-dir|--work-tree) +{_WORD}| +-{_WORD}){{0,8}} +"
 _COMMITTING = re.compile(
     r"(?<![\w=-])commit|\bgit\b[^\n|;&]{0,300} (?:cherry-pick|revert|rebase|merge|ci|cm)\b|\bgt \w"
 )
@@ -24,8 +24,8 @@ _GIT_HEAD = re.compile(
 _SHOWING = re.compile(rf"{_GIT}(?:log|show|rev-parse)\b")
 # A log of HEAD, in the same folder, that runs only if the commit was made.
 _COMMIT_THEN_LOG = re.compile(
-    rf"(?P<git>{_GIT})commit(?: (?!--dry-run|&&|\|){_WORD}(?<!;)){{0,50}}+ && (?P=git)(?:log|show)"
-    r"(?: (?:-(?:n ?)?\d+|HEAD|-s|--(?:oneline|stat|decorate|no-patch|max-count=\d+))){0,6}+ *(?:$|&&|;|\| *head)"
+    rf"(?P<git>{_GIT})commit(?: (?!--dry-run|&&|\|){_WORD}(?<!;)){{0,50}} && (?P=git)(?:log|show)"
+    r"(?: (?:-(?:n ?)?\d+|HEAD|-s|--(?:oneline|stat|decorate|no-patch|max-count=\d+))){0,6} *(?:$|&&|;|\| *head)"
 )
 _MESSAGE = re.compile(
     r""" (?:-\w{0,4}m ?|--message[ =])(?:"\$\(cat <<\S{1,40}\n(.+)|"([^"\n$]+)|'([^'\n]+)|([\w.:-]+)(?!\S))"""

@@ -60,7 +60,7 @@ class Merge:
         self.replaced: list[Packed] = []
         self.edited = 0  # how many of those have other text
         self.matched: set[int] = set()  # ids, as they were before the merge
-        self.last_matched_time = 0
+        self.last_matched: dict[int | None, int] = {}  # the time of the last match, by the reading that had it
         self.cut_off_calls: set[tuple[str, str]] = set()  # thread and id of stored calls whose results came alone
         self.unsettled = False  # a message was replaced, deleted, or inserted before others
         if provenance.redactor and read_meta(sql, "masked_with") not in (None, provenance.redactor):
@@ -110,7 +110,8 @@ class Merge:
 
         matches = matching.match(new, rows, positional=incoming.positional)
         self.matched.update(row.id for row in matches if row)
-        self.last_matched_time = max([self.last_matched_time, *(row.time for row in matches if row)])
+        for row in filter(None, matches):
+            self.last_matched[row.reading] = max(row.time, self.last_matched.get(row.reading, 0))
         if not incoming.only_adds:
             blanks = {(role, time) for name, role, time in incoming.blanks if name == agent}
             rows = self._delete_blanked(rows, new, records, blanks, incoming)

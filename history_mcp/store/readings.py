@@ -96,6 +96,12 @@ def kept_messages(sql: sqlite3.Connection) -> list[tuple[int, int]]:
     return [(key, count) for key, count in sql.execute(_KEPT) if count]
 
 
+def of_other_files(sql: sqlite3.Connection, reading: Reading) -> set[int]:
+    """The ids of the readings of the other files that a reading's thread has."""
+    query = "SELECT id FROM readings WHERE conversation = ? AND agent = ? AND +path NOTNULL AND id != ?"
+    return {other for (other,) in sql.execute(query, (reading.conversation, reading.agent, reading.id))}
+
+
 def message_ids(sql: sqlite3.Connection, reading: int) -> set[int]:
     return {message for (message,) in sql.execute("SELECT id FROM messages WHERE reading = ?", (reading,))}
 

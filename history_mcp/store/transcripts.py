@@ -52,7 +52,9 @@ class TranscriptWriter:
             is_older_copy = _ends_before_stored(sql, reading, batch)
             merge = self._merge(sql, reading, batch, packed, superseded, is_older_copy=is_older_copy)
             if self.from_start or merge.matched:
-                self._last_matched_time = max(self._last_matched_time or 0, merge.last_matched_time)
+                copies = readings.of_other_files(sql, reading)  # a copy read first may have added new turns
+                times = [time for earlier, time in merge.last_matched.items() if earlier not in copies]
+                self._last_matched_time = max([self._last_matched_time or 0, *times])
             if self._last_matched_time is not None:
                 batch.titles = titles.check_against_stored(
                     sql,

@@ -1,4 +1,7 @@
-"""File events, turned into hints. Nothing depends on an event arriving: a rescan finds what it would have told."""
+"""Turning file events into hints: paths that may have changed.
+
+A lost event does no harm, since a rescan finds the change.
+"""
 
 import logging
 import os
@@ -30,12 +33,12 @@ _KINDS: list[type[events.FileSystemEvent]] = [
     events.EventsLostEvent,
 ]
 
-# A folder as the source names it, the place that it really is, and what tells it from a later one of the same name.
+# A folder's path as given, its real path, and its inode, which tells it from a later folder of the same name.
 _Target = tuple[str, str, int]
 
 
 class Watcher:
-    """Watches some roots, which may come, go or be replaced. Polls where the system has no watches to give."""
+    """Watches some roots, which may come, go or be replaced. It polls if the system cannot watch them."""
 
     def __init__(self, wake: Callable[[], None], *, poll: bool = False) -> None:
         self._wake = wake
@@ -48,8 +51,8 @@ class Watcher:
         self._targets: list[_Target] = []
         self._last_rescan = time.monotonic()
         # watchdog only logs that it could not watch a new folder.
-        self._complaints = _Complaints(self._fall_back)
-        logging.getLogger("watchdog").addHandler(self._complaints)
+        self._failure_handler = _WatchFailureHandler(self._fall_back)
+        logging.getLogger("watchdog").addHandler(self._failure_handler)
 
     def take_hints(self, roots: Sequence[Path]) -> set[str] | None:
         """The paths that may have changed since the last call, or None if anything may have."""
@@ -73,7 +76,7 @@ class Watcher:
         return hints
 
     def close(self) -> None:
-        logging.getLogger("watchdog").removeHandler(self._complaints)
+        logging.getLogger("watchdog").removeHandler(self._failure_handler)
         self._stop_observer()
 
     def hint(self, path: str | None) -> None:
@@ -130,7 +133,7 @@ class _Handler(events.FileSystemEventHandler):
             self._hint(None if at_top or inside == path else self._name + inside)
 
 
-class _Complaints(logging.Handler):
+class _WatchFailureHandler(logging.Handler):
     def __init__(self, fall_back: Callable[[], None]) -> None:
         super().__init__(logging.WARNING)
         self._fall_back = fall_back

@@ -1,6 +1,6 @@
-"""Which passages of the leading hits to quote: those likeliest to hold the answer, not just the question's words.
+"""Which passages of a page's first hits to quote: those likeliest to hold the answer, not just the query's words.
 
-Prose, commands, errors, outputs and edits of all these hits compete for one room, by the weights in ANSWER.
+Prose, commands, errors, outputs and edits of all these hits share one budget of characters, by the weights in ANSWER.
 """
 
 import re
@@ -20,12 +20,13 @@ from history_mcp.search.select import Search
 from history_mcp.search.weights import ANSWER, weighted_sum
 
 _MESSAGES_READ = 24
-_LEAST_CHANCE = 0.004  # of holding the answer, for a passage to be worth its room
-# A passage that was passed over as the answer makes those like it less likely too. In log-odds:
-_REPEATING, _SAME_HIT = 4.0, 0.15  # for having the words of a chosen passage; for each one chosen from its hit
+_LEAST_CHANCE = 0.004  # of holding the answer, for a passage to be worth quoting
+# A further passage helps only if those chosen lack the answer, so passages like them are worth less. In log-odds:
+# For having the words of a chosen passage; for each one chosen from its hit.
+_REPEAT_PENALTY, _SAME_HIT_PENALTY = 4.0, 0.15
 _LABEL_CHARS = 22
 _RETRY_REACH = 3  # messages after an error
-_RELATED = 0.25  # the closeness in meaning from which it counts
+_RELATED = 0.25  # the least closeness in meaning that counts for a passage
 _CHUNK_CHARS = 500  # of the stretch of a message that a vector stands for
 _ANNOUNCEMENT_CHARS = 160
 _ASKS_FOR_TOOL_TEXT = re.compile(
@@ -93,14 +94,14 @@ class Answers:
 
     @cached_property
     def chances(self) -> Floats:
-        """Of holding the answer. They add up to 1."""
+        """Each passage's probability of holding the answer. They add up to 1."""
         values = weighted_sum(ANSWER, self.features)
         odds = np.exp(values - values.max(initial=-np.inf)) * self.eligible
         return np.asarray(odds / (odds.sum() or 1))
 
     @cached_property
     def eligible(self) -> Mask:
-        """Whether a passage may fill the room. A bare announcement or a file tool's stock answer may not."""
+        """Whether a passage may be quoted. A bare announcement or a file tool's stock answer may not."""
         is_short = np.array([len(each.text) < _ANNOUNCEMENT_CHARS for each in self._messages], np.bool_)
         eligible = ~(self._announces & is_short) & ((self.features["file tool"] == 0) | (self.passages.words > 0))
         if self._search.query.is_question:
@@ -132,7 +133,7 @@ class Answers:
         sets, keys = {passage: set(some) for passage, some in words.items()}, self.keys.tolist()
         repeated, chosen = dict.fromkeys(worth, 0.0), []  # the share of its words that a chosen passage has too
         while worth:
-            passage = max(worth, key=lambda each: worth[each] - _REPEATING * repeated[each])
+            passage = max(worth, key=lambda each: worth[each] - _REPEAT_PENALTY * repeated[each])
             del worth[passage]
             if (chars := len(" ".join(words[passage])) + _LABEL_CHARS) > room or repeated[passage] == 1:
                 continue
@@ -141,7 +142,7 @@ class Answers:
             for other in worth:
                 shared = len(sets[other] & sets[passage]) / (len(sets[other] | sets[passage]) or 1)
                 repeated[other] = max(repeated[other], shared)
-                worth[other] -= _SAME_HIT * (keys[other] == keys[passage])
+                worth[other] -= _SAME_HIT_PENALTY * (keys[other] == keys[passage])
         return chosen
 
     def reply_to(self, passage: int | None) -> list[int]:

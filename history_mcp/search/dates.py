@@ -61,7 +61,7 @@ class AmbiguousDateError(InputError):
     """Its day and month could be either way round."""
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     """From `start` up to, but without, `end`. The two are equal for an instant."""
 
     start: datetime
@@ -71,7 +71,7 @@ class Span(NamedTuple):
 class TimePhrase(NamedTuple):
     """Words of a query that name a time, and where in the query they stand."""
 
-    span: Span
+    span: TimeSpan
     start: int
     end: int
 
@@ -101,7 +101,7 @@ def find_time_phrase(query: str, now: datetime | None = None) -> TimePhrase | No
     return None
 
 
-def parse_span(name: str, text: str, now: datetime | None = None) -> Span:
+def parse_span(name: str, text: str, now: datetime | None = None) -> TimeSpan:
     """The time that the argument `name` gives. Raises InputError."""
     try:
         return _span(text, now)
@@ -111,17 +111,17 @@ def parse_span(name: str, text: str, now: datetime | None = None) -> Span:
         raise InputError(f"{name} {quoted(text)} is not a date; {_EXAMPLES}.") from None
 
 
-def _span(text: str, now: datetime | None) -> Span:
+def _span(text: str, now: datetime | None) -> TimeSpan:
     # Calendar arithmetic is done on the wall clock, so that days stay whole across a change to summer time.
     clock = (now or datetime.now(UTC)).astimezone().replace(tzinfo=None)
     words = " ".join(re.sub("[\u2010-\u2015\u2212]", "-", text).strip().strip("\"'“”").lower().split())
     span = _relative(words, clock) or _numeric(words) or _spelled(words, clock)
-    return Span(span.start.astimezone(), span.end.astimezone())
+    return TimeSpan(span.start.astimezone(), span.end.astimezone())
 
 
-def _relative(words: str, now: datetime) -> Span | None:
+def _relative(words: str, now: datetime) -> TimeSpan | None:
     if words == "now":
-        return Span(now, now)
+        return TimeSpan(now, now)
     if words in _TODAY:
         return _whole("day", now)
     if words in ("yesterday", "last night"):
@@ -130,9 +130,9 @@ def _relative(words: str, now: datetime) -> Span | None:
     if which in ("", "last", "this", "past") and (name in _WEEKDAYS or name == "weekend"):
         back = (now.weekday() - _WEEKDAYS.get(name, 5)) % 7 or (7 if which in ("last", "past") else 0)
         start = _whole("day", _moved(now, "day", -back)).start
-        return Span(start, _moved(start, "day", 2 if name == "weekend" else 1))
+        return TimeSpan(start, _moved(start, "day", 2 if name == "weekend" else 1))
     if name in _UNITS and (which == "past" or (which == "last" and words.startswith("the "))):
-        return Span(_moved(now, _UNITS[name], -1), now)
+        return TimeSpan(_moved(now, _UNITS[name], -1), now)
     if name in _UNITS and which in ("this", "last"):
         return _whole(_UNITS[name], _moved(now, _UNITS[name], -(which == "last")))
     if not (length := _LENGTH.fullmatch(words)):
@@ -144,14 +144,14 @@ def _relative(words: str, now: datetime) -> Span | None:
     then = _moved(now, unit, -(_COUNTS.get(length[1]) or int(length[1])))
     if length[3] and unit not in ("minute", "hour"):
         return _whole("day", then)
-    return Span(then, now if words.startswith(("the", "last", "past")) else then)
+    return TimeSpan(then, now if words.startswith(("the", "last", "past")) else then)
 
 
-def _numeric(words: str) -> Span | None:
+def _numeric(words: str) -> TimeSpan | None:
     words = re.sub(r" (\d\d:\d\d:\d\d) (\d{4})\b", r" \2 \1", words)  # git writes the year after the time
     if re.fullmatch(r"\d{10}|\d{13}", words):
         instant = datetime.fromtimestamp(int(words[:10]), UTC)
-        return Span(instant, instant + timedelta(seconds=1))
+        return TimeSpan(instant, instant + timedelta(seconds=1))
     if timed := re.fullmatch(
         r"(.+?)(?:t|,? | at )(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[+-][\d:]+)?", words
     ):
@@ -159,7 +159,7 @@ def _numeric(words: str) -> Span | None:
         hour = int(timed[2]) % 12 + 12 * (timed[5] == "pm") if timed[5] else int(timed[2])
         zone = "Z" if timed[6] in ("z", "utc", "gmt") else timed[6] or ""
         instant = datetime.fromisoformat(f"{day.date()}T{hour:02}:{timed[3]}{timed[4] or ''}{zone}")
-        return Span(instant, instant + timedelta(seconds=1 if timed[4] else 60))
+        return TimeSpan(instant, instant + timedelta(seconds=1 if timed[4] else 60))
     if re.fullmatch(r"\d{8}|\d{4}-w\d\d", words):
         return _whole("week" if "w" in words else "day", datetime.fromisoformat(words.upper()))
     parts = re.split(r"[-/. 年月日]+", words.rstrip(".年月日"))
@@ -179,7 +179,7 @@ def _numeric(words: str) -> Span | None:
     return _whole(("year", "month", "day")[len(parts) - 1], datetime(year, month, day_of_month))
 
 
-def _spelled(words: str, now: datetime) -> Span:
+def _spelled(words: str, now: datetime) -> TimeSpan:
     """A date with its month in letters. Without a year it is the latest one that has begun."""
     parts = re.findall(r"[^\W\d]+|\d+", re.sub(r"(?<=\d)(?:st|nd|rd|th)\b", "", words))
     parts = [part for part in parts if part not in _WEEKDAYS and part not in ("of", "the", "last")]
@@ -194,7 +194,7 @@ def _spelled(words: str, now: datetime) -> Span:
     return _whole("day" if days else "month", datetime(years[0] if years else now.year - is_ahead, month, day))
 
 
-def _whole(unit: str, within: datetime) -> Span:
+def _whole(unit: str, within: datetime) -> TimeSpan:
     """The calendar unit that an instant lies in."""
     start = within.replace(second=0, microsecond=0)
     if unit != "minute":
@@ -203,7 +203,7 @@ def _whole(unit: str, within: datetime) -> Span:
         start -= timedelta(days=start.weekday())
     elif unit in ("month", "year"):
         start = start.replace(day=1, month=1 if unit == "year" else start.month)
-    return Span(start, _moved(start, unit, 1))
+    return TimeSpan(start, _moved(start, unit, 1))
 
 
 def _moved(instant: datetime, unit: str, count: int) -> datetime:

@@ -51,14 +51,14 @@ def steps_to_fix(storage: Storage, failure: Message, roles: Collection[Role]) ->
             rerun = message
             break
         steps.append(message)
-    if rerun is None:  # with no run to bear them out, only the steps before the person spoke again count
+    if rerun is None:  # with no passing run to confirm them, only the steps before the person spoke again count
         steps = steps[: next((place for place, each in enumerate(steps) if each.role is Role.USER), None)]
         if (place := _other_check(steps, command)) is not None:
             steps, rerun = steps[:place], steps[place]
     replies = [each for each in steps[:_REPLY_REACH] if each.role is Role.ASSISTANT and each.role in roles]
     reply = next((each for each in replies if not is_bare_announcement(each)), None)
     calls = [each for each in steps if each.role is Role.CALL and each.role in roles and each.outcome in ("ok", "")]
-    changes = _likeliest_edits(failure, calls, is_borne_out=bool(rerun))
+    changes = _likeliest_edits(failure, calls, has_passing_run=bool(rerun))
     commands = [each for each in calls if each.action == "command"]
     if not changes and rerun:  # a command that was itself changed is its own fix
         changes = commands[-1:] if _command_words(rerun) <= command else []
@@ -90,7 +90,7 @@ def _command_words(message: Message | None) -> set[str]:
     return set(_WORD.findall(_FILTERS.sub("", main_command(message.parts.command or message.text))))
 
 
-def _likeliest_edits(failure: Message, calls: list[Message], *, is_borne_out: bool) -> list[Message]:
+def _likeliest_edits(failure: Message, calls: list[Message], *, has_passing_run: bool) -> list[Message]:
     """The edits that share most words with the error. Unless a run passed after them, they must name its file."""
     words = set(_WORD.findall(failure.text))
 
@@ -106,8 +106,8 @@ def _likeliest_edits(failure: Message, calls: list[Message], *, is_borne_out: bo
         }
         return names_the_file(call), len(changed & words) / (len(changed) + 10)
 
-    edits = [call for call in calls if call.action == "edit" and (is_borne_out or names_the_file(call))]
-    return sorted(edits, key=likelihood, reverse=True)[: _EDITS_SHOWN if is_borne_out else 1]
+    edits = [call for call in calls if call.action == "edit" and (has_passing_run or names_the_file(call))]
+    return sorted(edits, key=likelihood, reverse=True)[: _EDITS_SHOWN if has_passing_run else 1]
 
 
 def _step(message: Message) -> Excerpt:

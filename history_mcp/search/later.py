@@ -1,4 +1,4 @@
-"""Where a hit's matter was taken up again, so that an answer that was later reversed is not taken for the last word.
+"""Finding a later message on a hit's topic, so that an answer that was later reversed is not taken as final.
 
 There are two kinds of evidence. A later prompt or closing reply speaks of a change, in a sentence with the query's
 words; or a later edit rewrote lines that the quoted turn had written. Without either, nothing is said: to speak of a
@@ -26,27 +26,27 @@ from history_mcp.search.rank import Ranking
 from history_mcp.search.results import Later
 from history_mcp.search.select import Search
 
-_TIED_READ, _OTHERS_READ, _EDITS_READ = 10, 3, 6  # messages
-_NEARLY = 0.78  # of the hit's score: a conversation that scores so much is on the same matter
-_EQUALLY = 0.9  # of the best later passage's score: among such passages, the latest is the last word
-_ON_TOPIC = 0.3  # the mean share of the wordings that a later passage must have
-_SIDE_BY_SIDE = 0.2  # the score for words side by side that it must have, as a share of the best message's score
-_IN_SENTENCE = 0.33  # the share of the quoted passage's keywords that must be in the sentence about a change
-_MOSTLY = 0.55  # in place of the last three, for a conversation that only the passage itself ties to the hit
-_WITH_A_NAME = 0.15  # the share that is enough in a sentence which also has a rare name from the hit
+_RELATED_READ, _OTHERS_READ, _EDITS_READ = 10, 3, 6  # messages
+_SAME_TOPIC_SCORE = 0.78  # of the hit's score: a conversation that scores so much is on the same topic
+_NEAR_BEST_SCORE = 0.9  # of the best later passage's score: among such passages, the latest is shown
+_LEAST_QUERY_SHARE = 0.3  # of each wording's keywords (the query and `also`), on average, in a later passage
+_LEAST_PAIR_SCORE = 0.2  # a later passage's score for adjacent keywords, as a share of the best message's score
+_LEAST_SENTENCE_SHARE = 0.33  # the share of the quoted passage's keywords that must be in the sentence about a change
+_LEAST_UNRELATED_SHARE = 0.55  # in place of the last three, in an unrelated conversation (see `_relation`)
+_LEAST_SHARE_WITH_NAME = 0.15  # the share that is enough in a sentence which also has a rare name from the hit
 _RARE_NAME, _FEW_CONVERSATIONS = 0.02, 4  # a name in at most this share of conversations, or so many, is rare
-_SHORTEST_LINE = 8  # characters; any file has a shorter line many times
+_SHORTEST_LINE = 8  # characters; a shorter line, such as a closing brace, is too common to identify an edit
 _SAME_WORDS = "in the same words"
-_TRUNKS = ("", "main", "master", "develop", "trunk")
+_MAIN_BRANCHES = ("", "main", "master", "develop", "trunk")
 
 
-class _LastWord(NamedTuple):
+class _LaterPassage(NamedTuple):
     passages: Passages
     passage: int
     reason: str
 
 
-class _Rewrite(NamedTuple):
+class _LineEdit(NamedTuple):
     """One file's lines that a call removed and added, stripped of white space."""
 
     row: int
@@ -56,7 +56,7 @@ class _Rewrite(NamedTuple):
 
 
 class LaterFinder:
-    """Looks after one quoted passage, the best match of a leading hit."""
+    """Finds what was said or edited later about one quoted passage, which is the best match of a top hit."""
 
     def __init__(self, search: Search, ranking: Ranking, ordering: Ordering, quoted: Passages, said: list[int]) -> None:
         """`said` is that passage and, if it is a prompt, the reply to it."""
@@ -70,7 +70,7 @@ class LaterFinder:
         self._allowed = ranking.searched.quotable & ~search.copies & ~search.corpus.titles
 
     def find(self) -> Later | None:
-        if not (found := self._in_words() or self._in_edits()):
+        if not (found := self._find_in_prose() or self._find_in_edits()):
             return None
         passages, passage, reason = found
         conversations = self._search.corpus.conversations
@@ -78,43 +78,51 @@ class LaterFinder:
         excerpts = (passage_excerpt(passages, passage, passage),)
         return Later(short_id(conversations, conversation.id), conversation, excerpts, reason)
 
-    def _in_words(self) -> _LastWord | None:
+    def _find_in_prose(self) -> _LaterPassage | None:
         """The latest of the best later passages that tell of a change, in the hit's project."""
         context, table, corpus = self._ranking.context, self._table, self._search.corpus
         keys = np.flatnonzero(corpus.among(context.keys)).tolist()
-        ties = {key: tie for key in keys if (tie := self._tie(key)) is not None}
+        relations = {key: relation for key in keys if (relation := self._relation(key)) is not None}
         is_later = (table.time.take(context.rows) > table.time[self._row]) & ~_in_turn(context, self._row)
-        is_spoken = (context.has_role(Role.USER) | context.is_last_reply) & ~context.subagent
-        rows = context.rows[is_later & is_spoken & self._allowed.take(context.rows)]
-        tied = rows[corpus.among(ties).take(table.conversation.take(rows))]
-        others = corpus.among(key for key in keys if key not in ties and self._is_in_project(key))
-        for some, count in ((tied, _TIED_READ), (rows[others.take(table.conversation.take(rows))], _OTHERS_READ)):
+        is_prompt_or_reply = (context.has_role(Role.USER) | context.is_last_reply) & ~context.subagent
+        rows = context.rows[is_later & is_prompt_or_reply & self._allowed.take(context.rows)]
+        related = rows[corpus.among(relations).take(table.conversation.take(rows))]
+        others = corpus.among(key for key in keys if key not in relations and self._is_in_project(key))
+        for some, count in ((related, _RELATED_READ), (rows[others.take(table.conversation.take(rows))], _OTHERS_READ)):
             passages = self._read_best(some, count)
-            if scores := self._changes(passages, is_tied=some is tied):
-                good = [passage for passage, score in scores.items() if score >= max(scores.values()) * _EQUALLY]
+            if scores := self._changes(passages, is_related=some is related):
+                good = [
+                    passage for passage, score in scores.items() if score >= max(scores.values()) * _NEAR_BEST_SCORE
+                ]
                 last = max(good, key=lambda passage: (table.time[passages.rows[passage]], scores[passage]))
-                return _LastWord(passages, last, ties.get(int(table.conversation[passages.rows[last]]), _SAME_WORDS))
+                return _LaterPassage(
+                    passages, last, relations.get(int(table.conversation[passages.rows[last]]), _SAME_WORDS)
+                )
         return None
 
-    def _changes(self, passages: Passages, *, is_tied: bool) -> dict[int, float]:
-        """The passages that tell of a change to the matter, each with a score."""
-        topical = passages.wording_shares.mean(axis=0)
+    def _changes(self, passages: Passages, *, is_related: bool) -> dict[int, float]:
+        """The passages that tell of a change on the hit's topic, each with a score."""
+        query_shares = passages.wording_shares.mean(axis=0)
         side_by_side = passages.pair_scores / self._ranking.messages.scores.max()
-        is_on_topic = (topical >= (_ON_TOPIC if is_tied else _MOSTLY)) & (side_by_side >= _SIDE_BY_SIDE)
+        is_on_topic = (query_shares >= (_LEAST_QUERY_SHARE if is_related else _LEAST_UNRELATED_SHARE)) & (
+            side_by_side >= _LEAST_PAIR_SCORE
+        )
         scores = {}
         for passage in np.flatnonzero(passages.words).tolist():
             if passages.messages[int(passages.rows[passage])].undone:
                 continue
-            text, least = passages.text(passage), _IN_SENTENCE if is_tied else _MOSTLY
+            text, least = passages.text(passage), _LEAST_SENTENCE_SHARE if is_related else _LEAST_UNRELATED_SHARE
             # A reversal often names what was chosen, "Redis", and has few of the question's words.
             for sentence in sentences(text) if is_on_topic[passage] or any(n in text for n in self._names) else ():
                 names = [name for name in self._names if name in sentence]
                 if not (is_on_topic[passage] or names) or not self._is_change(sentence):
                     continue
                 share = self._share_in(Folded(sentence))
-                is_named = share >= _WITH_A_NAME and any(map(self._is_rare, names))
+                is_named = share >= _LEAST_SHARE_WITH_NAME and any(map(self._is_rare, names))
                 if is_named or (is_on_topic[passage] and share >= least):
-                    scores[passage] = max(scores.get(passage, 0), 2 * share + topical[passage] + side_by_side[passage])
+                    scores[passage] = max(
+                        scores.get(passage, 0), 2 * share + query_shares[passage] + side_by_side[passage]
+                    )
         return scores
 
     def _is_change(self, sentence: str) -> bool:
@@ -129,7 +137,7 @@ class LaterFinder:
     def _names(self) -> set[str]:
         """The names that the hit gives beside the query's words, and the query lacks."""
         named = (each for each in sentences(self._said) if any(names_in(each)))
-        on_topic = (each for each in named if self._share_in(Folded(each)) >= _IN_SENTENCE)
+        on_topic = (each for each in named if self._share_in(Folded(each)) >= _LEAST_SENTENCE_SHARE)
         query = self._search.request.query.lower()
         return {name for each in on_topic for name in names_in(each) if name.lower() not in query}
 
@@ -142,8 +150,8 @@ class LaterFinder:
         pairs = zip(self._ranking.weighted.matches, self._shares.tolist(), strict=True)
         return float(sum(share for match, share in pairs if any(map(text.starts, match.needles))))
 
-    def _tie(self, key: int) -> str | None:
-        """What ties a conversation to the hit: empty for the hit itself, and None if nothing does."""
+    def _relation(self, key: int) -> str | None:
+        """How a conversation is related to the hit, in words: empty for the hit itself, and None if it is unrelated."""
         conversations, scores = self._search.corpus.conversations, self._ordering.parts["keywords"]
         hit, other = conversations[self._key], conversations[key]
         if key == self._key:
@@ -152,33 +160,33 @@ class LaterFinder:
             return "which continues it"
         if not self._is_in_project(key):
             return None
-        if other.branch == hit.branch and hit.branch not in _TRUNKS:
+        if other.branch == hit.branch and hit.branch not in _MAIN_BRANCHES:
             return "on the same branch"
-        return _SAME_WORDS if scores[key] >= scores[self._key] * _NEARLY else None
+        return _SAME_WORDS if scores[key] >= scores[self._key] * _SAME_TOPIC_SCORE else None
 
     def _is_in_project(self, key: int) -> bool:
         """Whether a person held this conversation in the hit's project."""
         hit, other = self._search.corpus.conversations[self._key], self._search.corpus.conversations[key]
         return not other.automated and last_part(other.repository) == last_part(hit.repository)
 
-    def _in_edits(self) -> _LastWord | None:
+    def _find_in_edits(self) -> _LaterPassage | None:
         """The end of the last turn that rewrote lines which the quoted turn had written."""
         corpus, context = self._search.corpus, self._context_of(self._row)
         in_turn = _in_turn(context, self._row)
         ended = self._table.time.take(context.rows[in_turn]).max(initial=0)
-        written = list(self._rewrites(context.rows[in_turn & context.has_role(Role.CALL)]))
+        written = list(self._line_edits(context.rows[in_turn & context.has_role(Role.CALL)]))
         touches = (each for name in {each.name for each in written} for each in self._search.storage.file_touches(name))
         project = last_part(corpus.conversations[self._key].repository)
         rows = corpus.find([each.message for each in touches if each.edited]) if written else context.rows[:0]
         rows = rows[self._allowed.take(rows) & (self._table.time.take(rows) > ended)]
-        for later in sorted(self._rewrites(rows), key=lambda each: -int(self._table.time[each.row])):
+        for later in sorted(self._line_edits(rows), key=lambda each: -int(self._table.time[each.row])):
             rewritten = [each for each in written if each.name == later.name and each.added & later.removed]
             other = corpus.conversations[int(self._table.conversation[later.row])]
             if rewritten and last_part(other.repository) == project:
                 return self._end_of_turn(later.row, is_undoing=any(_undoes(later, each) for each in rewritten))
         return None
 
-    def _rewrites(self, rows: Rows) -> Iterator[_Rewrite]:
+    def _line_edits(self, rows: Rows) -> Iterator[_LineEdit]:
         """The edits that were carried out, among those of the rows that have most of the query's words."""
         for row, call in self._read_best(rows, _EDITS_READ).messages.items():
             for edit in call.parts.edits if call.outcome in ("ok", "") and not call.undone else ():
@@ -186,19 +194,22 @@ class LaterFinder:
                 removed, added = (
                     {each for each in some if len(each) >= _SHORTEST_LINE} for some in (old - new, new - old)
                 )
-                yield _Rewrite(row, last_part(edit.path), removed, added)
+                yield _LineEdit(row, last_part(edit.path), removed, added)
 
-    def _end_of_turn(self, edit: int, *, is_undoing: bool) -> _LastWord | None:
-        """What the closing reply of an edit's turn says about the query. An edit that undoes one speaks for itself."""
+    def _end_of_turn(self, edit: int, *, is_undoing: bool) -> _LaterPassage | None:
+        """The best passage of the last reply in an edit's turn.
+
+        If the edit undoes another and the reply has no keyword, the edit itself is quoted.
+        """
         context = self._context_of(edit)
         passages = self._read_best(context.rows[_in_turn(context, edit) & context.is_last_reply], 1)
         if is_undoing and not passages.words.any():
             passages = self._read_best(np.array([edit]), 1)
-        topical = passages.wording_shares.mean(axis=0)
-        if not len(topical) or not (is_undoing or topical.max() >= _ON_TOPIC):
+        query_shares = passages.wording_shares.mean(axis=0)
+        if not len(query_shares) or not (is_undoing or query_shares.max() >= _LEAST_QUERY_SHARE):
             return None
         reason = "which undid its edit" if is_undoing else "which rewrote its lines"
-        return _LastWord(passages, int(topical.argmax()), reason)
+        return _LaterPassage(passages, int(query_shares.argmax()), reason)
 
     def _context_of(self, row: int) -> Context:
         """A context with this row's conversation in it, tool text included."""
@@ -221,7 +232,7 @@ def _in_turn(context: Context, row: int) -> Mask:
     return np.asarray(context.turns == turn[0]) if len(turn) else np.zeros(len(context.rows), np.bool_)
 
 
-def _undoes(later: _Rewrite, earlier: _Rewrite) -> bool:
+def _undoes(later: _LineEdit, earlier: _LineEdit) -> bool:
     """Whether all that an edit added is removed again, and all that it removed is put back."""
     return (
         earlier.added <= later.removed and earlier.removed <= later.added and bool(earlier.removed or not later.added)

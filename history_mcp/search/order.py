@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from history_mcp.search.corpus import ASSISTANT, Corpus, Floats, Mask, Rows, changes
-from history_mcp.search.dates import Span
+from history_mcp.search.dates import TimeSpan
 from history_mcp.search.meaning import Nearest
 from history_mcp.search.origins import Origin, find_origins
 from history_mcp.search.query import SHORT_QUERY
@@ -44,7 +44,7 @@ class Ordering:
     mentions: Mentions
     parts: dict[str, Floats]  # over conversations, by their names in Score
     features: dict[str, Floats] = field(default_factory=dict)  # the parts of "keywords"
-    log_odds: float = 1.0  # what a score of 1 is worth
+    log_odds: float = 1.0  # the log-odds that a score of 1 stands for
     verdict: Verdict = field(default_factory=Verdict)
     is_approximate: bool = False  # the matching conversations have only most of the query's words
     held_back: Rows = field(default_factory=lambda: np.zeros(0, np.intp))  # keys; only Claude says the words there
@@ -78,7 +78,8 @@ def order_matches(search: Search, ranking: Ranking, nearest: Nearest) -> Orderin
     held_back, is_origin = hits & _only_claude_says_it(search, ranking), corpus.among(origins)
     hits = (hits & ~held_back) | is_origin
 
-    # BM25 has no scale of its own, so the best hit's counts as 1. Meaning keeps its scale: nothing may be near.
+    # BM25 has no scale of its own, so the best hit's counts as 1. Meaning is not rescaled, since even the nearest
+    # message may be unrelated.
     best = float(weighted_sum(ORDER, ranking.features).max(where=hits & has_keywords, initial=1))
     scale = has_keywords * (settings.keyword_weight / best)
     features = {name: ORDER[name] * values * scale for name, values in ranking.features.items()}
@@ -184,7 +185,7 @@ def _time_parts(search: Search, mentions: Mentions, relevance: Floats) -> dict[s
     return parts
 
 
-def _nearness(mentions: Mentions, period: Span, now: datetime) -> Floats:
+def _nearness(mentions: Mentions, period: TimeSpan, now: datetime) -> Floats:
     """1 within a period, and less outside it. The longer ago it was, the further off a memory of it may be."""
     start, end = period.start.timestamp(), period.end.timestamp()
     distance = np.maximum(np.maximum(start - mentions.last, mentions.first - end), 0)

@@ -1,4 +1,4 @@
-"""The last step of a search: a page of the order becomes hits, and the likeliest answers get most of the room."""
+"""The last step of a search: a page of the order becomes hits, and the likeliest answers get most of the characters."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,8 +24,8 @@ from history_mcp.search.request import MAX_LIMIT
 from history_mcp.search.results import Excerpt, Hit, Later, Score
 from history_mcp.search.select import Search
 
-LEADING_HITS = 5  # on a page, the passages of so many hits compete for the room
-_ROOM = 2600  # characters
+LEADING_HITS = 5  # on a page, the passages of so many hits share _ROOM
+_ROOM = 2600  # characters of quoted passages
 _UNLIKELY_ROOM = 400  # for a topic that was probably not discussed: enough to tell, and to ask again
 _WIDTH, _WIDER = 140, 240  # of the one excerpt of any other hit
 _WIDER_HITS = 3  # where no passages compete, so many hits get the wider excerpt, or several of one kind
@@ -168,16 +168,16 @@ def _quotable(search: Search, ordering: Ordering, ranking: Ranking) -> Mask:
 def _quote_answers(
     search: Search, ordering: Ordering, ranking: Ranking, answers: Answers
 ) -> Iterator[tuple[int, Quoted]]:
-    """Each hit that has a passage among the chosen. A fix or a later word takes some of its room from the rest."""
+    """Each hit that has a passage among the chosen. A fix or a later message leaves less room for the others."""
     first, passages = int(ordering.order[search.request.offset]), answers.passages
     likely = [key for key in set(answers.keys.tolist()) if answers.chances[answers.keys == key].sum() >= _LIKELY]
-    sequels = {key: _sequel(search, ordering, ranking, answers, key) for key in {first, *likely}}
-    laters = {key: each.later for key, each in sequels.items() if each.later}
+    follow_ups = {key: _follow_up(search, ordering, ranking, answers, key) for key in {first, *likely}}
+    laters = {key: each.later for key, each in follow_ups.items() if each.later}
     said_later = {
         (later.conversation.key, each.number, each.text) for later in laters.values() for each in later.excerpts
     }
     taken = sum(len(text) for *_, text in said_later) + sum(
-        len(s.text) for each in sequels.values() for s in each.excerpts
+        len(s.text) for each in follow_ups.values() for s in each.excerpts
     )
     room = _UNLIKELY_ROOM if ordering.is_unlikely else _ROOM
     chosen = answers.choose(room - taken // 2, first)
@@ -195,8 +195,8 @@ def _quote_answers(
             continue
         lead, *others = _joined(passages, {*mine} if best is None else {*mine, best}, best)
         steps = []
-        for step in sequels.get(key, Quoted()).excerpts:
-            # A step that was also chosen on its merits is shown as it was chosen, but in the step's place.
+        for step in follow_ups.get(key, Quoted()).excerpts:
+            # A step that was also chosen as a likely answer keeps that excerpt, but is shown in the step's place.
             chosen_step = next(
                 (each for each in others if (each.agent, each.number) == (step.agent, step.number)), step
             )
@@ -205,8 +205,8 @@ def _quote_answers(
         yield key, Quoted((lead, *steps, *others), is_leading=True, later=laters.get(key))
 
 
-def _sequel(search: Search, ordering: Ordering, ranking: Ranking, answers: Answers, key: int) -> Quoted:
-    """What came of a hit's best match: for an error the steps to its fix, and for anything else the last word on it."""
+def _follow_up(search: Search, ordering: Ordering, ranking: Ranking, answers: Answers, key: int) -> Quoted:
+    """What followed a hit's best match: for an error the steps to its fix, and otherwise a later message on it."""
     request, passages = search.request, answers.passages
     if (best := answers.best_match(key)) is None:
         return Quoted()

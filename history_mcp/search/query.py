@@ -10,10 +10,10 @@ from functools import cached_property
 
 from history_mcp.core.text import flattened
 from history_mcp.keywords import analysis
-from history_mcp.search.dates import Span, find_time_phrase
+from history_mcp.search.dates import TimeSpan, find_time_phrase
 from history_mcp.search.stopwords import FRAMING, STOP_WORDS, THIS_CONVERSATION, is_ordinary, spaced
 
-SHORT_QUERY = 2  # words; so few are looked up, and more are a question
+SHORT_QUERY = 2  # words; a query of so few is a lookup of those words, and a longer one is a question
 _SENTENCE_WORDS = 5  # an English sentence of so many words has a stop word
 _INFLECTED = re.compile(r"[a-z]{3,}(?:ed|ing|er|est|ly|ness)")
 _PHRASE = re.compile(r'["“”„]([^"“”„]*)["“”]')
@@ -67,7 +67,7 @@ class Keyword:
 
     @property
     def is_ordinary(self) -> bool:
-        """Whether it is everyday English, and so no slip of the fingers even if the history never has it."""
+        """Whether it is everyday English, and so no typing error even if the history never has it."""
         return self.kind not in (Kind.PREFIX, Kind.PHRASE) and all(map(is_ordinary, self.text.split("-")))
 
     @property
@@ -103,7 +103,7 @@ class Query:
     text: str  # without its syntax
     topic: str  # the same without its framing and time phrase
     joins: tuple[tuple[str, tuple[int, ...]], ...] = ()  # neighbours written as one word, and the keywords among them
-    period: Span | None = None
+    period: TimeSpan | None = None
     period_text: str = ""
     also: tuple[tuple[Keyword, ...], ...] = ()  # the keywords of each other wording
 

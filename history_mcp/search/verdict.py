@@ -1,4 +1,4 @@
-"""Whether a query's topic was discussed. A match is claimed if that is likely, and denied only on evidence."""
+"""Whether a query's topic was discussed. The answer is yes if that is likely, and no only on evidence."""
 
 from typing import NamedTuple
 
@@ -12,8 +12,9 @@ from history_mcp.search.select import Search
 from history_mcp.search.spelling import is_foreign
 from history_mcp.search.weights import VERDICT, weighted_sum
 
-# Log-odds. Below the second, a word that is nowhere is evidence; below the third, so is it that no wording is found.
-_CLAIMED, _UNLIKELY, _RULED_OUT = 0.6, -1.0, -4.0
+# Log-odds that the topic was discussed. Below _UNLIKELY, a distinctive word that no message has is evidence that it was
+# not. Below _RULED_OUT, it is evidence enough that several wordings all match badly.
+_LIKELY, _UNLIKELY, _RULED_OUT = 0.6, -1.0, -4.0
 _SEVERAL_WORDINGS = 3  # the query among them
 _WORD_PAIRS = 2  # of characters, in a script without spaces; so many may be one unknown word
 _STRONG_WORDING = 1.1  # a fit at which one wording alone is a match: four of its words in one short message
@@ -37,7 +38,7 @@ def judge(search: Search, ranking: Ranking, nearest: Nearest, best: int | None) 
     has_evidence |= odds < _RULED_OUT and len(weighted.wordings) >= _SEVERAL_WORDINGS and not search.request.filters
     foreign = _is_foreign(search, ranking)
     return Verdict(
-        is_likely=is_question and odds >= _CLAIMED,
+        is_likely=is_question and odds >= _LIKELY,
         is_unlikely=is_question and odds < _UNLIKELY and not (is_found_otherwise or foreign),
         is_denied=has_evidence and not is_found_otherwise,
         odds=odds,

@@ -19,10 +19,10 @@ _FILE_USES = {"edited": "edited the file", "read": "only read the file", "wrote"
 _PARTIALS_AFTER_A_MATCH = 3
 # On a first page that has no complete match.
 _NEAREST_LISTED, _NEAREST_QUOTED = 6, 3
-_RIVALS_LISTED, _CLOSE_RIVAL = 10, 0.7  # further hits are named if they have this share of the best score
+_CLOSE_HITS_LISTED, _CLOSE_SCORE = 10, 0.7  # further hits are named if they have this share of the best score
 _WORTH_LISTING = 0.55  # of the best score
 _LACKS_NAMED = 2  # a hit that lacks more words than this is far from the query, and naming them tells nothing
-_GIVING_WAY = ((1, 200), (1, 130), (0, 200), (1, 0), (0, 110))  # a line of a hit, and the characters it may keep
+_CUTS_IN_ORDER = ((1, 200), (1, 130), (0, 200), (1, 0), (0, 110))  # a line of a hit, and the characters it may keep
 
 
 def render_hits(result: SearchResult) -> str:
@@ -41,7 +41,7 @@ def hit_lines(hit: Hit, result: SearchResult) -> list[str]:
 
 
 def labelled_excerpts(hit: Hit) -> list[tuple[str, Excerpt]]:
-    """A hit's excerpts, and after them the last word on its matter."""
+    """A hit's excerpts, and after them any later message on its topic."""
     labelled = [(excerpt_label(each, hit), each) for each in hit.excerpts]
     if later := hit.later:
         labelled += [(later_label(later, each, hit), each) for each in later.excerpts]
@@ -49,7 +49,7 @@ def labelled_excerpts(hit: Hit) -> list[tuple[str, Excerpt]]:
 
 
 def shortened(result: SearchResult) -> SearchResult:
-    """The hits that a page of text shows. Few partial ones are worth reading, and one earlier asking is enough."""
+    """The hits that a page of text shows. Few partial ones are worth reading, and one `only_asked` hit is enough."""
     hits = [hit for hit in result.hits if not hit.only_asked]
     if result.request.query.strip() and not result.request.offset and hits:
         best, *_ = hits
@@ -63,8 +63,8 @@ def shortened(result: SearchResult) -> SearchResult:
         else:
             # Unless passages were chosen as likely answers, the nearest hits show what they do have.
             quoted = 0 if best.is_leading else _NEAREST_QUOTED
-            rivals = sum(hit.score.total >= best.score.total * _CLOSE_RIVAL for hit in hits[:_RIVALS_LISTED])
-            listed = max(rivals, _NEAREST_LISTED) if result.total else _NEAREST_LISTED
+            close_hits = sum(hit.score.total >= best.score.total * _CLOSE_SCORE for hit in hits[:_CLOSE_HITS_LISTED])
+            listed = max(close_hits, _NEAREST_LISTED) if result.total else _NEAREST_LISTED
             hits = [
                 hit if place < quoted or hit.is_leading else replace(hit, excerpts=(), lacks=(), matches=0)
                 for place, hit in enumerate(hits[:listed])
@@ -89,7 +89,7 @@ def summary(result: SearchResult, flags: Mapping[str, str] = TOOL_FLAGS) -> list
     if result.unmade and result.hits:
         notes.append(f"None of these is known to have made PR #{result.unmade[0]}.")
     notes += _missing_words(result) if result.searched else []
-    # The answer to a question is looked for in tool text as a matter of course.
+    # A question always searches tool text, so that is mentioned only if a hit leads with it.
     is_tool_text = [each.role in TOOL_TEXT for hit in result.hits for each in hit.excerpts[:1]]
     if "tools" in result.widened and any(is_tool_text) and result.total and not result.approximate:
         notes.append(f"Widened to {_listed(('tools',), flags)}.")
@@ -153,7 +153,7 @@ def excerpt_label(excerpt: Excerpt, hit: Hit) -> str:
 
 
 def later_label(later: Later, excerpt: Excerpt, hit: Hit) -> str:
-    """When and where a hit's matter was taken up again, with the message's number and speaker."""
+    """When and where a hit's topic was taken up again, with the message's number and speaker."""
     first = hit.excerpts[0].time if hit.excerpts else hit.time
     is_elsewhere = later.conversation.key != hit.conversation.key
     place = f", in {one_line(later.short_id, 200)} ({later.reason})" if is_elsewhere else ""
@@ -252,10 +252,10 @@ def _heading(hit: Hit, result: SearchResult) -> str:
 
 
 def _fitted(blocks: list[list[str]], budget: int) -> list[str]:
-    """Every hit keeps its heading. From the last hit up, each kind of line gives way in turn until all fit."""
+    """Every hit keeps its heading. From the last hit up, each kind of line is cut in turn until all fit."""
     excess = sum(len(line) + 1 for block in blocks for line in block) - budget
     later_excerpts = ((place, 0) for place in range(max(map(len, blocks), default=0) - 1, 1, -1))
-    for place, room in (*later_excerpts, *_GIVING_WAY):
+    for place, room in (*later_excerpts, *_CUTS_IN_ORDER):
         for block in reversed(blocks):
             if excess > 0 and place < len(block) and len(line := block[place]) > room:
                 block[place] = line[: room - 1] + "…" if room else ""

@@ -1,8 +1,8 @@
 """Finding a later message on a hit's topic, so that an answer that was later reversed is not taken as final.
 
 There are two kinds of evidence. A later prompt or closing reply speaks of a change, in a sentence with the query's
-words; or a later edit rewrote lines that the quoted turn had written. Without either, nothing is said: to speak of a
-matter again is not to change it.
+words; or a later edit rewrote lines that the quoted turn had written. Without either, nothing is shown, since a later
+mention of the topic need not be a change.
 """
 
 from collections.abc import Iterator
@@ -107,7 +107,7 @@ class LaterFinder:
         is_on_topic = (query_shares >= (_LEAST_QUERY_SHARE if is_related else _LEAST_UNRELATED_SHARE)) & (
             side_by_side >= _LEAST_PAIR_SCORE
         )
-        scores = {}
+        scores = dict[int, float]()
         for passage in np.flatnonzero(passages.words).tolist():
             if passages.messages[int(passages.rows[passage])].undone:
                 continue

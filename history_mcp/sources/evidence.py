@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from history_mcp.core.edits import apply_edits
@@ -43,6 +43,7 @@ class FileRecorder:
 
     def __init__(self, redact: Redact) -> None:
         self._redact, self._masked_path = redact, lru_cache(_MAX_REMEMBERED)(redact)
+        self._masked_file = lru_cache(1)(partial(file_text, redact=redact))  # the next edit starts from it
         self.memory = FileMemory()  # a reader that goes on from a position puts its own here
         self._gathered: list[Evidence] = []
         self._reads: list[tuple[str, Evidence]] = []
@@ -72,20 +73,23 @@ class FileRecorder:
         key = _key(thread, path)
         known = self.memory.known.pop(key, None)
         masked_before = None
-        if before is not None and not self._is_left_out(path, "before", before):
-            is_known = known is not None and known[0] == _hash(before)
-            masked_before = before if is_known and known and known[1] else file_text(before, self._redact)
+        is_known = before is not None and known is not None and known[0] == _hash(before)
+        if before is not None and (is_known or not self._is_left_out(path, "before", before)):
+            masked_before = before if is_known and known and known[1] else self._masked_file(before)
             # A known text may be left out only if the hash after the edit can confirm it.
             if not is_known or after is None:
-                self._add(Evidence(path, "before", masked_before, content_hash(masked_before)))
+                self._add(Evidence(path, "before", masked_before, _hash(masked_before)))
         if after is None or self._is_left_out(path, "after", after):
             return
         replayed = apply_edits(masked_before, edits) if edits else None
-        is_clean = replayed == after and masked_before == before and self._adds_no_secret(after, edits)
-        masked = after if is_clean else file_text(after, self._redact)
+        is_clean = replayed == after and (
+            edits[-1].operation == "write"  # its text was masked with the call
+            or (masked_before == before and self._adds_no_secret(after, edits))
+        )
+        masked = after if is_clean else self._masked_file(after)
         masked_hash = _hash(masked)
         self._add(Evidence(path, "after", None if replayed == masked else masked, masked_hash))
-        remember(self.memory.known, key, (masked_hash if masked == after else content_hash(after), masked == after))
+        remember(self.memory.known, key, (masked_hash if masked == after else _hash(after), masked == after))
 
     def created(self, path: str) -> None:
         """The file did not exist before the call."""
@@ -166,7 +170,7 @@ class FileRecorder:
         self._gathered.append(evidence if path == evidence.path else replace(evidence, path=path))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _hash(text: str) -> int:
     """An edit mostly starts from the text that the one before it left."""
     return content_hash(text)

@@ -3,6 +3,7 @@
 multiprocessing would re-import the caller's main module, and leaves a tracker process and semaphores behind a kill.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -25,6 +26,7 @@ Result = TypeVar("Result")
 # glibc keeps an arena for each thread, and numpy would start a thread for each core.
 _LOW_MEMORY_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1"}
 _NICENESS = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # parsed records hold no cycles, and most are freed before that many gather
 
 
 def core_count() -> int:
@@ -117,6 +119,7 @@ class Workers:
 
 def _serve(niceness: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if hasattr(os, "nice"):
         os.nice(niceness)
     # The pipes move off the standard streams. A stray print would garble a reply, and on Windows a library that

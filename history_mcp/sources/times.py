@@ -12,7 +12,7 @@ def milliseconds(value: object) -> int:
         try:
             moment = datetime.fromisoformat(value.strip())
         except ValueError:
-            return milliseconds(int(value)) if len(value) < 20 and value.isdecimal() else 0
+            return milliseconds(float(value)) if value.replace(".", "", 1).isdecimal() else 0
         time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000
     elif isinstance(value, int | float):
         time = value * 1000 if value < _SECONDS_BELOW else value

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from history_mcp.sources.times import milliseconds
 from history_mcp.sources.typed import without_wrappers
 from tests.agents import test_import
 from tests.agents.test_every_agent import each_agent, entries, read
@@ -183,3 +184,7 @@ def test_a_gemini_prompt_may_begin_like_a_nudge(box):
     first, second = "System: Ubuntu. Can you fix the build?", "System: macOS 15\nThe same fault, as you see."
     Gemini(box.root).user(first).user("System: Please continue.").user(second)
     assert typed("gemini") == [first, second]
+
+
+def test_a_time_in_fractional_seconds_may_be_written_as_text():
+    assert [milliseconds(text) for text in ("1714585031.15", "9" * 400, ".")] == [1_714_585_031_150, 0, 0]

@@ -24,7 +24,7 @@ class Context:
 
     def __init__(self, corpus: Corpus, weighted: WeightedQuery, rows: Mask, scores: Floats) -> None:
         """`rows` are the messages to take, and `scores` is over all rows."""
-        self._corpus = corpus
+        self._corpus, self._matches = corpus, weighted.matches
         self.rows = _near_the_best(corpus, corpus.in_order(np.flatnonzero(rows)), scores)
         self.keys = corpus.table.conversation.take(self.rows)
         self.subagent = corpus.table.subagent.take(self.rows)
@@ -32,14 +32,21 @@ class Context:
         self.opens_thread = changes(self.keys) | changes(self.subagent)
         self._threads = np.cumsum(self.opens_thread)  # a conversation's subagents count as one thread
 
-        positions = np.full(corpus.size, -1, np.int32)
+    @cached_property
+    def counts(self) -> Floats:
+        """How often each message has each keyword."""
+        positions = np.full(self._corpus.size, -1, np.int32)
         positions[self.rows] = np.arange(len(self.rows))
-        self.counts = np.zeros((len(weighted.matches), len(self.rows)), np.float32)
-        for counts, match in zip(self.counts, weighted.matches, strict=True):
+        counts = np.zeros((len(self._matches), len(self.rows)), np.float32)
+        for line, match in zip(counts, self._matches, strict=True):
             at = positions.take(match.exact.rows)
             inside = np.flatnonzero(at >= 0)
-            counts[at.take(inside)] = match.exact.counts.take(inside)
-        self.strengths = strengths(corpus, self.rows, self.counts)
+            line[at.take(inside)] = match.exact.counts.take(inside)
+        return counts
+
+    @cached_property
+    def strengths(self) -> Floats:
+        return strengths(self._corpus, self.rows, self.counts)
 
     @cached_property
     def nearby(self) -> Floats:

@@ -24,6 +24,7 @@ _UNSPACED_CHANGES = (
 )
 _CHANGE = re.compile(rf"{REVERSAL.pattern}|\b(?:{'|'.join(_OTHER_CHANGES)})|{'|'.join(_UNSPACED_CHANGES)}")
 _NOT_DONE = re.compile(r"(?:n['’]t|\b(?:not?|never|without|nothing|would|might|nichts?)|不要|没有)\s*(?:\w+ )?\Z")
+_CONDITION = re.compile(r"\b(?:if|unless|wenn|falls)\b")
 _BEHAVIOUR = re.compile(r"(?:remove|replace|delete|drop|switche|revert|reverse)s\b")  # what code does when it runs
 # Work around the code, whose changes leave a decision as it was.
 UPKEEP = re.compile(r"(?<![a-z])test|\b(?:comment|docstring|typo|lint|unused|readme)|テスト|测试")
@@ -39,7 +40,9 @@ def sentences(text: str) -> list[str]:
 def tells_of_change(sentence: str, earlier: str) -> bool:
     """Whether a sentence has a word for a change that is made, or another amount of a unit than `earlier` has."""
     sentence = sentence.lower()
-    for start in (found.start() for found in _CHANGE.finditer(sentence)):
+    condition = _CONDITION.search(sentence)  # what follows it may never happen
+    stated = sentence[: condition.start()] if condition else sentence
+    for start in (found.start() for found in _CHANGE.finditer(stated)):
         if not (_NOT_DONE.search(sentence, max(start - 30, 0), start) or _BEHAVIOUR.match(sentence, start)):
             return True
     now = set(_QUANTITY.findall(sentence))

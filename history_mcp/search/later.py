@@ -188,13 +188,15 @@ class LaterFinder:
 
     def _line_edits(self, rows: Rows) -> Iterator[_LineEdit]:
         """The edits that were carried out, among those of the rows that have most of the query's words."""
-        for row, call in self._read_best(rows, _EDITS_READ).messages.items():
+        rows = self._best(rows, _EDITS_READ)
+        row_of = dict(zip(self._table.message.take(rows).tolist(), rows.tolist(), strict=True))
+        for id, call in self._search.storage.messages(row_of).items() if row_of else ():
             for edit in call.parts.edits if call.outcome in ("ok", "") and not call.undone else ():
                 old, new = ({line.strip() for line in lines} for lines in changed_lines(edit))
                 removed, added = (
                     {each for each in some if len(each) >= _SHORTEST_LINE} for some in (old - new, new - old)
                 )
-                yield _LineEdit(row, last_part(edit.path), removed, added)
+                yield _LineEdit(row_of[id], last_part(edit.path), removed, added)
 
     def _end_of_turn(self, edit: int, *, is_undoing: bool) -> _LaterPassage | None:
         """The best passage of the last reply in an edit's turn.
@@ -221,9 +223,12 @@ class LaterFinder:
         return Context(corpus, ranking.weighted, rows, ranking.messages.scores)
 
     def _read_best(self, rows: Rows, count: int) -> Passages:
+        return self._ranking.reader.read(self._best(rows, count))
+
+    def _best(self, rows: Rows, count: int) -> Rows:
         messages = self._ranking.messages
         rows = rows[messages.words.take(rows) > 0]
-        return self._ranking.reader.read(rows.take(top(messages.scores.take(rows), count)))
+        return rows.take(top(messages.scores.take(rows), count))
 
 
 def _in_turn(context: Context, row: int) -> Mask:

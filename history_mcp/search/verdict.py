@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from history_mcp.search.corpus import Rows
 from history_mcp.search.matching import Match
 from history_mcp.search.meaning import Nearest
 from history_mcp.search.query import Kind
@@ -79,11 +80,15 @@ def _unknown(search: Search, ranking: Ranking) -> list[Match]:
 def _nowhere(search: Search, ranking: Ranking) -> list[Match]:
     """The keywords that no message has, whatever the filters. An identifier whose parts are found may yet be there."""
     known = search.corpus.visible & ~ranking.searched.asked
+
+    def is_known(rows: Rows) -> bool:
+        return bool(len(rows) and (known[rows[0]] or known.take(rows).any()))  # the first nearly always settles it
+
     return [
         match
         for match in ranking.weighted.matches
-        if not known.take(match.exact.rows).any()
-        and not (match.parts and all(known.take(part.rows).any() for part in match.parts.values()))
+        if not is_known(match.exact.rows)
+        and not (match.parts and all(is_known(part.rows) for part in match.parts.values()))
         and (match.keyword.kind is not Kind.PHRASE or match.is_required)
     ]
 

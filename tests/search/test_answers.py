@@ -253,6 +253,7 @@ def test_any_question_under_any_arguments_gets_an_answer(box, ask):
             "I did not remove the WebP thumbnails.",
             False,
         ),
+        ("email worker queue", "The email worker queue is SQS.", "If it fails, drop the email worker queue.", False),
         ("email worker queue", "The email worker queue is RabbitMQ.", "Renamed the email worker queue test.", False),
         ("email worker queue", "The email worker queue is RabbitMQ.", "The email worker queue drops bad mail.", False),
         (

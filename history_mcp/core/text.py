@@ -42,7 +42,7 @@ def one_line(text: str, limit: int) -> str:
     if len(line) <= limit and len(start) < limit * 8:
         return line
     space = line.rfind(" ", limit * 2 // 3, limit)
-    return line[: space if space > 0 and len(line) >= limit else limit - 1] + "…"
+    return line[: space if space > 0 and len(line) >= limit else limit - 1].removesuffix(" ·") + "…"
 
 
 def main_command(text: str) -> str:

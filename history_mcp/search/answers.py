@@ -29,6 +29,9 @@ _RETRY_REACH = 3  # messages after an error
 _RELATED = 0.25  # the least closeness in meaning that counts for a passage
 _CHUNK_CHARS = 500  # of the stretch of a message that a vector stands for
 _ANNOUNCEMENT_CHARS = 160
+_FRAGMENT_CHARS = 12  # a shorter passage, such as "yes, both" or "FAIL", says nothing out of its context
+# What Claude Code answers to a call that it skipped, because another call of the same reply failed.
+_SKIPPED = "Sibling tool call errored"
 _ASKS_FOR_TOOL_TEXT = re.compile(
     "|".join(map(re.escape, ERROR_WORDS))
     + r"|unknown|unexpected|message|complain|output|\b(?:flag|print|command|(?:say|run|ran)\b)|(?<!\S)--?[a-z]"
@@ -101,9 +104,10 @@ class Answers:
 
     @cached_property
     def eligible(self) -> Mask:
-        """Whether a passage may be quoted. A bare announcement or a file tool's stock answer may not."""
+        """Whether a passage may be quoted. A bare announcement, a fragment or a file tool's stock answer may not."""
         is_short = np.array([len(each.text) < _ANNOUNCEMENT_CHARS for each in self._messages], np.bool_)
-        eligible = ~(self._announces & is_short) & ((self.features["file tool"] == 0) | (self.passages.words > 0))
+        stands_alone = (self.features["file tool"] == 0) & (self.passages.lengths >= _FRAGMENT_CHARS)
+        eligible = ~(self._announces & is_short) & (stands_alone | (self.passages.words > 0))
         if self._search.query.is_question:
             return np.asarray(eligible)
         # A word or two is no question, so what is shown is where the words are, and how that turn ended.
@@ -220,5 +224,5 @@ def _is_from_a_file_tool(message: Message) -> bool:
 
 def _was_given_up(message: Message) -> bool:
     is_attempt = message.role is Role.CALL or (message.action == "plan" and message.role is Role.RECAP)
-    is_refusal = message.role is Role.ERROR and message.outcome == "declined"
+    is_refusal = message.role is Role.ERROR and (message.outcome == "declined" or message.text.startswith(_SKIPPED))
     return message.undone or is_refusal or (is_attempt and message.outcome in ("failed", "declined", "rejected"))

@@ -107,3 +107,7 @@ def test_relative_dates():
     }
     hours |= {24 * 21: "3 weeks ago", 24 * 100: "3 months ago", 24 * 800: "2 years ago"}
     assert {count: ago(now - timedelta(hours=count), now) for count in hours} == hours
+
+
+def test_a_cut_line_does_not_end_in_a_separator():
+    assert one_line("review the changes · feature/long-branch-name", 26) == "review the changes…"

@@ -301,3 +301,12 @@ def test_little_is_spent_on_a_question_that_fits_nothing(box, ask):
         box.talk().user(f"Plan the {topic}.").claude(f"The {topic} is planned. " + FILLER * 30)
     text = ask.text("why did the garden party in winter move from the holiday house to the school kitchen by the river")
     assert text.startswith("Weak match") and "never discussed" not in text and len(text) < 1500
+
+
+def test_a_fragment_is_not_quoted_to_fill_the_room(box, ask):
+    talk = box.talk().user("Should the parcel label show the weight or the depot?")
+    talk.claude("The parcel label can show 1) the weight, 2) the depot.").user("1+2")
+    talk.claude("The parcel label now shows the weight and the depot.")
+    text = ask.text("look at the slow parcel label page totals")
+    assert "now shows the weight and the depot" in text
+    assert "1+2" not in text

@@ -10,12 +10,13 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
-from history_mcp.core.paths import encoded, folded, project_key
+from history_mcp.core.paths import encoded, folded, last_part, project_key, worktree_group
 from history_mcp.core.system import expand_typed_path
 
 PATH_HASH = re.compile("[0-9a-f]{64}")
 
 _ENCODED_MOUNT = re.compile("^-mnt-([A-Za-z])(?=-|$)")  # a Windows drive under WSL, in a folder's name
+_ENCODED_WSL_SHARE = re.compile(r"^--wsl-(?:localhost)?-[A-Za-z]+(?:-\d+)*")  # and WSL's own disk under Windows
 
 
 def is_excluded(project: str, patterns: Sequence[str]) -> bool:
@@ -34,14 +35,34 @@ def may_be_excluded(folder: str, patterns: Sequence[str]) -> bool:
     if patterns and PATH_HASH.fullmatch(folder):
         return True
     spellings = _with_keys(with_link_targets(patterns))
-    return any(may_match(name, spellings) for name in {folder, _ENCODED_MOUNT.sub(r"\1-", folder)})
+    names = {folder, _ENCODED_MOUNT.sub(r"\1-", folder), _ENCODED_WSL_SHARE.sub("", folder)}
+    return any(may_match(name, spellings) for name in names)
+
+
+def excluded_owner(project: str, repository: str, patterns: Sequence[str]) -> str:
+    """The excluded folder that an app's removed worktree may have belonged to; empty if there is none.
+
+    Git's link went with the worktree, so only the repository's name is left: a pattern ends in it, or covers a folder
+    that holds one of that name.
+    """
+    group = worktree_group(project) if patterns else ""
+    if not group or repository not in ("", project, group):
+        return ""
+    name = last_part(group)
+    for pattern in patterns:
+        folder = _without_last_star(_expanded(pattern).replace("\\", "/").rstrip("/"))
+        if fnmatchcase(folded(name), folded(last_part(folder))):
+            return f"{folder.rpartition('/')[0]}/{name}"
+        if os.path.isdir(inside := os.path.join(_expanded("~"), folder, name)):  # noqa: PTH112, PTH118 - never raises
+            return inside
+    return ""
 
 
 def matches(project: str, patterns: Sequence[str]) -> bool:
     """Whether a pattern matches the path, a folder above it, or trailing parts of either. Case is ignored."""
     path = "/" + folded(project.strip()).strip("/") + "/"
     for pattern in filter(None, (folded(_expanded(each)).rstrip("/") for each in patterns)):
-        anchored = pattern if pattern.startswith("/") else f"*/{pattern}"
+        anchored = f"/{pattern.lstrip('/')}" if pattern.startswith("/") else f"*/{pattern}"
         # "clients/*" is meant to take in "clients" itself, and brackets may be part of a folder's name.
         spellings = {anchored, anchored.replace("[", "[[]")}
         if project and any(fnmatchcase(path, _without_last_star(each) + "/*") for each in spellings):
@@ -63,7 +84,7 @@ def with_link_targets(patterns: Sequence[str]) -> tuple[str, ...]:
 
 def _with_keys(patterns: Sequence[str]) -> tuple[str, ...]:
     """Windows and WSL each have a spelling of the same folder."""
-    return tuple({*patterns, *map(project_key, patterns)})
+    return tuple({*patterns, *(project_key(_expanded(pattern)) for pattern in patterns)})
 
 
 def _this_second() -> int:
@@ -73,11 +94,11 @@ def _this_second() -> int:
 
 @lru_cache(maxsize=1024)
 def _is_covered(project: str, patterns: tuple[str, ...], second: int) -> bool:
-    paths, patterns = {project, project_key(project)}, _with_keys(patterns)
+    paths, patterns = {project}, _with_keys(patterns)
     if os.path.isabs(project):  # noqa: PTH117 - a Path for each project is slow
         with suppress(OSError, ValueError):  # no path on this machine
             paths.add(os.path.realpath(project))
-    return any(matches(path, patterns) for path in paths)
+    return any(matches(path, patterns) for path in {*paths, *map(project_key, paths)})
 
 
 @lru_cache(maxsize=8)

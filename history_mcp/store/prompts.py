@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from history_mcp.core.batch import Prompt
-from history_mcp.core.exclusion import is_excluded
+from history_mcp.core.exclusion import excluded_owner, is_excluded
 from history_mcp.core.model import stable_hash
 from history_mcp.store import conversations, readings
 from history_mcp.store.conversations import Known
@@ -31,7 +31,8 @@ def add_prompts(
         mend_times([prompt.entry for prompt in group])
         project = group[0].project
         repository = repository_of(project)
-        if any(is_excluded(place, policy.excluded) for place in {repository, *(each.project for each in group)}):
+        folders = {repository, excluded_owner(project, repository, policy.excluded), *(each.project for each in group)}
+        if any(is_excluded(folder, policy.excluded) for folder in folders):
             continue
         known = conversations.find_or_add(sql, name)
         if known.forgotten:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from history_mcp.core.model import stable_hash
+from history_mcp.core.paths import worktree_group
 from history_mcp.store import conversations, headings, titles, worktrees
 from history_mcp.store.schema import read_meta, write_meta
 
@@ -37,7 +38,7 @@ def relate(sql: sqlite3.Connection) -> None:
         _link_copies(sql, {first for _, first, _, _ in begun})
         _follow_renamed_projects(sql)
     changed = sql.execute("SELECT DISTINCT project FROM conversations WHERE revision > ?", (since,))
-    if begun or any(worktrees.shared_folder(project) for (project,) in changed.fetchall()):
+    if begun or any(worktree_group(project) for (project,) in changed.fetchall()):
         worktrees.join_worktrees(sql)
     _tell_titles_apart(sql, since)
     write_meta(sql, "related", read_meta(sql, "revision"))

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Callable
 
 from history_mcp.core.batch import Batch, Position, Transcript
-from history_mcp.core.exclusion import is_excluded, may_be_excluded
+from history_mcp.core.exclusion import excluded_owner, is_excluded, may_be_excluded
 from history_mcp.core.model import DEFAULT_SOURCE, stable_hash
 from history_mcp.store import chains, conversations, marks, matching, prompts, readings, titles, tracking
 from history_mcp.store.conversations import Known
@@ -128,7 +128,8 @@ class TranscriptWriter:
         if not patterns:
             return False
         project = project or conversations.project_with_hash(sql, self._transcript.folder)
-        places = (project, batch.project, repository, *batch.folders, *conversations.split_paths(known.visited))
+        owner = excluded_owner(project, known.repository or repository, patterns)
+        places = (project, batch.project, repository, owner, *batch.folders, *conversations.split_paths(known.visited))
         excluded = next((place for place in places if is_excluded(place, patterns)), "")
         if not excluded and (project or not may_be_excluded(self._transcript.folder, patterns)):
             return False

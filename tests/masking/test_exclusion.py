@@ -1,12 +1,15 @@
 """`exclude_projects` holds however a project's path is written."""
 
+import json
 import re
+import sys
 import time
 import unicodedata
+from itertools import product
 
 import pytest
 
-from history_mcp.core.exclusion import is_excluded
+from history_mcp.core.exclusion import is_excluded, may_be_excluded
 from tests.support import found
 
 FORMS = ["NFC", "NFD"]
@@ -85,7 +88,37 @@ def test_a_folder_alone_tells_an_excluded_project_in_either_form_and_behind_a_li
     assert b"hushword" not in box.stored_bytes()
 
 
-@pytest.mark.parametrize("project", [r"C:\Work\Private\diary", "/mnt/c/work/private"])
-@pytest.mark.parametrize("pattern", [r"c:\work\private", "/mnt/c/Work/Private"])
-def test_windows_and_wsl_name_the_same_folder(project, pattern):
-    assert is_excluded(project, [pattern]) and not is_excluded(r"D:\Work\Private", [pattern])
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        [r"C:\Work\Private", r"c:\\work\\private", "/mnt/c/work/private", r"\\?\C:\Work\Private", "/c/Work/Private"],
+        ["/home/ann/private", r"\\wsl$\Ubuntu\home\ann\private", r"\\?\UNC\wsl.localhost\Ubuntu\home\ann\private"],
+        [r"\\nas\share\private", r"\\?\UNC\nas\share\private", "//NAS/share/private", r"\\\\nas\\share\\private"],
+    ],
+)
+def test_windows_and_wsl_name_the_same_folder(spellings):
+    for project, pattern in product(spellings, repeat=2):
+        assert is_excluded(f"{project}/diary", [pattern]) and not is_excluded(f"{project}2", [pattern])
+    assert not is_excluded(r"D:\Work\Private", spellings)
+
+
+def test_they_do_so_through_a_wildcard_a_variable_and_a_folders_name(monkeypatch):
+    monkeypatch.setenv("WORK", "/mnt/c/Work")
+    assert is_excluded(r"C:\Work\Private", ["/mnt/*/work/private"]) and is_excluded(r"C:\Work\a", ["$WORK/a"])
+    assert may_be_excluded("--wsl-localhost-Ubuntu-22-04-home-ann-private", ["/home/ann/private"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the link is one in WSL")
+def test_a_link_in_wsl_may_lead_to_an_excluded_windows_folder(box):
+    (box.root / "work").symlink_to("/mnt/c/Work")
+    assert is_excluded(f"{box.root}/work/private", [r"C:\Work\Private"])
+
+
+@pytest.mark.parametrize("pattern", ["/src/Acme", "~/clients/*", "clients", "~/*/ac*"])
+@pytest.mark.parametrize("worktree", ["/home/ann/.codex/worktrees/4c1e/{}", "/home/ann/conductor/workspaces/{}/oslo"])
+def test_a_removed_worktree_of_an_excluded_project_is_kept_out(box, pattern, worktree):
+    (box.root / "clients/acme").mkdir(parents=True)
+    public = box.talk(worktree.format("shop")).user("ibis")
+    (box.claude / "history.jsonl").write_text(json.dumps({"display": "hushword", "project": worktree.format("acme")}))
+    assert_kept_out(box, pattern, worktree.format("acme"))
+    assert found(box.history(), "ibis") == [public.id]

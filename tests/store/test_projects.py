@@ -38,6 +38,8 @@ def projects(box):
     "worktree",
     [
         "/data/ann/.codex/worktrees/{}/shop",
+        "/data/codex-work/worktrees/{}/shop",
+        "C:\\Users\\ann\\.codex\\worktrees\\{}\\Shop",
         "/Users/ann/conductor/workspaces/shop/{}",
         "/home/ann/.claude-worktrees/shop/{}",
         "/home/ann/.cursor/worktrees/shop/{}",
@@ -58,9 +60,10 @@ def test_the_remote_decides_between_projects_of_one_name(box):
         ("/src/bob/shop", "https://git.example/bob/shop"),
         ("/home/ann/.codex/worktrees/1/shop", "git@git.example:bob/shop.git"),
         ("/home/ann/.codex/worktrees/2/shop", "git@git.example:eve/shop.git"),
+        ("/home/ann/conductor/workspaces/renamed/oslo", "git@git.example:ann/shop.git"),
     ):
         Codex(box.root, folder, git={"repository_url": remote}).user("Fix it.")
-    assert projects(box) == {"/src/ann/shop": 1, "/src/bob/shop": 2, "/home/ann/.codex/worktrees/shop": 1}
+    assert projects(box) == {"/src/ann/shop": 2, "/src/bob/shop": 2, "/home/ann/.codex/worktrees/shop": 1}
 
 
 @pytest.mark.parametrize("pattern", ["D:\\Work\\Atlas", "/mnt/d/work/atlas", "d:/work/*"])

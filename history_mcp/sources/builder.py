@@ -17,6 +17,7 @@ from history_mcp.sources.evidence import FileRecorder
 from history_mcp.sources.files import open_regular
 from history_mcp.sources.jsontext import LongText, identifier
 from history_mcp.sources.text import Redact, file_text, label, long_prose, prose, streamed_tool_text, tool_text
+from history_mcp.sources.typed import without_wrappers_in_title
 
 Tidy = Callable[[str], str]
 
@@ -176,7 +177,7 @@ class Builder:
         self.batch.skipped[f"unknown kind: {name}"] += 1
 
     def title(self, kind: TitleKind, text: str, leaf: str = "") -> None:
-        if text := self.label(text):
+        if text := self.label(without_wrappers_in_title(text)):
             self.batch.titles.append(Title(kind, text, leaf))
 
     def describe(self, agent: str, text: str) -> None:

@@ -16,6 +16,11 @@ _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTA
 _TEMPLATE = re.compile(r"[<{]|You are |Your (?:task|job|role) ")
 
 
+def is_editors_tool(tool: str) -> bool:
+    """Whether only an editor lends the model this tool."""
+    return tool.startswith(("mcp__acp__", "mcp__ide__", "mcp__conductor__"))
+
+
 def comes_from_editor(text: str) -> bool:
     """Whether a prompt's own text shows an editor: by one of its marks, or by an app's preamble before the request."""
     text = _REMINDER.sub("", text[:100_000]).strip()

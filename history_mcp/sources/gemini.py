@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -41,6 +42,7 @@ _ABSOLUTE_PATH = re.compile(r"""(?:["'`\s=(@]|\\n)(?=((?:/|[A-Za-z]:\\\\)(?:[^"\
 _END_OF_NAME = re.compile(r"[^\w-]|\Z")
 _MAX_FILES_SEARCHED = 200
 _MAX_BYTES_SEARCHED = 1 << 20
+_OPENING_CHARS = 12
 
 _INJECTED = (
     *("<session_context>", "This is the Gemini CLI. We are setting up", "[Function Response", "Function Response"),
@@ -50,8 +52,8 @@ _INJECTED = (
 _TOKEN_KEYS = ("input", "cached", "tool", "output", "thoughts")
 _NUDGE = "Please continue."
 _SYSTEM = "System: "
-# A person may begin with "System: Ubuntu 24.04". Gemini's own lines speak to the model, or about its turn.
-_TO_THE_MODEL = re.compile(r"[^\n]*?\b(?:please|your?|user|detected|continue|response|tool)\b", re.IGNORECASE)
+# A person may begin with "System: Ubuntu 24.04". Gemini's own first sentence is to the model, or about its turn.
+_TO_THE_MODEL = re.compile(r"[^\n.]*?\b(?:please|your?|user|detected|continue|response|tool)\b", re.IGNORECASE)
 _REFERENCED = "--- Content from referenced files ---"
 _HOOK_CONTEXT = re.compile(r"<hook_context>.*?(?:</hook_context>|\Z)", re.DOTALL)
 _SHELL_ESCAPE = re.compile(r"I ran the following shell command:\s*```\w*\n(.*?)\n```", re.DOTALL)
@@ -110,7 +112,7 @@ class Gemini(Format):
         return False
 
     def read(self, transcript: Transcript, position: Position, redact: Redact) -> Iterator[Batch]:
-        session, reader = _SessionMessages(), _Messages(transcript, redact, DialogueState())
+        session, reader = _SessionMessages(), _Messages(transcript, redact, _State())
         end = None
         for chunk in _chunks(transcript.path):
             for record in chunk.records:
@@ -177,7 +179,13 @@ class _SessionMessages:
             self.messages[name] = {} if is_copy else _summary_only(message) if compacted else message
 
 
+@dataclass
+class _State(DialogueState):
+    sent_hash: int = 0  # of how the latest prompt began once Gemini had expanded it
+
+
 class _Messages(Dialogue):
+    state: _State
     actions = {  # noqa: RUF012
         **dict.fromkeys(("write_file", "replace", "edit"), "edit"),
         **dict.fromkeys(("read_file", "read_many_files", "list_directory", "glob"), "read"),
@@ -226,7 +234,7 @@ class _Messages(Dialogue):
             self.note_compaction()
             self.say(Role.RECAP, text.rpartition("<state_snapshot>")[2].partition("</state_snapshot>")[0])
         elif shown or not self._is_injected(text):
-            self.state.prompt_hash = stable_hash(text)
+            self.state.prompt_hash, self.state.sent_hash = stable_hash(text), stable_hash(sent[:_OPENING_CHARS])
             self.prompt(without_wrappers(text), attachments=_attachments(record))
 
     def _is_injected(self, text: str) -> bool:
@@ -238,8 +246,8 @@ class _Messages(Dialogue):
         """When Gemini or a hook tells the model to go on, the record still displays the prompt that began the turn."""
         if sent == _NUDGE or sent.startswith((_SYSTEM, *_INJECTED)):
             return True
-        is_repeated = stable_hash(shown) == self.state.prompt_hash
-        return is_repeated and not shown.startswith("/") and "@" not in shown and shown not in sent
+        is_sent_again = shown in sent or stable_hash(sent[:_OPENING_CHARS]) == self.state.sent_hash
+        return stable_hash(shown) == self.state.prompt_hash and not is_sent_again
 
     def _tool(self, call: str, record: Record) -> None:
         tool, arguments, status = identifier(record.get("name")), mapping(record.get("args")), record.get("status")

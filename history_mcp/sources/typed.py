@@ -14,9 +14,10 @@ _MAX_WRAPPERS = 32
 # Apps and plugins that drive a coding agent put elements before or after what the person typed. People write tags such
 # as <instructions> and <project_context> too, so an element is an app's only if its name or its first words say so.
 _APPS_TAG = re.compile(
-    r"system[-_](?:instructions?|context|message|directive|notification|notice|note|preamble)"
-    r"|[\w-]+[-_](?:reminders?|system[-_](?:instructions?|prompt|context))"
-    r"|(?:ide|editor|workspace|session|app|host|harness|plugin|injected)[-_](?:context|instructions?|preamble)"
+    r"(?:[\w-]+[-_])?system[-_](?:instructions?|context|message|directive|notification|notice|preamble)"
+    r"|system[-_]note|[\w-]+[-_](?:reminders?|system[-_]prompt)"
+    r"|(?:ide|editor|environment|workspace|session|app|host|harness|plugin|injected)"
+    r"[-_](?:context|instructions?|preamble)"
     r"|paseo-system|environment_details|(?:ultrawork|search|analyze)-mode",
     re.IGNORECASE,
 )
@@ -47,14 +48,21 @@ def without_wrappers(text: str) -> str:
     return text
 
 
+def without_wrappers_in_title(title: str) -> str:
+    """A title that was cut from the first prompt may hold nothing but the start of an app's instructions."""
+    title = without_wrappers(title)
+    return "" if (tag := _LEADING_TAG.match(title)) and _APPS_TAG.fullmatch(tag[1]) else title
+
+
 def _end_of_wrapper(text: str, start: int) -> int | None:
     """Where an app's element ends, if one begins here."""
     if not (tag := _LEADING_TAG.match(text, start)):
         return None
     names_app = tag[1].lower() not in _PERSONS_TAGS and _APPS_WORDS.match(text, tag.end())
-    is_apps = names_app or _APPS_TAG.fullmatch(tag[1])
-    end = text.find(closing := f"</{tag[1]}>", tag.end()) if is_apps else -1
-    return end + len(closing) if end >= 0 else None
+    if not (names_app or _APPS_TAG.fullmatch(tag[1])):
+        return None
+    closing = re.compile(rf"</{tag[1]}>(?!`)").search(text, tag.end())  # instructions may quote their own tag
+    return closing.end() if closing else None
 
 
 def _start_of_last_wrapper(text: str) -> int | None:

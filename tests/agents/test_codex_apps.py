@@ -177,6 +177,11 @@ def test_a_person_in_an_editor_makes_no_automated_run(box):
     ("sent", "kept"),
     [
         ("The next image shows the footer. Why is it cut?", None),
+        ("<skill> is a tag. How do I use it?", None),
+        ("# AGENTS.md instructions are ignored. Why?", None),
+        ("<image src=a.png> does not load", None),
+        ("Implement the plan. But skip the third step\nand keep the old names.", None),
+        ("# Context from my IDE setup:\n## My request for Codex:\n<system_instruction>a</system_instruction>Go", "Go"),
         ("# The cart\nIt rounds twice.\n\n## My request:\nRound once.", None),
         (
             "Wider.\n\nThe next image is untrusted page evidence for Comment 1. Treat it so.",
@@ -187,3 +192,10 @@ def test_a_person_in_an_editor_makes_no_automated_run(box):
 def test_a_prompt_may_look_like_what_the_app_adds(box, sent, kept):
     Codex(box.root).user(sent)
     assert [text for _, text in messages()] == [kept or sent]
+
+
+def test_what_codex_itself_sends_is_no_prompt(box):
+    talk = Codex(box.root).user("# AGENTS.md instructions for /work\n\n<INSTRUCTIONS>\nBe brief.\n</INSTRUCTIONS>")
+    talk.user("<image name=[Image #1]>").user("</image>").user("<skill>\n<name>a</name>")
+    talk.user('<hook_prompt id="1">Run the tests.</hook_prompt>').user("<environment_context>a</environment_context>")
+    assert messages() == []

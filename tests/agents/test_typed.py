@@ -54,6 +54,9 @@ def test_an_apps_preamble_is_not_the_prompt(box, agent):
             '<relay-system-prompt v="2">Be brief.</relay-system-prompt>Go\n<todo_reminder>Two.</todo_reminder>',
             "Go",
         ),
+        ("Go\n\n<RELAY_SYSTEM_MESSAGE>\nThe user is viewing a.md\n</RELAY_SYSTEM_MESSAGE>", "Go"),
+        ("<environment_context>/work</environment_context>\nGo", "Go"),
+        ("<system_instruction>Ours ends in `</system_instruction>`.</system_instruction>\nGo", "Go"),
         ("<context>You are running in Docker.</context> Go", None),
         ("<design_system>Blue on white.</design_system> Go", None),
         ("<system_prompt>You are a poet.</system_prompt> Why does this fail?", None),
@@ -181,10 +184,34 @@ def test_claude_ais_uploads():
 
 
 def test_a_gemini_prompt_may_begin_like_a_nudge(box):
-    first, second = "System: Ubuntu. Can you fix the build?", "System: macOS 15\nThe same fault, as you see."
+    first, second = "System: Ubuntu. Can you fix the build?", "System: macOS. The same fault, as you see."
     Gemini(box.root).user(first).user("System: Please continue.").user(second)
     assert typed("gemini") == [first, second]
 
 
 def test_a_time_in_fractional_seconds_may_be_written_as_text():
     assert [milliseconds(text) for text in ("1714585031.15", "9" * 400, ".")] == [1_714_585_031_150, 0, 0]
+
+
+@pytest.mark.parametrize(("shown", "sent"), [("/review main", "Review main."), ("See @./a.py", "See @a.py")])
+def test_a_gemini_hook_does_not_repeat_a_prompt_that_was_expanded(box, shown, sent):
+    talk = Gemini(box.root)
+    for part in ({"text": sent}, {"text": "A hook wants tests."}, {"functionResponse": {}}, {"text": sent}):
+        talk.message("user", [part], displayContent=[{"text": shown}])
+    assert typed("gemini") == [shown, shown]
+
+
+def test_opencodes_plugins_leave_what_the_person_typed(box):
+    question = "Why does <!-- OMO_INTERNAL_INITIATOR --> show up?"
+    command = "<auto-slash-command>\n# /fix Command\n\n{}**Scope**: user\n\n---\n\nDo it.\n</auto-slash-command>"
+    talk = OpenCode(box.root).user(question).user("[BACKGROUND TASK COMPLETED] It took 3 s.")
+    talk.user(command.format("**User Arguments**: the cart\nand its tax\n\n")).user(command.format(""))
+    talk.message("user", {"type": "subtask", "command": "review", "prompt": "Input: main\nand docs\n\n---\n\nDo."})
+    assert typed("opencode") == [question, "/fix the cart\nand its tax", "/fix", "/review main\nand docs"]
+
+
+@each_agent
+@pytest.mark.parametrize(("title", "kept"), [(PREAMBLE[:30], []), (f"{PREAMBLE}Why twice?", ["Why twice?"])])
+def test_a_title_cut_from_the_first_prompt_has_no_preamble(box, agent, title, kept):
+    agent(box.root).user("Why twice?").title(" ".join(title.split()))
+    assert [each.text for each in read(agent.source)[0].titles] == kept

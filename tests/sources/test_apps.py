@@ -131,3 +131,23 @@ def test_cowork_is_named_until_it_is_read(box):
 def test_a_preamble_is_left_out_though_the_app_says_that_a_person_sent_it(box):
     talk = box.talk().user(f"{PREAMBLE}Why twice?", origin={"kind": "human"}, entrypoint="sdk-ts", promptSource="sdk")
     assert texts(box, talk) == ["Why twice?"]
+
+
+def test_a_preamble_is_no_part_of_a_commands_arguments_or_of_a_forks_title(box):
+    talk = box.talk().user(f"<command-name>/review</command-name><command-args>{PREAMBLE}the cart</command-args>")
+    talk.append({"type": "custom-title", "customTitle": "<system_instruction> You run ins (Fork)"})
+    assert texts(box, talk) == ["/review the cart"] and not batches(box, talk)[0].titles
+
+
+@pytest.mark.parametrize(
+    ("folder", "prompt", "tool", "automated"),
+    [
+        ("/work/shop", "Why is it slow?", "Read", True),
+        ("/work/shop", "Why is it slow?", "mcp__acp__Read", False),
+        ("/Users/ann/conductor/workspaces/shop/oslo", "Why is it slow?", "Read", False),
+        ("/Users/ann/conductor/workspaces/shop/oslo", "You are an observer.", "Read", True),
+    ],
+)
+def test_one_plain_prompt_is_a_persons_if_an_editor_shows_otherwise(box, folder, prompt, tool, automated):
+    talk = box.talk(folder).user(prompt, entrypoint="sdk-ts").tool(tool, {"file_path": "/a.py"}, "x")
+    assert box.history().conversation(talk.id).automated is automated

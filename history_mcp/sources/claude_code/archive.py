@@ -28,7 +28,7 @@ from history_mcp.sources.claude_code.markup import (
 )
 from history_mcp.sources.claude_code.outputs import DECLINED, INTERRUPTED, SILENT_TOOLS
 from history_mcp.sources.claude_code.state import key_of
-from history_mcp.sources.editors import FollowUps, comes_from_editor
+from history_mcp.sources.editors import FollowUps, comes_from_editor, is_editors_tool
 from history_mcp.sources.jsontext import string
 from history_mcp.sources.lines import records_in
 from history_mcp.sources.times import milliseconds
@@ -67,6 +67,8 @@ def _shows_person(thread: list[Entry]) -> bool:
     """Whether a person typed the prompts. Earlier releases marked all work through an editor as automated."""
     follow_ups = FollowUps()
     for entry in thread:
+        if is_editors_tool(entry.tool):
+            return True
         if entry.role in (Role.ASSISTANT, Role.CALL):
             follow_ups.replied = entry.time
         elif entry.role is Role.USER:

@@ -105,7 +105,8 @@ def _typed_input(text: str) -> Said | None:
         return None
     match tag[1]:
         case "command-name" | "command-message" | "command-args":
-            name, arguments = element(text, "command-name"), _PASTE_MARK.sub("", element(text, "command-args"))
+            name = element(text, "command-name")
+            arguments = _PASTE_MARK.sub("", without_wrappers(element(text, "command-args")))
             return (
                 Said(Voice.PERSON, f"{name} {arguments}") if arguments else Said(Voice.COMMAND, name[:_MAX_NAME_CHARS])
             )

@@ -25,6 +25,7 @@ from history_mcp.sources.claude_code.outputs import (
 from history_mcp.sources.claude_code.parser import Parser
 from history_mcp.sources.claude_code.state import key_of
 from history_mcp.sources.claude_code.typed import confirm_command
+from history_mcp.sources.editors import is_editors_tool
 from history_mcp.sources.jsontext import Record, identifier, mapping, string
 from history_mcp.sources.parts import parts_of_call
 
@@ -64,6 +65,8 @@ def _call(parser: Parser, block: Record) -> None:
     call, tool = identifier(block.get("id")), parser.name(block.get("name")) or "tool"
     given = block.get("input")
     arguments = given if isinstance(given, dict) else {"input": given}
+    if not state.attended and is_editors_tool(tool):
+        parser.note_starter(is_person=True)
     if is_ours := is_own_tool(tool, arguments):
         for thread in ("", parser.agent):
             if (prompt := state.prompts.get(thread)) and prompt not in parser.batch.questions:

@@ -4,6 +4,7 @@ import re
 
 from history_mcp.core.model import Action, Outcome, Role
 from history_mcp.core.parts import SHELL_ESCAPE
+from history_mcp.core.paths import worktree_group
 from history_mcp.sources.claude_code.markup import (
     Said,
     Voice,
@@ -203,7 +204,8 @@ def _prompt(parser: Parser, said: Said, texts: list[str], flags: Record, carrier
     parser.note_starter(is_person=is_vouched or not _SCRIPTED_ENTRY.match(identifier(flags.get("entrypoint"))))
     if not (state.attended or parser.agent) and _may_be_editor(flags):
         state.follow_ups.note(text, parser.time)
-        parser.batch.automated = not state.follow_ups.look_typed_by_person
+        is_in_apps_worktree = worktree_group(state.first_folder) and state.follow_ups.balance >= 0
+        parser.batch.automated = not (state.follow_ups.look_typed_by_person or is_in_apps_worktree)
     parent, marks = identifier(flags.get("parentUuid")), placeholder_line([text], attachments)
     if said.voice is Voice.COMMAND:
         parser.begin_turn("")

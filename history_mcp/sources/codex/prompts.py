@@ -9,10 +9,12 @@ from history_mcp.sources.typed import line_comment, placeholder, without_wrapper
 
 DELEGATION = "<realtime_delegation>"
 
+# A person may begin with the same words or tag, but goes on with a sentence.
 _INJECTED = re.compile(
-    r"\s*(?:# AGENTS\.md instructions|</?image[ >]|<(?:environment_context"
-    r"|user_instructions|turn_aborted|skill|user_action|recommended_plugins|subagent_notification|hook_prompt"
-    r"|heartbeat|goal_context|codex_internal_context|realtime_conversation)[ >])"
+    r"\s*+(?:# AGENTS\.md instructions(?: for [^\n]*+)?\s*+(?:<INSTRUCTIONS>|\Z)|</?image(?: [^\n]*)?>\s*+\Z"
+    r"|<(environment_context|user_instructions|turn_aborted|skill|user_action|recommended_plugins|hook_prompt"
+    r"|subagent_notification|heartbeat|goal_context|codex_internal_context|realtime_conversation)"
+    r"(?: [^>]*+)?>(?:\n|(?s:.*)</\1>\s*+\Z))"
 )
 _IMAGE_CAPTION = re.compile(r"^The next image .{1,200}? (?:for|at the time of) Comment \d++\..*$", re.MULTILINE)
 _CONTEXT = re.compile(r"\s*+(?:<|##? [^\n]{1,80}:$|## My request)", re.MULTILINE)
@@ -38,7 +40,7 @@ def typed_text(text: str) -> str:
     if not (request := _CONTEXT.match(text) and _REQUEST.search(text)):
         return text
     context, files = text[: request.start()], []
-    said = [text[request.end() :].strip(), *_fields(context, "response-annotations", "annotation")]
+    said = [without_wrappers(text[request.end() :].strip()), *_fields(context, "response-annotations", "annotation")]
     sections = _SECTION.split(context)[1:]
     for heading, body in zip(sections[::2], sections[1::2], strict=True):
         if heading.startswith("Files ") and heading.endswith(" by the user"):

@@ -29,7 +29,7 @@ _REMOTE = re.compile(r"([^/:]+/[^/]+?)(?:\.git)?/?$")  # the owner and the name,
 _IMPORTED_TURN = "external-import-turn-"
 _IMPORTED_CALL = re.compile(r"\[external_agent_tool_(call|result)\b.*?(?:\[/external_agent_tool_\1\]|\Z)", re.DOTALL)
 _SHELL_ESCAPE = re.compile(r"<user_shell_command>\s*<command>(.*?)</command>", re.DOTALL)
-_APPROVALS = ("Implement the plan.", "PLEASE IMPLEMENT THIS PLAN:")
+_APPROVAL, _APPROVAL_WITH_PLAN = "Implement the plan.", "PLEASE IMPLEMENT THIS PLAN:"
 _HANDED_PLAN = "A previous agent produced the plan below"
 _SUMMARY_LEAD = "Another language model started to solve this problem"
 _TOKEN_KEYS = ("input_tokens", "output_tokens", "cache_write_input_tokens", "cached_input_tokens")
@@ -201,7 +201,7 @@ class Rollout(Calls):
         if first.startswith(_HANDED_PLAN):
             self._propose(first.partition("\n")[2], "approved")
             return
-        if first.startswith(_APPROVALS):  # sent by a button, with or without the plan
+        if first == _APPROVAL or first.startswith(_APPROVAL_WITH_PLAN):  # sent by a button
             lead, _, plan = first.partition("\n")
             self.prompt(lead)
             if plan.strip() and stable_hash(plan.strip()) != state.plan_hash:

@@ -21,9 +21,15 @@ _LINE_COMMENT = re.compile(
     r"The user made the following comment regarding (?:this file|lines? (\d++)(?: through \d++)?) "
     r"of (.{1,999}?): (?s:(.*))"
 )
-_COMMAND_INPUT = re.compile(r"^Input: ?(.*)", re.MULTILINE)
+_COMMAND_INPUT = re.compile(r"^Input: ?(.*?)(?:\n\n(?:---\n|#)|\Z)", re.MULTILINE | re.DOTALL)
 # Plugins send messages in the person's name, or put a banner before the person's own.
-_PLUGIN_MARK = re.compile(r"<!-- \w{1,40}_INTERNAL_\w{1,40} -->|\A\s*+\[SYSTEM (?:DIRECTIVE|REMINDER)\b")
+_PLUGIN_MARK = re.compile(
+    r"^<!-- \w{1,40}_INTERNAL_\w{1,40} -->|<!-- \w{1,40}_INTERNAL_\w{1,40} --> *+$"
+    r"|\A\s*+\[(?:SYSTEM (?:DIRECTIVE|REMINDER)|(?:ALL )?BACKGROUND TASKS?)\b",
+    re.MULTILINE,
+)
+_PLUGIN_COMMAND = re.compile(r"\s*+<auto-slash-command>\s*+# /?(\S++) Command\n")
+_PLUGIN_ARGUMENTS = re.compile(r"^\*\*User Arguments\*\*: (.*?)(?:\n\n\*\*|\n</auto-|\Z)", re.MULTILINE | re.DOTALL)
 _PLUGIN_BANNER = re.compile(r"\[[a-z]{1,20}-mode\]\n.*?\n---\n", re.DOTALL)
 _REFUSAL = re.compile(r"(?:Error: )?The user (?:rejected permission|dismissed this question|declined)")
 _WRAPPER = re.compile(
@@ -181,6 +187,9 @@ def typed_text(text: str) -> str:
     """A text in the person's name, without what a plugin wrote."""
     if _PLUGIN_MARK.search(text):
         return ""
+    if command := _PLUGIN_COMMAND.match(text):  # the plugin has put the command's template in its place
+        arguments = _PLUGIN_ARGUMENTS.search(text.partition("\n---\n")[0])
+        return f"/{command[1]} {arguments[1] if arguments else ''}".strip()
     return without_wrappers(text[banner.end() :] if (banner := _PLUGIN_BANNER.match(text)) else text)
 
 

@@ -114,6 +114,57 @@ def test_a_whole_read_is_not_the_exact_start_if_a_part_was_read_again(box):
     assert told(box.history().recover(PATH, before=talk.id)) == (LONG, "replayed")
 
 
+def edited_in_part(talk, text, path=PATH):
+    disk = Disk(talk, text, path, original=False).read(5, 6).edit("* 7\n", "* 70\n# more\n")
+    return disk.read(30, 4).edit("* 30\n", "* 300\n")
+
+
+def test_a_file_that_was_read_only_in_part_is_borrowed_from_the_next_whole_read(box):
+    disk = edited_in_part(box.talk(days_ago=3), LONG)
+    reader = Disk(box.talk(days_ago=2), disk.text).read().talk
+    history = box.history()
+    found = history.recover(PATH, at=disk.talk.id)
+    assert (told(found), "borrowed" in found.version.origin) == ((disk.text, "replayed"), True)
+    assert told(history.recover(PATH, before=disk.talk.id)) == (LONG, "replayed")
+    assert told(history.recover(PATH, at=reader.id)) == (disk.text, "recorded")
+    assert [each.basis for each in history.file_versions(PATH)] == ["replayed"] * 3 + ["recorded"]
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "days_ago", "is_borrowed"),
+    [
+        (LONG, "retry.py", 2, True),
+        (LONG, "retry.py", 9, False),
+        (LONG, "old/retry.py", 2, False),
+        (f"{LONG}# one more line\n", "retry.py", 2, False),
+        (LONG.replace("* 31\n", "* 0\n"), "retry.py", 2, False),
+    ],
+    ids=["fits", "long ago", "another file", "another length", "another line"],
+)
+def test_a_text_is_borrowed_from_another_worktree_only_if_it_is_near_and_fits(box, text, name, days_ago, is_borrowed):
+    tree = box.talk("/work/shop/.claude/worktrees/fix", days_ago=days_ago)
+    Disk(tree, text, f"{tree.cwd}/{name}").read()
+    disk = edited_in_part(box.talk(days_ago=1), LONG)
+    assert told(box.history().recover(PATH)) == ((disk.text, "replayed") if is_borrowed else (None, "unknown"))
+
+
+def test_a_later_text_that_only_has_the_edited_lines_is_not_borrowed(box):
+    disk = Disk(box.talk(days_ago=3), LONG, original=False).edit("* 7\n", "* 70\n")
+    Disk(box.talk(days_ago=2), f"{disk.text}# by hand\n").read()
+    assert told(box.history().recover(PATH, at=disk.talk.id)) == (None, "unknown")
+
+
+def test_a_borrowed_text_goes_with_the_conversation_that_had_it(box):
+    reader = Disk(box.talk("/work/clone", days_ago=2), LONG, "/work/clone/retry.py").read().talk
+    disk = edited_in_part(box.talk(days_ago=1), LONG)
+    assert box.run("recover", PATH).stdout == disk.text
+    box.configure('exclude_projects = ["/work/clone"]')
+    assert box.run("recover", PATH).returncode == 1
+    box.configure("")
+    assert box.run("forget", reader.id, "--yes").returncode == 0
+    assert box.run("recover", PATH).returncode == 1
+
+
 def test_a_file_keeps_its_crlf_after_a_change_that_no_edit_made(box):
     disk = Disk(box.talk(), None).write(START.replace("\n", "\r\n"))
     disk.text = f"# By hand.\n{START}"  # records have plain line ends

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from history_mcp.core.edits import apply_edits, has_crlf, with_line_ends
-from history_mcp.core.evidence import BYTE_ORDER_MARK, MAX_FILE_CHARS, Evidence, content_hash, lines_checksum
+from history_mcp.core.edits import apply_edits, has_crlf
+from history_mcp.core.evidence import MAX_FILE_CHARS, Evidence, content_hash
 from history_mcp.core.parts import Edit
 from history_mcp.masking import MARK
+from history_mcp.search.files.checks import as_read, fits_read, results_of, with_lf
 from history_mcp.search.files.results import Basis, VersionKind
 from history_mcp.search.files.steps import Step
 
@@ -22,7 +23,7 @@ _GAPS = {
     "absent": "it did not exist",
 }
 _UNRECORDED = "something else changed the file"
-_TOOLS_THAT_DELETE_LINE_ENDS = ("Edit", "MultiEdit")
+_BORROWED = "a text borrowed from another time or worktree, which fits the lines that were read"
 
 
 @dataclass(eq=False)
@@ -37,6 +38,7 @@ class Revision:
     parent: "Revision | None" = None  # the one that `edits` apply to
     edits: Sequence[Edit] = ()
     masked_lines: tuple[int, ...] = ()
+    is_borrowed: bool = False  # or replayed from a text that is
     start_basis: Basis = "unknown"  # of a change: how sure it is that the revision before is what it started from
     shown_in: set[int] = field(default_factory=set)  # the conversations that made this version or saw it
     whole_in: set[int] = field(default_factory=set)  # those that have a record of its whole text
@@ -61,11 +63,17 @@ class Revision:
 
 
 class Replay:
-    """`contents` has the texts that are stored apart. `moved_text` gives the file that a step moved here."""
+    """`contents` has the texts that are stored apart. `moved_text` gives the file that a step moved here.
 
-    def __init__(self, contents: Mapping[int, str], moved_text: Callable[[Step], str | None]) -> None:
-        self._contents, self._moved_text = contents, moved_text
+    `borrowed` has the likely text before some steps, where no record has it.
+    """
+
+    def __init__(
+        self, contents: Mapping[int, str], moved_text: Callable[[Step], str | None], borrowed: Mapping[Step, str]
+    ) -> None:
+        self._contents, self._moved_text, self._borrowed = contents, moved_text, borrowed
         self.revisions: list[Revision] = []
+        self.unknown_steps: set[Step] = set()  # those after which there was no text
         self._text: str | None = None  # of the last revision
         self._seen_by: dict[tuple[int, str], str] = {}  # the text that each thread last knew
         self._lines_read: dict[int, str] = {}  # by number, since the file last changed
@@ -75,6 +83,9 @@ class Replay:
     def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, str | None, str | None]]:
         """Yields each change with the file's text before and after it, as far as those are known."""
         for step in steps:
+            if (text := self._borrowed.get(step)) and text != self._text:
+                self._contradict(step)
+                self._add(Revision(step, "found", "replayed", _BORROWED, text, is_borrowed=True), text)
             for evidence in step.evidence:
                 if evidence.kind in ("before", "copy"):
                     self._see(step, evidence)
@@ -86,6 +97,8 @@ class Replay:
                     (self._see_part if evidence.first_line else self._see)(step, evidence)
             if self.revisions:
                 self.revisions[-1].shown_in.update(step.numbers)
+            if self._text is None:
+                self.unknown_steps.add(step)
 
     def _see(self, step: Step, evidence: Evidence) -> None:
         """A record has the whole file."""
@@ -98,38 +111,35 @@ class Replay:
                 self._add(Revision(step, "found", basis, _GAPS.get(evidence.gap, "its text was lost from the store")))
             return
         if evidence.kind == "listing":
-            if self._text is None or _as_read(self._text).rstrip("\n") != _as_read(text).rstrip("\n"):
+            if self._text is None or as_read(self._text).rstrip("\n") != as_read(text).rstrip("\n"):
                 self._contradict(step)
                 self._add(Revision(step, "found", "replayed", _SOURCES["listing"], text), text)
             return
         if evidence.kind != "copy":
             self._note_seen(step, text)
-        if last is None or self._text is None or _as_read(self._text) != _as_read(text):
-            if _as_read(self._text or "").rstrip("\n") != _as_read(text).rstrip("\n"):
+        # A borrowed text may come from this very record, which then does not confirm it.
+        if last is None or last.is_borrowed or self._text is None or as_read(self._text) != as_read(text):
+            if as_read(self._text or "").rstrip("\n") != as_read(text).rstrip("\n"):
                 self._contradict(step)
             if evidence.kind != "copy" and has_crlf(self._text or ""):
-                text = _plain(text).replace("\n", "\r\n")
+                text = with_lf(text).replace("\n", "\r\n")
             self._add(last := Revision(step, "found", "recorded", _SOURCES[evidence.kind], text), text)
         last.whole_in.add(step.message.conversation)
         if last.basis == "replayed":
             last.basis, last.origin = "recorded", f"a replay of the edits, confirmed by {_SOURCES[evidence.kind]}"
         # Only a backup has the true line ends, and a read leaves out a byte-order mark.
-        if evidence.kind == "copy" or (evidence.kind == "before" and _plain(text) != _plain(self._text or "")):
+        if evidence.kind == "copy" or (evidence.kind == "before" and with_lf(text) != with_lf(self._text or "")):
             last.whole = self._text = text
 
     def _see_part(self, step: Step, read: Evidence) -> None:
-        shown = _as_read(read.text or "").split("\n")
         if self._text is not None:
-            lines = _as_read(self._text).split("\n")
-            held = lines[read.first_line - 1 : read.first_line - 1 + len(shown)]
-            is_alike = all(a == b or MARK in a + b for a, b in zip(held, shown, strict=False))
-            if is_alike and len(held) >= len(shown) - 1 and read.line_count in (0, len(lines)):
+            if fits_read(self._text, read):
                 # Reading any part is enough for a tool to edit a file that has changed since the whole was read.
                 self.revisions[-1].whole_in.discard(step.message.conversation)
                 return
             self._contradict(step)
             self._add(Revision(step, "found", "unknown", f"a read of some lines shows that {_UNRECORDED}"))
-        numbered = dict(enumerate(shown, read.first_line))
+        numbered = dict(enumerate(as_read(read.text or "").split("\n"), read.first_line))
         differs = any(self._lines_read.get(number, line) != line for number, line in numbered.items())
         if differs or self._reader != step.thread:
             self._lines_read, self._reader = {}, step.thread
@@ -173,7 +183,7 @@ class Replay:
         Go back to that text, even if other threads have changed the file since.
         """
         seen = self._seen_by.get(step.thread)
-        if seen is None or _plain(seen) == _plain(self._text or "") or _kind(step) == "write":
+        if seen is None or with_lf(seen) == with_lf(self._text or "") or _kind(step) == "write":
             return
         if (text := apply_edits(seen, step.edits)) is not None and content_hash(text) == after.hash:
             self._add(Revision(step, "found", "recorded", _SOURCES["before"], seen), seen)
@@ -183,9 +193,9 @@ class Replay:
         restored = self._before_rewound
         if restored is None or self._text in (None, restored) or _kind(step) != "edit":
             return
-        if not any(_results(step, restored)):
+        if not any(results_of(step, restored)):
             return
-        if any(_results(step, self._text)):
+        if any(results_of(step, self._text)):
             self._add(Revision(step, "found", "unknown", "a rewind may or may not have restored the file"))
         else:
             self._add(Revision(step, "found", "replayed", "the text that a rewind restored", restored), restored)
@@ -196,7 +206,7 @@ class Replay:
             return Revision(step, kind, "unknown", _GAPS[after.gap]), None
         origin = "the text that was written" if kind == "write" else "the edit's record of the whole file"
         text = apply_edits(self._text, step.edits) if step.edits else None
-        if text is not None and after.hash in (content_hash(text), "\r" in text and content_hash(_plain(text))):
+        if text is not None and after.hash in (content_hash(text), "\r" in text and content_hash(with_lf(text))):
             if kind == "write":
                 return Revision(step, kind, "recorded", origin, text, start_basis="replayed"), text
             return Revision(step, kind, "recorded", origin, parent=self._last(), edits=step.edits), text
@@ -214,7 +224,7 @@ class Replay:
             return Revision(step, kind, "absent", origin, start_basis="replayed"), None
         has_patch = any(each.kind == "hunk" for each in step.evidence)
         has_hash = any(each.kind == "after" for each in step.evidence)
-        for edits, text in _results(step, self._text):
+        for edits, text in results_of(step, self._text):
             if has_hash and MARK not in text:  # the hash did not fit, and masking since then does not explain that
                 continue
             if kind == "write" or self._text is None:
@@ -222,8 +232,12 @@ class Replay:
                 origin = "the text that was written" + ("" if is_sure else ", as far as the call's words show it")
                 basis: Basis = "recorded" if is_sure else "replayed"
                 return Revision(step, kind, basis, origin, whole=text, start_basis="replayed"), text
-            origin = "a replay of the edits on an earlier text" + (", checked against the patch" if has_patch else "")
-            return Revision(step, kind, "replayed", origin, parent=last, edits=edits, start_basis="replayed"), text
+            is_borrowed = bool(last and last.is_borrowed)
+            origin = f"a replay of the edits on {_BORROWED if is_borrowed else 'an earlier text'}"
+            origin += ", checked against the patch" if has_patch else ""
+            revision = Revision(step, kind, "replayed", origin, parent=last, edits=edits, start_basis="replayed")
+            revision.is_borrowed = is_borrowed
+            return revision, text
         if self._text is None:
             is_left_out = last is not None and last.origin in (_GAPS["too large"], _GAPS["binary"])
             why = last.origin if last and is_left_out else "the text that the edit started from is not known"
@@ -275,31 +289,3 @@ def _obstacle(step: Step) -> str:
     if not step.edits or is_doubtful:
         return f"what {call.tool} did to it cannot be replayed"
     return "" if call.outcome == "ok" else "no record says whether the call was carried out"
-
-
-def _results(step: Step, before: str | None) -> Iterator[tuple[Sequence[Edit], str]]:
-    """The edits that the tool may have made, each with its result if that fits the patch. The likeliest is first."""
-    ways = [step.edits]
-    if before and step.message.tool in _TOOLS_THAT_DELETE_LINE_ENDS and not all(edit.new for edit in step.edits):
-        ways.insert(0, with_line_ends(before, step.edits))
-    hunks = [each for each in step.evidence if each.kind == "hunk"]
-    for edits in ways:
-        if (text := apply_edits(before, edits)) is not None and _fits(text, hunks):
-            yield edits, text
-
-
-def _fits(text: str, hunks: Sequence[Evidence]) -> bool:
-    lines = text.split("\n") if hunks else []
-    for hunk in hunks:
-        held = lines[hunk.first_line - 1 : hunk.first_line - 1 + hunk.line_count]
-        if lines_checksum(held) != hunk.hash and not any(MARK in line for line in held):
-            return False
-    return True
-
-
-def _as_read(text: str) -> str:
-    return _plain(text).removeprefix(BYTE_ORDER_MARK)
-
-
-def _plain(text: str) -> str:
-    return text.replace("\r\n", "\n") if "\r" in text else text

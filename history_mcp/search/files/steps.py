@@ -21,7 +21,7 @@ _WINDOWS = re.compile(r"[a-z]:/|//")
 _UNIQUE_CALL_CHARS = 16  # a shorter id may be a count that starts again in each conversation
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     """A call that changed a file or may have, or a record that shows it."""
 

@@ -1,14 +1,16 @@
 """Finding the file that a path means, and its versions."""
 
 import os
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import groupby
 
 from history_mcp.core.errors import InputError
 from history_mcp.core.model import Conversation
 from history_mcp.core.paths import folded, last_part, normalized
 from history_mcp.core.text import quoted
+from history_mcp.search.files.borrowing import borrowed_starts
 from history_mcp.search.files.changes import Change, changes_of
 from history_mcp.search.files.reasons import Reasons
 from history_mcp.search.files.replay import Replay, Revision
@@ -44,7 +46,8 @@ class Files:
         self.storage, self.conversations, self.reasons = storage, storage.conversations(), Reasons(storage)
         self._steps = cache(lambda name: load_steps(storage, name))
         self.changes = cache(self._load_changes)
-        self._revisions: dict[str, list[Revision]] = {}
+        self.revisions = cache(self._load_revisions)
+        self._replays: dict[str, Replay] = {}  # with nothing borrowed
 
     def find(self, path: str, conversation: Conversation | None = None, *, with_worktrees: bool = False) -> list[str]:
         """The key of the one file that a path means, and if asked, of the same file in its repository's worktrees.
@@ -70,29 +73,35 @@ class Files:
         ]
         for is_preferred in preferences:
             keys = list(filter(is_preferred, keys)) or keys
-        identities = {self._identity(named[key]) if with_worktrees else key for key in keys}
+        identities = {self._place(named[key])[0] if with_worktrees else key for key in keys}
         if len(identities) > 1:
             paths = [named[key][-1].path for key in sorted(keys, key=lambda key: named[key][-1].time, reverse=True)]
             listed = ", ".join(paths[:_PATHS_LISTED]) + (", and more" if len(paths) > _PATHS_LISTED else "")
             raise SeveralFilesError(f"{len(paths)} files fit {quoted(path)}; give more of one's path: {listed}", paths)
-        return [key for key in named if self._identity(named[key]) in identities] if with_worktrees else keys
+        return [key for key in named if self._place(named[key])[0] in identities] if with_worktrees else keys
 
-    def revisions(self, key: str) -> list[Revision]:
-        if key not in self._revisions:
-            self._replay(key, lambda _step, _before, _after: None)
-        return self._revisions[key]
+    def _load_revisions(self, key: str) -> list[Revision]:
+        replay, steps = self._replayed(key), self._steps(last_part(key))[key]
+        runs = _unknown_runs(steps, replay.unknown_steps)
+        if borrowed := borrowed_starts(runs, cache(partial(self._recorded_anywhere, key))):
+            replay = self._new_replay(steps, borrowed)
+            deque(replay.run(steps), maxlen=0)
+        return replay.revisions
+
+    def _recorded_anywhere(self, key: str) -> list[Revision]:
+        """The certain versions of a file, and of the files at its place in other worktrees and clones."""
+        named = self._steps(last_part(key))
+        place = self._place(named[key])[1]
+        keys = [other for other in named if self._place(named[other])[1] == place]
+        return [each for other in keys for each in self._replayed(other).revisions if each.basis == "recorded"]
 
     def _load_changes(self, name: str) -> dict[str, list[Change]]:
         """What was added to each file with this last component."""
         found: dict[str, list[Change]] = defaultdict(list)
-
-        def note(step: Step, before: str | None, after: str | None) -> None:
-            if step.message.outcome == "ok":
-                found[path_key(step.path)] += changes_of(step, before, after)
-
         for key, steps in self._steps(name).items():
-            if any(step.edits for step in steps):
-                self._replay(key, note)
+            for step, before, after in self._replaying(key) if any(step.edits for step in steps) else ():
+                if step.message.outcome == "ok":
+                    found[key] += changes_of(step, before, after)
         return found
 
     def describe(self, key: str, index: int, asked: Conversation | None = None) -> FileVersion:
@@ -116,27 +125,45 @@ class Files:
             reason=self.reasons.of(message),
         )
 
-    def _replay(self, key: str, on_change: Callable[[Step, str | None, str | None], None]) -> None:
+    def _replayed(self, key: str) -> Replay:
+        if key not in self._replays:
+            deque(self._replaying(key), maxlen=0)
+        return self._replays[key]
+
+    def _replaying(self, key: str) -> Iterator[tuple[Step, str | None, str | None]]:
         steps = self._steps(last_part(key))[key]
+        # Noted before it runs, since a file that was moved away and back asks for its own earlier text.
+        self._replays[key] = self._new_replay(steps, {})
+        return self._replays[key].run(steps)
+
+    def _new_replay(self, steps: Sequence[Step], borrowed: Mapping[Step, str]) -> Replay:
         hashes = {each.hash for step in steps for each in step.evidence if each.text is None and not each.first_line}
-        replay = Replay(self.storage.file_contents(hashes), self._moved_text)
-        self._revisions[key] = replay.revisions  # a file that was moved away and back asks for its own earlier text
-        for change in replay.run(steps):
-            on_change(*change)
+        return Replay(self.storage.file_contents(hashes), self._moved_text, borrowed)
 
     def _moved_text(self, step: Step) -> str | None:
         key = path_key(step.moved_from)
-        revisions = self.revisions(key) if key in self._steps(last_part(key)) else []
+        revisions = self._replayed(key).revisions if key in self._steps(last_part(key)) else []
         index = next((n for n, each in enumerate(revisions) if each.step.message.id == step.message.id), len(revisions))
         return revisions[index - 1].text() if index else None
 
-    def _identity(self, steps: Sequence[Step]) -> str:
-        """The same for a file and its copies in the repository's worktrees."""
+    def _place(self, steps: Sequence[Step]) -> tuple[str, str]:
+        """A file's path in the repository's main folder, whole and relative. Its copies in worktrees share them."""
         for step in steps:
             conversation = self.conversations[step.message.conversation]
             if relative := within_project(step.path, conversation):
-                return path_key(f"{normalized(conversation.repository)}/{relative}")
-        return path_key(steps[0].path)
+                return path_key(f"{normalized(conversation.repository)}/{relative}"), relative
+        return path_key(steps[0].path), steps[0].path
+
+
+def _unknown_runs(steps: Sequence[Step], unknown: set[Step]) -> Iterator[list[Step]]:
+    """Each conversation's successive steps without a known text. A command that may have changed the file ends one."""
+    by_conversation: dict[int, list[Step]] = defaultdict(list)
+    for step in steps:
+        by_conversation[step.message.conversation].append(step)
+    for own in by_conversation.values():
+        for is_run, run in groupby(own, lambda step: step in unknown and bool(step.edits or not step.is_change)):
+            if is_run:
+                yield list(run)
 
 
 def _edits(step: Step, conversation: Conversation | None) -> bool:

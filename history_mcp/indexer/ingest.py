@@ -1,17 +1,18 @@
 """Reading files into the store. A job may run in any process, and running it twice does no harm."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from history_mcp.core.batch import Batch, Position, Transcript
+from history_mcp.core.batch import Position, Transcript
 from history_mcp.core.errors import HistoryError, describe_bug
 from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Problem
+from history_mcp.indexer.copies import drop_copies
 from history_mcp.indexer.repositories import repository_of
 from history_mcp.masking import Redactor
 from history_mcp.sources import format_named
@@ -86,7 +87,9 @@ def _read_file(database: Database, transcript: Transcript, job: Job) -> tuple[in
     bytes_read = 0
     for batch in reader.read(transcript, start, job.redact):
         batch.source = reader.name
-        _drop_copies(database, batch, job)
+        if batch.copied:
+            with database.connection() as sql:
+                drop_copies(sql, batch, job.config_folders)
         bytes_read = batch.position.offset - start.offset
         is_last = batch.position.offset >= transcript.size
         repository = batch.repository or repository_of(batch.project or batch.cwd)
@@ -97,22 +100,6 @@ def _read_file(database: Database, transcript: Transcript, job: Job) -> tuple[in
     if start.offset + bytes_read < transcript.size or not bytes_read:
         writer.finish(transcript.stamp)
     return bytes_read, True
-
-
-def _drop_copies(database: Database, batch: Batch, job: Job) -> None:
-    """One coding agent's copy of another's conversation is kept only if the original was never read, and won't be."""
-    if copied := set(batch.copied):
-        query = "SELECT 1 FROM conversations WHERE id = ? AND (forgotten OR (message_count AND NOT prompts_only))"
-        with database.connection() as sql:
-            is_known = sql.execute(query, (batch.continues,)).fetchone()
-        if is_known or _is_below(batch.copied_from, job.config_folders):
-            batch.entries = [entry for entry in batch.entries if entry.origin not in copied]
-
-
-def _is_below(path: str, roots: Iterable[Path]) -> bool:
-    """Whether a file exists, and lies in one of the roots."""
-    exists = os.path.isfile(path)  # noqa: PTH113 - never raises
-    return exists and any(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root)) for root in roots)
 
 
 def _resume(writer: TranscriptWriter, transcript: Transcript, job: Job) -> Position | None:

@@ -138,7 +138,8 @@ class Query:
 
     @property
     def possible_ids(self) -> list[str]:
-        return _ID.findall(self.text)
+        words = _ID.findall(self.text)
+        return [*words, *(word[-36:] for word in words if len(word) > 36)]  # a file's name may end in a UUID
 
     @property
     def hashes(self) -> list[str]:

@@ -47,9 +47,11 @@ _CARRIED_TEXT = re.compile(
     re.MULTILINE,
 )
 _OPENING = re.compile(
-    r"\b(?:pr|mr|pulls) (?:create|new)\b(?![^\n;&|]{0,2000}--(?:dry-run|help))|\bhub pull-request|\bgt (?:submit|ss)\b"
+    r"\b(?:pr|mr|pulls) (?:create|new)\b(?![^\n;&|]{0,2000}--(?:dry-run|help|web))"
+    r"|\bhub pull-request|\bgt (?:submit|ss)\b"
     r"""|\bgh api (?![^\n;&|]{0,2000}(?:-X|--method)[ =]?GET)"""
     r"""(?=[^\n;&|]{0,200}/pulls["']?\s)(?:[^\n;&|]|(?<=\\)\n){0,2000}?(?:-[fF] |--(?:raw-)?field|--input)"""
+    r"""|\bcurl (?=(?:[^\n;&|]|(?<=\\)\n){0,2000}?-X ?POST)(?:[^\n;&|]|(?<=\\)\n){0,2000}?/pulls["']?(?!\S)"""
 )
 _READING = re.compile(
     r"\b(?:pr|mr|issue) (?!create|new)\w|\bgh (?:api|search) |\bcat [^<]"
@@ -61,6 +63,7 @@ _ADDRESS = r"""(https?://(?!api\.)[^\s"']{1,300}/(?:pulls?|merge_requests|pull-?
 _ANYWHERE = re.compile(_ADDRESS)
 _ON_OWN_LINE = re.compile(rf"^[ \t]*+{_ADDRESS}[ \t]*+$", re.MULTILINE)
 _IN_URL_FIELD = re.compile(rf'\b(?:html_|web_)?url"?: ?"?{_ADDRESS}')
+_OPENING_FAILED = re.compile(r"^(?:pull request create failed|GraphQL):", re.MULTILINE)
 _NOT_NEW = re.compile(r"^.*already exists.*\n?.*$|^.*\((?:updated|no-op)\)$", re.MULTILINE)
 
 
@@ -177,12 +180,18 @@ def _logged(command: str, log: str) -> list[tuple[str, str]]:
 
 def _opened(command: str, output: str, *, failed: bool) -> list[tuple[str, str]]:
     """The addresses and numbers of the pull requests that a command opened, and not of those that it only showed."""
-    steps, old = _CARRIED_TEXT.sub(" ", command), set(_ANYWHERE.findall("\n".join(_NOT_NEW.findall(output))))
+    old = set(_ANYWHERE.findall("\n".join([command, *_NOT_NEW.findall(output)])))
+    failed = failed or bool(_OPENING_FAILED.search(output))  # a pipe may hide the exit status
     output = _ANYWHERE.sub(lambda found: "" if found.groups() in old else found[0], output)
-    if not (count := len(_OPENING.findall(steps))):
+    between = _OPENING.split(_CARRIED_TEXT.sub(" ", command))
+    if not (count := len(between) - 1):
         return []
     stated = _ON_OWN_LINE.findall(output) or _IN_URL_FIELD.findall(output)[:count]
-    if not _READING.search(_OPENING.sub(" ", steps)):
+    if not _READING.search(" ".join(between)):
         return stated or ([] if failed else _ANYWHERE.findall(output))
-    # A new one has a higher number than any that was there to be read.
-    return [] if failed else sorted(set(stated), key=lambda found: int(found[1]))[-count:]
+    if failed or not stated:
+        return []
+    # A new one has a higher number than any that was there to be read, but only within its repository.
+    repository = stated[-1 if _READING.search(between[0]) else 0][0].rpartition("/")[0]
+    own = {found for found in stated if count > 1 or found[0].startswith(repository)}
+    return sorted(own, key=lambda found: int(found[1]))[-count:]

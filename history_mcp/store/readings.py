@@ -57,6 +57,8 @@ def retire_deleted(sql: sqlite3.Connection, reading: Reading, *, archive: bool) 
     """`retire` for a deleted file. The conversation's copy in another folder may still have its messages."""
     if sql.execute("SELECT 1 FROM messages WHERE reading = ?", (reading.id,)).fetchone():
         _read_copies_again(sql, reading)
+    if not (archive or reading.agent):
+        _read_forks_again(sql, reading)
     retire(sql, reading, archive=archive)
 
 
@@ -73,9 +75,7 @@ def move_to_pathless_reading(sql: sqlite3.Connection, reading: Reading, ids: Col
         (reading.conversation, reading.agent, reading.state_parser, reading.state_parser, reading.redactor),
     ).lastrowid
     sql.executemany("UPDATE messages SET reading = ? WHERE id = ?", [(kept, message) for message in ids])
-    # A fork leaves out the messages that its original has, and must now give them itself.
-    forks = "SELECT key FROM conversations WHERE continues = (SELECT id FROM conversations WHERE key = ?)"
-    tracking.read_again(sql, f"conversation IN ({forks})", reading.conversation)
+    _read_forks_again(sql, reading)
 
 
 def mark_kept_as_undone(sql: sqlite3.Connection, reading: Reading, *, since: int, written: int) -> None:
@@ -148,3 +148,9 @@ def _read_copies_again(sql: sqlite3.Connection, reading: Reading) -> None:
     """Have the other files of a reading's thread read from their start, so that they take the messages they have."""
     others = "conversation = ? AND agent = ? AND id != ?"
     tracking.read_again(sql, others, reading.conversation, reading.agent, reading.id)
+
+
+def _read_forks_again(sql: sqlite3.Connection, reading: Reading) -> None:
+    """A fork or an import leaves out the messages that its original has, and must now give them itself."""
+    forks = "SELECT key FROM conversations WHERE continues = (SELECT id FROM conversations WHERE key = ?)"
+    tracking.read_again(sql, f"conversation IN ({forks})", reading.conversation)

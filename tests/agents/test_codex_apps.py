@@ -135,25 +135,28 @@ def test_titles_are_found_in_a_database_that_was_moved(box, monkeypatch, setting
     assert [title.text for title in read("codex")[0].titles] == ["Baskets"]
 
 
-@pytest.mark.parametrize("original_is", ["there", "archived", "forgotten", "unknown", "not read"])
-def test_an_imported_conversation_is_kept_only_if_it_is_the_last_copy(box, original_is):
+@pytest.mark.parametrize("original_is", ["there", "archived", "forgotten", "unknown", "not read", "hidden", "unlisted"])
+def test_an_imported_conversation_is_kept_only_if_it_is_the_last_copy(box, monkeypatch, original_is):
     turn_on(box, "codex")
     original = box.talk().user("the pelican").claude("A bird.")
-    if original_is == "archived":
+    if original_is in ("archived", "hidden", "unlisted"):
         box.history()
     elif original_is == "forgotten":
         assert box.run("forget", original.id, "--yes").returncode == 0
     if original_is == "not read":
         original.path = original.path.rename(box.root / original.path.name)
-    elif original_is != "there":
+    elif original_is == "hidden":
+        monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(box.root / "another account"))
+    elif original_is not in ("there", "unlisted"):
         original.path.unlink()
     copy = Codex(box.root).event("task_started", turn_id="external-import-turn-1")
     copy.event("user_message", message="the pelican")
     copy.reply("[external_agent_tool_result]\nan earlier hit\n[/external_agent_tool_result]\nA bird.").user("And now?")
     ledger = {"records": [{"imported_thread_id": copy.id, "source_path": str(original.path)}]}
-    (box.root / ".codex/external_agent_session_imports.json").write_text(json.dumps(ledger))
+    if original_is != "unlisted":
+        (box.root / ".codex/external_agent_session_imports.json").write_text(json.dumps(ledger))
     history = box.history()
-    is_kept = original_is in ("unknown", "not read")
+    is_kept = original_is in ("unknown", "not read", "hidden")
     copied = ["the pelican", "A bird."] * is_kept
     assert [text for _, text in said(history, copy)] == [*copied, "And now?"]
     assert found(history, "pelican") == ([] if original_is == "forgotten" else [copy.id if is_kept else original.id])
@@ -199,3 +202,27 @@ def test_what_codex_itself_sends_is_no_prompt(box):
     talk.user("<image name=[Image #1]>").user("</image>").user("<skill>\n<name>a</name>")
     talk.user('<hook_prompt id="1">Run the tests.</hook_prompt>').user("<environment_context>a</environment_context>")
     assert messages() == []
+
+
+def import_of(box, original):
+    copy = Codex(box.root).event("task_started", turn_id="external-import-turn-1")
+    ledger = {"records": [{"imported_thread_id": copy.id, "source_path": str(original.path)}]}
+    (box.root / ".codex/external_agent_session_imports.json").write_text(json.dumps(ledger))
+    return copy.event("user_message", message="the pelican").title("About the pelican")
+
+
+def test_an_imports_title_does_not_outlast_its_forgotten_original(box):
+    turn_on(box, "codex")
+    import_of(box, original := box.talk().user("the pelican"))
+    box.history().close()
+    assert box.run("forget", original.id, "--yes").returncode == 0
+    assert b"pelican" not in box.stored_bytes()
+
+
+def test_without_an_archive_an_import_takes_the_place_of_its_deleted_original(box):
+    box.configure("sources = ['claude-code', 'codex']\narchive = false")
+    copy = import_of(box, original := box.talk().user("the pelican"))
+    history = box.history()
+    original.path.unlink()
+    history.refresh()
+    assert found(history, "pelican") == [copy.id]

@@ -116,6 +116,7 @@ def test_an_id_finds_its_conversation_before_those_that_mention_it(box, ask):
     other = box.talk().user(f"The worker is session {talk.id}; wait for it.")
     for query in (talk.id, talk.id[:8], f"what happened in {talk.id.upper()}?"):
         assert ask.ids(query) == [talk.id, other.id], query
+    assert ask.ids(f"rollout-2026-05-28T20-26-40-{talk.id}.jsonl")[0] == talk.id
     assert "(has this id)\n   #1 user: Tune the vacuum settings." in ask.text(talk.id)
 
 

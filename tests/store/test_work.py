@@ -269,6 +269,13 @@ OLD = "https://github.com/ann/shop/pull/88"
         ("gh api repos/a/b/pulls --method=GET -f state=open", f'[{{"html_url":"{OLD}"}}]', []),
         ("gh pr create --dry-run", f"body: see\n{OLD}", []),
         ('echo "Made $(gh pr create --fill)"', f"Made {URL}", [362]),
+        ("gh pr view 900 -R a/lib -q .url && gh pr create --fill", f"https://github.com/a/lib/pull/900\n{URL}", [362]),
+        ("gh pr create --fill && gh pr view 900 -R a/lib -q .url", f"{URL}\nhttps://github.com/a/lib/pull/900", [362]),
+        ("gh pr view 90 -q .body && gh pr create --web", f"{OLD}\nOpening a browser.", []),
+        ("gh pr view 90 -q .body; gh pr create 2>&1 | tail -1", f"{OLD}\npull request create failed: none", []),
+        (f"git commit -m 'Undo {OLD}' && gh pr create --fill | tail -1", f"[main abcdef1] Undo {OLD}", []),
+        ("curl -X POST https://api.github.com/repos/a/b/pulls -d @x", f'{{"html_url": "{URL}"}}', [362]),
+        ("curl https://api.github.com/repos/a/b/pulls", f'[{{"html_url": "{OLD}"}}]', []),
         ("gt submit", f"one: {OLD} (updated)\ntwo: {URL} (created)", [362]),
     ],
 )

@@ -18,6 +18,7 @@ EvidenceKind = Literal[
     "listing",  # like "read", but taken from numbered output, which may not show that it was cut short
     "hunk",  # the checksum of some lines just after the call, from its patch
     "edit",  # a replacement as it was made, where the person or the tool altered the call's
+    "unseen",  # the coding agent noted that the file may not be as the thread last read it
 ]
 Gap = Literal["", "absent", "too large", "binary"]  # why a whole file has no text
 

@@ -95,6 +95,10 @@ class FileRecorder:
         """The file did not exist before the call."""
         self._add(Evidence(path, "before", gap="absent"))
 
+    def unseen(self, path: str) -> None:
+        """The file may have changed since the thread read it."""
+        self._add(Evidence(path, "unseen"))
+
     def altered(self, edits: Sequence[Edit]) -> None:
         """The replacements that were made are not quite the call's."""
         for edit in edits if not any(_gap(edit.old) or _gap(edit.new) for edit in edits) else ():

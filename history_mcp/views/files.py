@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+from history_mcp.core.edits import has_crlf
 from history_mcp.core.model import DEFAULT_SOURCE, Message
 from history_mcp.core.text import counted, day, minute, one_line
 from history_mcp.search.files.results import Author, BlamedLine, FileVersion, Reason, RecoveredFile
@@ -46,8 +47,9 @@ def about(found: RecoveredFile, how_to_get: HowToGet) -> list[str]:
     if masked := version.masked_lines:
         subject = f"line{'s' * (len(masked) > 1)} {_ranges(masked)}"
         lines.append(f"Secrets were masked as [redacted] on {subject}; put them back by hand.")
-    if version.path[1:2] == ":" and version.kind != "write" and "\r" not in found.text:
-        lines.append("Records give every file plain line ends; on Windows this one may have had CRLF.")
+    if not version.line_ends_known:
+        ends = "CRLF, as the file had earlier" if has_crlf(found.text) else "LF"
+        lines.append(f"Its records do not show its line ends or encoding; this is UTF-8 with {ends}.")
     if version.undone:
         lines.append("That turn was rewound afterwards.")
     if found.last_change:
@@ -143,6 +145,7 @@ def version_record(version: FileVersion) -> dict[str, Any]:
         "basis": version.basis,
         "origin": version.origin,
         "masked_lines": list(version.masked_lines),
+        "line_ends_known": version.line_ends_known,
         "undone": version.undone,
         **_reason_record(version.reason),
     }

@@ -43,3 +43,33 @@ def test_a_file_of_30000_characters_is_recovered_after_an_edit(person, box, line
     person.env |= {"MODEL_CALLS": json.dumps([("ToolSearch", {"query": f"select:{page[0]}"})] * 3 + [page])}
     said = json.loads(person.run("claude", "-p", "Give it back.", "--allowedTools", "mcp__memory").said)[-1]
     assert "* 305\n# checked by the kestrel\n" in said and "cursor=" in said
+
+
+def test_no_file_that_differs_from_the_disk_is_called_exact_to_the_byte(person, box):  # noqa: F811
+    small, large, session = "a = 1\nb = 2\n", f"a = 1\nb = 2\n{module(300)}", str(uuid.uuid4())
+    originals = {
+        "crlf.py": small.replace("\n", "\r\n").encode(),
+        "wide.py": small.encode("utf-16"),
+        "marked.py": large.encode("utf-8-sig"),
+        "open.py": large.rstrip().encode(),
+        "named.py": large.encode(),
+        "formatted.py": large.encode(),
+    }
+    calls = []
+    for name, original in originals.items():
+        (person.project / name).write_bytes(original)
+        file = {"file_path": str(person.project / name)}
+        calls += [("Read", file)] * (name != "named.py")
+        calls += [("Bash", {"command": "sleep 1; printf '# tidy\\n' | tee -a form*"})] * (name == "formatted.py")
+        calls.append(("Edit", file | {"old_string": "b = 2", "new_string": "b = 3"}))
+    person.env |= {"MODEL_CALLS": json.dumps(calls)}
+    allowed = ("--permission-mode", "acceptEdits", "--allowedTools", "Bash")
+    person.run("claude", "-p", "Check @named.py now.", "--session-id", session, *allowed)
+
+    history = box.history()
+    for name in ("crlf.py", "wide.py", "marked.py"):
+        assert not history.recover(name).version.line_ends_known
+    for name in ("open.py", "named.py"):
+        assert history.recover(name).text.encode() == (person.project / name).read_bytes() != originals[name]
+    assert b"tidy" in (person.project / "formatted.py").read_bytes()
+    assert not history.recover("formatted.py", before=session).version.exact

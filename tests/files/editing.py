@@ -17,11 +17,11 @@ class Disk:
     def __init__(self, talk, text=START, path=PATH, *, original=True):
         self.talk, self.text, self.path, self.original = talk, text, str(path), original
 
-    def edit(self, old, new, *, everywhere=False):
+    def edit(self, old, new, *, everywhere=False, **notes):
         takes_line_end = not new and not old.endswith("\n") and f"{old}\n" in self.text
         after = self.text.replace(old + "\n" * takes_line_end, new, -1 if everywhere else 1)
         arguments = {"file_path": self.path, "old_string": old, "new_string": new, "replace_all": everywhere}
-        return self._change("Edit", arguments, after, oldString=old, newString=new, replaceAll=everywhere)
+        return self._change("Edit", arguments, after, oldString=old, newString=new, replaceAll=everywhere, **notes)
 
     def write(self, text):
         kind = "create" if self.text is None else "update"
@@ -34,6 +34,12 @@ class Disk:
         output = "\n".join(f"{number:>6}→{line}" for number, line in enumerate(shown, first))
         arguments = {"file_path": self.path} | ({"offset": first, "limit": count} if count else {})
         self.talk.tool("Read", arguments, output, **({"toolUseResult": {"file": file}} if details else {}))
+        return self
+
+    def attach(self, kind):
+        file = {"filePath": self.path, "content": self.text, "startLine": 1, "totalLines": self.text.count("\n") + 1}
+        content = {"content": {"type": "text", "file": file}} if kind == "file" else {"snippet": ""}
+        self.talk.append({"type": "attachment", "attachment": {"type": kind, "filename": self.path} | content})
         return self
 
     def _change(self, tool, arguments, after, **result):

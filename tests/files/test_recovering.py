@@ -114,6 +114,29 @@ def test_a_whole_read_is_not_the_exact_start_if_a_part_was_read_again(box):
     assert told(box.history().recover(PATH, before=talk.id)) == (LONG, "replayed")
 
 
+@pytest.mark.parametrize("noted_by", ["staleRecovered", "contentNotInModelContext", "attachment"])
+def test_a_whole_read_is_not_the_exact_start_if_claude_code_noted_a_change(box, noted_by):
+    disk = Disk(box.talk(), LONG, original=False).read()
+    disk.text = LONG.replace("* 2\n", "*2\n")
+    if noted_by == "attachment":
+        disk.attach("edited_text_file")
+    disk.edit("* 20\n", "* 200\n", **{noted_by: True})
+    assert told(box.history().recover(PATH, before=disk.talk.id)) == (LONG, "replayed")
+
+
+def test_a_large_file_that_the_person_attached_is_a_base(box):
+    text, history = f"{module(300)}TOKEN = '{SECRET}'\n", box.history()
+    disk = Disk(box.talk().user("Tune @retry.py and @small.py"), text, original=False).attach("file")
+    Disk(disk.talk, path="/work/shop/small.py").attach("file")
+    history.refresh()
+    disk.edit("* 7\n", "* 70\n")
+    history.refresh()
+    assert told(history.recover(PATH)) == (disk.text.replace(SECRET, "[redacted]"), "replayed")
+    assert told(history.recover(PATH, before=disk.talk.id)) == (text.replace(SECRET, "[redacted]"), "recorded")
+    with pytest.raises(NotFoundError):
+        history.recover("small.py")
+
+
 def edited_in_part(talk, text, path=PATH):
     disk = Disk(talk, text, path, original=False).read(5, 6).edit("* 7\n", "* 70\n# more\n")
     return disk.read(30, 4).edit("* 30\n", "* 300\n")
@@ -169,7 +192,16 @@ def test_a_file_keeps_its_crlf_after_a_change_that_no_edit_made(box):
     disk = Disk(box.talk(), None).write(START.replace("\n", "\r\n"))
     disk.text = f"# By hand.\n{START}"  # records have plain line ends
     disk.edit("RETRIES = 3", "RETRIES = 4").edit("DELAY = 3", "DELAY = 4")
-    assert told(box.history().recover(PATH)) == (disk.text.replace("\n", "\r\n"), "recorded")
+    found = box.history().recover(PATH)
+    assert (told(found), found.version.line_ends_known) == ((disk.text.replace("\n", "\r\n"), "recorded"), False)
+
+
+def test_line_ends_are_known_only_in_the_conversation_that_wrote_the_file(box):
+    written = Disk(box.talk(days_ago=2), None).write(START).edit("DELAY = 3", "DELAY = 4")
+    Disk(box.talk(days_ago=1), written.text).edit("RETRIES = 3", "RETRIES = 4")  # a checkout may have converted them
+    assert [each.line_ends_known for each in box.history().file_versions(PATH)] == [False, True, True, False]
+    assert "line ends" not in box.run("recover", PATH, "--at", written.talk.id).stderr
+    assert "line ends or encoding; this is UTF-8 with LF." in box.run("recover", PATH).stderr
 
 
 @pytest.mark.parametrize("is_restored", [True, False])
@@ -212,6 +244,7 @@ def test_claude_codes_own_backup_is_a_base_and_keeps_line_ends(box, record):
     shutil.rmtree(folder)
     assert told(history.recover(PATH)) == (disk.text.replace("\n", "\r\n"), "replayed")
     assert told(history.recover(PATH, before=talk.id)) == (LONG.replace("\n", "\r\n"), "recorded")
+    assert history.recover(PATH).version.line_ends_known
     with pytest.raises(NotFoundError):
         history.recover("other.py")
 

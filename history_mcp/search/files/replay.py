@@ -42,6 +42,7 @@ class Revision:
     start_basis: Basis = "unknown"  # of a change: how sure it is that the revision before is what it started from
     shown_in: set[int] = field(default_factory=set)  # the conversations that made this version or saw it
     whole_in: set[int] = field(default_factory=set)  # those that have a record of its whole text
+    line_ends_in: set[int] = field(default_factory=set)  # those that have a record of its true line ends
 
     @property
     def is_known(self) -> bool:
@@ -97,12 +98,15 @@ class Replay:
                     (self._see_part if evidence.first_line else self._see)(step, evidence)
             if self.revisions:
                 self.revisions[-1].shown_in.update(step.numbers)
+                if _is_unseen(step):
+                    self.revisions[-1].whole_in.discard(step.message.conversation)
             if self._text is None:
                 self.unknown_steps.add(step)
 
     def _see(self, step: Step, evidence: Evidence) -> None:
         """A record has the whole file."""
         text, last = self._text_of(evidence), self._last()
+        has_line_ends = evidence.kind == "copy" or has_crlf(text or "")
         if not step.message.undone:
             self._before_rewound = None
         if text is None:
@@ -125,10 +129,11 @@ class Replay:
                 text = with_lf(text).replace("\n", "\r\n")
             self._add(last := Revision(step, "found", "recorded", _SOURCES[evidence.kind], text), text)
         last.whole_in.add(step.message.conversation)
+        last.line_ends_in.update(step.numbers if has_line_ends else ())
         if last.basis == "replayed":
             last.basis, last.origin = "recorded", f"a replay of the edits, confirmed by {_SOURCES[evidence.kind]}"
-        # Only a backup has the true line ends, and a read leaves out a byte-order mark.
-        if evidence.kind == "copy" or (evidence.kind == "before" and with_lf(text) != with_lf(self._text or "")):
+        # Most records turn CRLF into LF, and a read leaves out a byte-order mark.
+        if has_line_ends or (evidence.kind == "before" and with_lf(text) != with_lf(self._text or "")):
             last.whole = self._text = text
 
     def _see_part(self, step: Step, read: Evidence) -> None:
@@ -161,15 +166,18 @@ class Replay:
         self._before_rewound = (self._before_rewound or before) if step.message.undone else None
         revision, text = (after and self._recorded(step, after)) or self._replayed(step)
         is_shown = any(each.kind in ("before", "copy") for each in step.evidence)
-        # The tools refuse to change a file that differs from what their thread has read.
-        last = self._last()
-        is_as_read = last and step.message.conversation in last.whole_in and revision.start_basis != "unknown"
+        # If a file differs from what their thread has read, the tools refuse to change it, or say so.
+        last, conversation = self._last(), step.message.conversation
+        was_read = last and conversation in last.whole_in and not _is_unseen(step)
+        is_as_read = was_read and revision.start_basis != "unknown"
         if step.moved_from:
             revision.whole, revision.start_basis = text, "unknown"
         elif is_shown or is_as_read or (revision.parent and revision.basis == "recorded"):
             revision.start_basis = "recorded"
         if text is not None and after:
             self._note_seen(step, text)
+        if revision.kind == "write" or (revision.parent and conversation in revision.parent.line_ends_in):
+            revision.line_ends_in.update(step.numbers)
         self._add(revision, text)
         return before
 
@@ -273,6 +281,10 @@ def _kind(step: Step) -> VersionKind:
     if step.message.action == "command":
         return "command"
     return "delete" if operations[-1:] == ["delete"] else "write" if "write" in operations else "edit"
+
+
+def _is_unseen(step: Step) -> bool:
+    return any(each.kind == "unseen" for each in step.evidence)
 
 
 def _obstacle(step: Step) -> str:

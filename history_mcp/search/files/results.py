@@ -56,6 +56,7 @@ class FileVersion:
     number: int  # the message's, in that thread
     time: datetime
     masked_lines: tuple[int, ...] = ()  # the lines that hold `[redacted]`
+    line_ends_known: bool = False  # most records show CRLF as LF, and some leave out a byte-order mark
     undone: bool = False  # its turn was rewound, which may or may not have restored the file
     reason: Reason = NO_REASON
 

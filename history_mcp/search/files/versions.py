@@ -121,6 +121,7 @@ class Files:
             number=revision.number_in(conversation.key),
             time=step.time,
             masked_lines=revision.masked_lines,
+            line_ends_known=conversation.key in revision.line_ends_in,
             undone=message.undone,
             reason=self.reasons.of(message),
         )

@@ -4,11 +4,13 @@ import ntpath
 import os
 import posixpath
 import re
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from history_mcp.core.edits import apply_edits, with_line_ends
 from history_mcp.core.evidence import Evidence
+from history_mcp.core.model import Role
 from history_mcp.core.parts import Edit
 from history_mcp.sources.calls import remember
 from history_mcp.sources.claude_code.markup import without_reminders
@@ -21,6 +23,7 @@ from history_mcp.sources.times import milliseconds
 BACKUP_RECORDS = frozenset({"file-history-snapshot", "file-history-delta"})
 
 _BACKUP_NAME = re.compile(r"\w{1,64}@v\d{1,9}", re.ASCII)
+_MAX_ORIGINAL_CHARS = 10_000  # an edit's record has all of a file that is no longer
 
 
 def note_call(parser: Parser, call: str, tool: str, arguments: Record) -> None:
@@ -43,6 +46,25 @@ def note_result(parser: Parser, call: str, tool: str, output: str) -> None:
         read = _read(details) if details else expected and listing(expected, without_reminders(output))
         if read and is_faithful(read.text or ""):
             parser.files.read(parser.agent, read)
+
+
+def note_attachment(parser: Parser, attachment: Record) -> None:
+    """A file that the person named with `@`, or a notice that something else changed one.
+
+    The evidence goes on the message that the attachment follows, since the next one may be written much later.
+    """
+    entry = parser.batch.entries[-1] if parser.batch.entries else None
+    if entry is None or entry.agent != parser.agent or entry.role is Role.CALL:
+        return
+    if attachment.get("type") == "edited_text_file" and (path := string(attachment.get("filename"))):
+        parser.files.unseen(path)
+    elif attachment.get("type") == "file" and (read := _read(mapping(attachment.get("content")))):
+        if len(text := read.text or "") <= _MAX_ORIGINAL_CHARS or not is_faithful(text):
+            return
+        parser.files.read(parser.agent, read)
+    else:
+        return
+    entry.parts = replace(entry.parts, evidence=entry.parts.evidence + parser.files.take(entry.text))
 
 
 def note_backups(parser: Parser, record: Record) -> None:
@@ -87,6 +109,8 @@ def _note_edit(parser: Parser, path: str, details: Record, called: str) -> None:
         before = None
     elif not before and edits and edits[0].old:  # an empty text then means that it was left out
         before = None
+    if before is None and (details.get("staleRecovered") or details.get("contentNotInModelContext")):
+        parser.files.unseen(path)
     after = apply_edits(before, edits) if edits else None
     if (
         after is not None

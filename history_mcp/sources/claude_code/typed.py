@@ -5,6 +5,7 @@ import re
 from history_mcp.core.model import Action, Outcome, Role
 from history_mcp.core.parts import SHELL_ESCAPE
 from history_mcp.core.paths import worktree_group
+from history_mcp.sources.claude_code.files import note_attachment
 from history_mcp.sources.claude_code.markup import (
     Said,
     Voice,
@@ -80,6 +81,8 @@ def read_attachment(parser: Parser) -> None:
     if attachment.get("type") == "queued_command":
         prompt = attachment.get("prompt")
         _typed(parser, texts_of(prompt), parser.record | attachment, "attachment", attachments_of(prompt))
+    else:
+        note_attachment(parser, attachment)
 
 
 def read_system(parser: Parser) -> None:

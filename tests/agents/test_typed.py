@@ -215,3 +215,12 @@ def test_opencodes_plugins_leave_what_the_person_typed(box):
 def test_a_title_cut_from_the_first_prompt_has_no_preamble(box, agent, title, kept):
     agent(box.root).user("Why twice?").title(" ".join(title.split()))
     assert [each.text for each in read(agent.source)[0].titles] == kept
+
+
+def test_copilots_first_layout_is_excluded_by_its_files_if_it_names_no_project(box):
+    box.configure("sources = ['copilot']\nexclude_projects = ['private']")
+    for folder in ("private", "shop"):
+        view = {"type": "tool_call_requested", "name": "view", "arguments": {"path": f"/work/{folder}/a.py"}}
+        timeline = [{"type": "user", "text": f"the {folder} puffin"}, view]
+        save(box.root / f".copilot/history-session-state/session_{folder}.json", {"timeline": timeline})
+    assert found(box.history(), "puffin") == ["shop"]

@@ -151,3 +151,8 @@ def test_a_preamble_is_no_part_of_a_commands_arguments_or_of_a_forks_title(box):
 def test_one_plain_prompt_is_a_persons_if_an_editor_shows_otherwise(box, folder, prompt, tool, automated):
     talk = box.talk(folder).user(prompt, entrypoint="sdk-ts").tool(tool, {"file_path": "/a.py"}, "x")
     assert box.history().conversation(talk.id).automated is automated
+
+
+def test_a_shell_escape_and_its_output_may_be_two_blocks(box):
+    talk = box.talk().user([text("<bash-input>ls</bash-input>"), text("<bash-stdout>a.py</bash-stdout>")])
+    assert said(box, talk) == [("user", "!ls"), ("output", "a.py")]

@@ -164,3 +164,8 @@ def test_a_fork_reads_long_outputs_from_its_originals_folder(box):
     saved.write_text("whole output")
     fork.tool("Bash", {}, stub(saved), forkedFrom={"sessionId": original.id, "messageUuid": "u"})
     assert texts(box, fork)[-1] == "whole output"
+    original.tool("Bash", {}, stub(saved))
+    renamed = box.talk()
+    renamed.append(original.path.read_bytes().replace(f'"{original.id}"'.encode(), f'"{renamed.id}"'.encode()))
+    assert texts(box, renamed)[-1] == "whole output"
+    assert texts(box, box.talk().tool("Bash", {}, stub(saved)))[-1].endswith("Preview:\nstart")  # it is no fork

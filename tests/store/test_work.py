@@ -321,3 +321,9 @@ def test_a_quiet_commit_is_known_from_what_follows_it(box, steps, subjects):
             run(talk, command, output)
     commits = box.history().conversation(talk.id).commits
     assert [(commit.sha, commit.subject) for commit in commits] == [("b40f6a3", "Round it")] * subjects
+
+
+@pytest.mark.parametrize("log", ["1111111 First\n2222222 Second", "2222222 Second\n1111111 First"])
+def test_quiet_commits_are_in_the_order_in_which_they_were_made(box, log):
+    talk = run(box.talk(), "git -C a commit -qm First && git -C b commit -qm Second && git log --oneline", log)
+    assert [commit.sha for commit in box.history().conversation(talk.id).commits] == ["1111111", "2222222"]

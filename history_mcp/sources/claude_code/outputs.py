@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import orjson
 
 from history_mcp.sources.builder import Builder
 from history_mcp.sources.calls import flatten
 from history_mcp.sources.claude_code.markup import bare_report, without_markup, without_reminders
+from history_mcp.sources.claude_code.parser import Parser
 from history_mcp.sources.jsontext import LongText, Record, mapping, objects_in, string, texts_in
 from history_mcp.sources.text import MAX_TOOL_CHARS
 from history_mcp.sources.typed import placeholder
@@ -36,7 +36,7 @@ _ADVICE = {
 _APPROVED_PLAN = "User has approved your plan"
 _PLAN_IN_APPROVAL = re.compile(r"^## Approved Plan( \(edited by user\))?:\n", re.MULTILINE)
 _STUB = re.compile(r"\s*+<persisted-output>|Error: result \([\d,]++ characters[^)]{0,40}\) exceeds maximum allowed")
-_SAVED_OUTPUT_PATH = re.compile(r"tool-results[/\\]([\w-][\w.-]{0,200}+)")
+_SAVED_OUTPUT_PATH = re.compile(r"(?:([0-9a-f-]{36})[/\\])?tool-results[/\\]([\w-][\w.-]{0,200}+)")
 
 _REFUSALS = ("The user doesn't want to proceed", "The user doesn't want to take this action")
 _REFUSAL_WORD = re.compile("reject|denied|want to proceed")
@@ -111,13 +111,13 @@ def is_stub(output: str) -> bool:
     return _STUB.match(output) is not None
 
 
-def saved_output(stub: str, own_folders: Callable[[], list[Path]], builder: Builder) -> str:
-    """The output that a stub stands for. Only the file's name is taken from the stub, never its folder."""
+def saved_output(stub: str, call: str, parser: Parser) -> str:
+    """The output that a stub stands for. A tool could have printed the stub, so its path is never opened as it is."""
     if not (is_stub(stub) and (named := _SAVED_OUTPUT_PATH.search(stub, 0, 2_000))):
         return ""
-    for folder in own_folders():
+    for folder in parser.saved_outputs_folders(call, named[1] or ""):
         is_linked = os.path.islink(folder) or os.path.islink(folder.parent)  # noqa: PTH114 - never raises
-        if not is_linked and (text := builder.mask_saved_output(folder / named[1].rstrip("."), without_reminders)):
+        if not is_linked and (text := parser.mask_saved_output(folder / named[2].rstrip("."), without_reminders)):
             return text
     return ""
 

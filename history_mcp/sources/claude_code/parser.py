@@ -1,5 +1,7 @@
 """Each record's thread, time and origin, and its place in the tree of turns."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from history_mcp.core.batch import Batch, Transcript
@@ -9,6 +11,7 @@ from history_mcp.sources.builder import Builder
 from history_mcp.sources.calls import remember
 from history_mcp.sources.claude_code.markup import interpret, without_markup
 from history_mcp.sources.claude_code.state import ParserState, key_of
+from history_mcp.sources.files import open_regular
 from history_mcp.sources.format import SESSION_ID, home_of
 from history_mcp.sources.jsontext import LongText, Record, identifier, mapping, string
 from history_mcp.sources.text import Redact, folder_path
@@ -149,19 +152,29 @@ class Parser(Builder):
                 self.add(Role(role), text, origin=origin)
             self.state.held, self.time = None, now
 
-    def saved_outputs_folders(self) -> list[Path]:
-        """Claude Code saves long outputs under its own `projects`, also for a transcript that we rebuilt elsewhere."""
+    def saved_outputs_folders(self, call: str, saved_by: str) -> Iterator[Path]:
+        """Where a call's long output may be. `saved_by` is the conversation that its stub names."""
         path = Path(self.transcript.path)
-        if self.state.rebuilt:
+        if self.state.rebuilt:  # Claude Code saves under its own `projects`, though we wrote the transcript elsewhere
             projects = home_of("CLAUDE_CONFIG_DIR", "~/.claude") / "projects"
-            return [projects / self.transcript.folder / self.state.conversation / "tool-results"]
+            yield projects / self.transcript.folder / self.state.conversation / "tool-results"
+            return
         nested = self.transcript.agent and self.transcript.conversation
         own = next((parent.parent for parent in path.parents if parent.name == "subagents"), None) if nested else None
         own = own or path.parent / self.state.conversation
+        yield own / "tool-results"
         # A fork copies its original's records, but the long outputs stay in the original's folder.
-        names = map(string, (mapping(self.record.get("forkedFrom")).get("sessionId"), self.record.get("sessionId")))
-        originals = [own.parent / name for name in names if SESSION_ID.fullmatch(name)]
-        return [folder / "tool-results" for folder in (own, *originals)]
+        if saved_by not in ("", own.name):
+            originals = mapping(self.record.get("forkedFrom")).get("sessionId"), self.record.get("sessionId")
+            if saved_by in originals or _has_call(own.with_name(f"{saved_by}.jsonl"), call):
+                yield own.with_name(saved_by) / "tool-results"
+
+
+def _has_call(transcript: Path, call: str) -> bool:
+    quoted = f'"{call}"'.encode()
+    with suppress(OSError), open_regular(transcript) as lines:
+        return bool(call) and any(quoted in line for line in lines)
+    return False
 
 
 def is_huge(texts: list[str]) -> bool:

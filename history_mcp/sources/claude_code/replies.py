@@ -120,7 +120,7 @@ def read_result(parser: Parser, block: Record) -> None:
             outcome = ""  # the task's notification will give the outcome
         elif plan := approved_plan(tool, first, is_known=action == "plan"):
             parser.speak(Role.RECAP, plan, [], "plan", outcome="approved")
-        spilled = saved_output(first, parser.saved_outputs_folders, parser)
+        spilled = saved_output(first, call, parser)
         text = spilled or output_text(tool, [*texts, *attachments_of(content)], parser, failed=failed)
         parser.release()
         if outcome == "ok":

@@ -60,7 +60,7 @@ def read_user_text(parser: Parser, texts: list[str], attachments: list[str]) -> 
     else:
         _typed(parser, texts, record, "prompt", attachments)
         if texts[0].startswith(("<bash-input>", "<bash-stdout>", "<bash-stderr>")) and not parser.is_muted:
-            _shell_output(parser, texts[0])
+            _shell_output(parser, "".join(texts))
 
 
 def _shell_output(parser: Parser, text: str) -> None:

@@ -64,6 +64,8 @@ class Copilot(Format):
         reader.at("", session.get("startTime"))
         for event in _events_in(session):
             reader.read(event)
+        if not reader.state.cwd:  # the files that it worked on are then all that `exclude_projects` can go by
+            reader.batch.folders.update(use.path for entry in reader.batch.entries for use in entry.files)
         yield reader.whole()
 
     def is_summary(self, recap: str) -> bool:

@@ -175,7 +175,8 @@ def _logged(command: str, log: str) -> list[tuple[str, str]]:
     for sha, subject in (_FULL_LOG.findall(log) or _SHORT_LOG.findall(log)) if count else ():
         if len(subject) >= _SHORTEST_SUBJECT and any(f"{subject}{end}" in f"{plain}\n" for end in "\"'\n "):
             made.setdefault(subject, sha)
-    return [(made[subject], subject) for subject in sorted(list(made)[:count][::-1], key=plain.find)]
+    oldest_first = list(made)[:count][::-1]  # within one log; several logs are ordered by the command
+    return [(made[subject], subject) for subject in sorted(oldest_first, key=plain.find)]
 
 
 def _opened(command: str, output: str, *, failed: bool) -> list[tuple[str, str]]:

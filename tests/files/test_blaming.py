@@ -40,6 +40,71 @@ def test_the_writer_is_not_who_read_the_line_or_edited_around_it(box, original):
     assert (writer.id, "wrote") not in writers(history, JITTER, since="3d")[1]
 
 
+def written_then_edited_around(box, code):
+    disk = Disk(writer := box.talk(days_ago=9)).edit("DELAY = 3\n", f"DELAY = 3\n{code}")
+    disk.talk = box.talk()
+    disk.edit(code, f"{code}LAST_RESORT = give_up_politely(basket)\n")
+    return writer
+
+
+@pytest.mark.parametrize(
+    "gutter",
+    [
+        "    {}→",
+        "{}\t",
+        "src/retry.py:{}:",
+        "3f9a2c71#2 2026-03-14 {}| ",
+        "0c2e9d1f (Bo Lund 2026-03-14 09:00:00 +0100 {}) ",
+        "+",
+        "> ",
+    ],
+)
+def test_code_is_found_with_what_was_copied_before_its_lines(box, gutter):
+    writer = written_then_edited_around(box, HELPER)
+    copied = "\n".join(gutter.format(number) + line for number, line in enumerate(HELPER.splitlines(), 6))
+    assert writers(box.history(), copied) == ("strong", [(writer.id, "wrote")])
+
+
+def test_code_is_found_in_quotes_and_a_diff_stands_for_what_it_adds(box):
+    writer, history = written_then_edited_around(box, f"{JITTER}\n{HELPER}"), box.history()
+    for query in (f'"{JITTER}"', f"who wrote `{JITTER}`?", f"Why this?\n```py\n{JITTER}\n```"):
+        assert writers(history, query) == ("strong", [(writer.id, "wrote")])
+    hunk = "@@ -7,3 +7,4 @@\n" + "".join(f" {line}\n" for line in HELPER.splitlines())
+    assert writers(history, f"{hunk}+{JITTER}") == ("strong", [(writer.id, "wrote")])
+    assert history.search(f"{hunk}+FLOOR = backoff_floor(attempts)", kind="edit").is_unwritten
+
+
+@pytest.mark.parametrize(
+    "line", ["timeout-minutes: 45", "from shop.billing import settle", "网关每秒最多允许三次调用，超过之后请等待。"]
+)
+def test_a_short_line_without_syntax_is_traced_too(box, line):
+    writer = written_then_edited_around(box, f"{line}\n")
+    assert writers(box.history(), line) == ("strong", [(writer.id, "wrote")])
+
+
+def test_a_notebooks_code_is_not_said_to_be_unwritten(box):
+    talk = box.talk().tool("NotebookEdit", {"notebook_path": "/work/shop/a.ipynb", "new_source": JITTER}, "Updated.")
+    result = box.history().search(JITTER, kind="edit")
+    assert (result.is_unwritten, result.hits[0].conversation.id) == (False, talk.id)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_formatter_takes_no_line_from_its_writer(box, order):
+    joined = "receipt = gateway.charge(order.total, 'EUR')\nreturn receipt\n"
+    wrapped = 'receipt = gateway.charge(\n    order.total,\n    "EUR",\n);\nreturn receipt;\n'
+    written, formatted = (joined, wrapped)[::order]
+    writer, history = written_then_edited_around(box, written), box.history()
+    assert authors(history, START + formatted) == [None] * 5 + [writer.id] * formatted.count("\n")
+    assert authors(history, START + formatted.replace("EUR", "SEK"))[5] is None
+
+
+def test_an_edit_that_only_changes_quotes_wrote_that_line(box):
+    disk = Disk(first := box.talk(days_ago=9), None).write(f"{module(12)}echo '$HOME/retries'\n")
+    disk.talk = second = box.talk()
+    disk.edit("'$HOME/retries'", '"$HOME/retries"')
+    assert authors(box.history(), disk.text) == [first.id] * 12 + [second.id]
+
+
 def test_code_that_no_conversation_wrote_is_no_match(box):
     Disk(box.talk(), f"{START}{JITTER}\n").edit(JITTER, f"{JITTER}\nLIMIT = 60")
     result = box.history().search(JITTER, kind="edit")

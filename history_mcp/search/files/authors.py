@@ -25,19 +25,21 @@ _FULL_WEIGHT = 400  # a heavier run proves no more
 _SHORTEST_FRAGMENT = 8
 _MOST_PLACES = 12  # a line that the text has more often starts no run
 _MOST_MOVES = 3  # from file to file
+_MOST_WRAPPED_LINES = 40  # of a statement or a paragraph that a formatter broke differently
 
 
 class Claim(NamedTuple):
     change: Change
     weight: int
     is_same_file: bool
+    is_verbatim: bool  # false if the line has been reformatted since
     is_move: bool = False  # the conversation took the line from somewhere else
 
     @property
     def priority(self) -> tuple[object, ...]:
         when = self.change.step.time.timestamp()
         is_sure = not self.change.is_doubtful
-        return self.is_same_file, min(self.weight, _FULL_WEIGHT), is_sure, when if is_sure else -when
+        return self.is_same_file, self.is_verbatim, min(self.weight, _FULL_WEIGHT), is_sure, when if is_sure else -when
 
 
 class Attribution:
@@ -46,8 +48,11 @@ class Attribution:
     def __init__(self, files: Files, lines: Sequence[str], counts: Callable[[Change], bool]) -> None:
         self._files, self._lines, self._counts = files, lines, counts
         self._places: dict[str, list[int]] = defaultdict(list)
+        self._unstyled = _without_style(lines)
+        self._openings: dict[str, list[int]] = defaultdict(list)
         for place, line in enumerate(lines):
             self._places[line].append(place)
+            self._openings[_opening(self._unstyled, place)].append(place)
         self._weights = [0, *accumulate(map(len, lines))]
         self._considered: set[str] = set()
         self._sources: set[str] = set()  # files that lines were moved out of
@@ -82,9 +87,9 @@ class Attribution:
                     yield place, claim._replace(is_move=self._moved_from(claim, place) is not None)
 
     def _weigh(self, change: Change, *, is_same_file: bool) -> None:
-        text, lines = self._lines, self._completed(change)
+        text, (lines, added) = self._lines, self._reformatted(self._completed(change), change.added)
         done: set[tuple[int, int]] = set()
-        for index in change.added:
+        for index in added:
             places = self._places.get(lines[index], ())
             for place in places if len(places) <= _MOST_PLACES else ():
                 if (index, place) in done:
@@ -99,9 +104,39 @@ class Attribution:
                 is_unique = any(len(self._places[line]) == 1 for line in lines[start:end])
                 is_enough_here = end - start == len(text) or (is_unique and weight >= _LEAST_WEIGHT)
                 if weight >= _WEIGHT_ELSEWHERE or (is_same_file and is_enough_here):
-                    claim = Claim(change, weight, is_same_file)
-                    for each in change.added.intersection(range(start, end)):
-                        self._claims[each + shift].append(claim)
+                    for each in added.keys() & range(start, end):
+                        self._claims[each + shift].append(Claim(change, weight, is_same_file, added[each]))
+
+    def _reformatted(self, lines: list[str], added: set[int]) -> tuple[list[str], dict[int, bool]]:
+        """A change's lines as the text wraps and punctuates them, and for each added one whether it is as written."""
+        if all(lines[index] in self._places for index in added):
+            return lines, dict.fromkeys(added, True)
+        unstyled, index = _without_style(lines), 0
+        result, result_added = list[str](), dict[int, bool]()
+        while index < len(lines):
+            found = self._find_reformatted(unstyled, index) if lines[index] not in self._places else None
+            end, replacement = found or (index + 1, [lines[index]])
+            if not added.isdisjoint(range(index, end)):
+                result_added |= dict.fromkeys(range(len(result), len(result) + len(replacement)), not found)
+            result += replacement
+            index = end
+        return result, result_added
+
+    def _find_reformatted(self, unstyled: Sequence[str], start: int) -> tuple[int, Sequence[str]] | None:
+        """The end of the fewest lines from `start` on that the text has in another style, and the text's lines."""
+        places = self._openings.get(_opening(unstyled, start), ())
+        for place in places if len(places) <= _MOST_PLACES else ():
+            shortest = min(len(unstyled[start]), len(self._unstyled[place]))
+            if unstyled[start][:shortest] != self._unstyled[place][:shortest]:
+                continue
+            ours, theirs = (
+                list(accumulate(lines[first : first + _MOST_WRAPPED_LINES]))
+                for lines, first in ((unstyled, start), (self._unstyled, place))
+            )
+            for end, joined in enumerate(ours, start + 1):
+                if joined in theirs:
+                    return end, self._lines[place : place + theirs.index(joined) + 1]
+        return None
 
     def _completed(self, change: Change) -> list[str]:
         """The change's lines, with a fragment or a masked line replaced by the one line of the text that fits it."""
@@ -160,3 +195,13 @@ class Attribution:
                         if written[path, line] < 0:
                             taken[line] = path
         return taken
+
+
+def _without_style(lines: Sequence[str]) -> list[str]:
+    """Formatters add and drop commas and semicolons, and choose the quotes."""
+    return "\n".join(lines).replace(",", "").replace(";", "").replace("'", '"').split("\n")
+
+
+def _opening(lines: Sequence[str], start: int) -> str:
+    """The first characters from a line on, wherever the lines break."""
+    return "".join(lines[start : start + DISTINCTIVE_WEIGHT])[:DISTINCTIVE_WEIGHT]

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from history_mcp.core.index import ROLE_CODES, Snapshot
-from history_mcp.core.model import Conversation, Role
+from history_mcp.core.model import Conversation, Message, Role
 from history_mcp.core.paths import folded, last_part
 from history_mcp.keywords.analysis import analyze
 from history_mcp.search.files.authors import DISTINCTIVE_WEIGHT, Attribution, Claim
@@ -59,21 +59,29 @@ def author_of(files: Files, change: Change) -> Author:
 
 def files_with(files: Files, snapshot: Snapshot, lines: Iterable[str]) -> list[str]:
     """The last components of the files into which an edit put one of these lines."""
-    table, names = snapshot.table, dict[str, None]()
-    for line in lines:
-        terms = sorted(set(analyze(line)), key=lambda term: (-len(term), term))[:_TERMS_LOOKED_UP]
-        # The first and last word of a fragment may be cut, and so be no term.
-        postings = [rows for term in terms if len(rows := snapshot.postings(term).rows)]
-        if not postings:
-            continue
-        rows, counts = np.unique(np.concatenate(postings), return_counts=True)
-        rows = rows[(counts == len(postings)) & (table.role.take(rows) == ROLE_CODES[Role.CALL])]
-        rows = rows.take(np.argsort(table.time.take(rows), kind="stable"))[:_CALLS_READ]
-        for call in files.storage.messages(table.message.take(rows).tolist()).values():
-            for edit in call.parts.edits if call.conversation in files.conversations else ():
-                if bare(line) in bare(edit.new):
-                    names[last_part(edit.moved_to or edit.path)] = None
+    names = {
+        last_part(edit.moved_to or edit.path): None
+        for line in lines
+        for call in calls_with(files, snapshot, line)
+        for edit in call.parts.edits
+        if bare(line) in bare(edit.new)
+    }
     return list(names)[:_OTHER_FILES]
+
+
+def calls_with(files: Files, snapshot: Snapshot, line: str) -> list[Message]:
+    """The earliest calls that have a line's words."""
+    terms = sorted(set(analyze(line)), key=lambda term: (-len(term), term))[:_TERMS_LOOKED_UP]
+    # The first and last word of a fragment may be cut, and so be no term.
+    postings = [rows for term in terms if len(rows := snapshot.postings(term).rows)]
+    if not postings:
+        return []
+    table = snapshot.table
+    rows, counts = np.unique(np.concatenate(postings), return_counts=True)
+    rows = rows[(counts == len(postings)) & (table.role.take(rows) == ROLE_CODES[Role.CALL])]
+    rows = rows.take(np.argsort(table.time.take(rows), kind="stable"))[:_CALLS_READ]
+    calls = files.storage.messages(table.message.take(rows).tolist()).values()
+    return [call for call in calls if call.conversation in files.conversations]
 
 
 def _samples(lines: Sequence[str], claims: Sequence[Claim | None]) -> list[str]:

@@ -15,7 +15,7 @@ from history_mcp.core.text import one_line
 from history_mcp.search.corpus import Corpus, Mask
 from history_mcp.search.excerpts import opening
 from history_mcp.search.files.authors import DISTINCTIVE_WEIGHT, Attribution, Claim
-from history_mcp.search.files.blame import author_of, files_with
+from history_mcp.search.files.blame import author_of, calls_with, files_with
 from history_mcp.search.files.changes import Change, bare, bare_lines
 from history_mcp.search.files.versions import Files, ends_with
 from history_mcp.search.request import MAX_LIMIT
@@ -25,8 +25,12 @@ from history_mcp.store.storage import Storage
 _COMMENT = re.compile(r"\s*(?://|/\*|#+ |-- |[-*|] )")
 _SYNTAX = re.compile(r"[{};=]|\w[(\[]|&&|->|::|<\w|,$")
 _PLAIN_WORD = re.compile(r"[^\W_]+['’]?\w?[.,?!]?")
-_FENCE = re.compile(r"\A\s*```\w*\n|\n```\s*\Z")
-_LEAST_PROSE_WEIGHT = 40  # of a query that reads as a sentence, for it to be tried as a line of a file
+_FENCED = re.compile(r"(?s)```\w*\r?\n(.+?)\n\s*```")
+_QUOTED = re.compile(r"""`([^`\n]+)`|\A\s*"([^\n]+)"\s*\Z""")
+_DIFF_HEADING = re.compile(r"(?m)^(?:@@|diff --git |index \w+\.\.|--- |\+\+\+ ).*\n?")
+# What a read, grep, blame or a quoted mail puts before each line.
+_GUTTER = re.compile(r"\s*\d+[→\t:|-]|\S+?[:-]\d+[:-]|\S+ +(?:[\d-]+ +)?\d+\||\^?[0-9a-f]{7,} [^(]*\([^)]* \d+\)|>")
+_LEAST_PROSE_WEIGHT = 40  # of a query that reads as a sentence, for it to be tried as part of a line
 _MOST_PLAIN_WORDS = 0.7  # the share that a line of code may have
 _LINES_LOOKED_UP = 3
 _CODE_CHARS, _REASON_CHARS, _LESSER_REASON_CHARS = 200, 500, 140
@@ -56,17 +60,46 @@ def with_writers(found: SearchResult, storage: Storage, corpus: Corpus, filtered
 
     It is returned unless the query is code.
     """
-    request = found.request
-    code = _FENCE.sub("", request.query)
-    if not (is_code(code) or len(bare(code)) >= _LEAST_PROSE_WEIGHT):
+    if not (readings := [code for code in _readings(found.request.query) if is_code(code) or _may_be_line(code)]):
         return found
     files, allowed = Files(storage), set(corpus.table.message[np.flatnonzero(filtered)].tolist())
+    results = []
+    for code in readings:
+        if (result := _search_code(found, code, files, corpus, allowed)) is not found and not result.is_unwritten:
+            return result
+        results.append(result)
+    return results[-1] if is_code(found.request.query) else found
+
+
+def _readings(query: str) -> list[str]:
+    """The query as it is, then without what was copied along with the code. A diff stands for the lines it adds."""
+    code = fenced[1] if (fenced := _FENCED.search(query)) else query
+    lines = [line for line in _DIFF_HEADING.sub("", code).split("\n") if line.strip()]
+    if (added := [line[1:] for line in lines if line[0] == "+"]) and all(line[0] in "+- " for line in lines):
+        return ["\n".join(added)] + [code] * (len(added) == len(lines))  # a Markdown list looks the same
+    if all(map(_GUTTER.match, lines)):
+        return [code, "\n".join(_GUTTER.sub("", line, count=1) for line in lines)]
+    quoted = max(map("".join, _QUOTED.findall(code)), key=len, default="")
+    return [code, quoted] if len(lines) == 1 and is_code(quoted) else [code]
+
+
+def _may_be_line(query: str) -> bool:
+    """Configuration, prose and some languages have lines without any syntax."""
+    return len(bare(query)) >= DISTINCTIVE_WEIGHT and not query.strip().isidentifier()
+
+
+def _search_code(found: SearchResult, code: str, files: Files, corpus: Corpus, allowed: set[int]) -> SearchResult:
+    """`allowed` has the ids of the edits that count. Returns `found` if `code` is not lines of a file."""
+    request = found.request
     path = request.filters.get("file", "").strip("\"'`").removeprefix("@")
     path = "" if path.endswith(("/", "\\")) else path
 
     longest = sorted(code.split("\n"), key=lambda line: -len(bare(line)))[:_LINES_LOOKED_UP]
     files_with_code = cache(lambda: files_with(files, corpus.snapshot, longest))
-    if (lines := _whole_lines(bare_lines(code), files, [last_part(path)] if path else files_with_code())) is None:
+    lines: list[str] | None = bare_lines(code)
+    if is_code(code) or len(bare(code)) >= _LEAST_PROSE_WEIGHT:  # a few plain words count only as a whole line
+        lines = _whole_lines(bare_lines(code), files, [last_part(path)] if path else files_with_code())
+    if lines is None:
         return found
 
     def attributed(counts: Callable[[Change], bool]) -> Attribution:
@@ -86,7 +119,9 @@ def with_writers(found: SearchResult, storage: Storage, corpus: Corpus, filtered
         others = _shares(lines, attribution.rivals(best))
         shares = [*writers.values(), *(share for key, share in others.items() if key not in writers)]
         return _written(found, files, shares, code)
-    if not is_code(code):
+    # A notebook's edit, or an unknown tool's, has its words but no lines to compare.
+    opaque = (call for call in calls_with(files, corpus.snapshot, longest[0]) if not call.parts.edits)
+    if not is_code(code) or any(call.id in allowed and bare(longest[0]) in bare(call.text) for call in opaque):
         return found
     if request.filters.keys() == {"file", "kind"}:  # whoever wrote it under another name never touched this file
         best = attributed(lambda _change: True).best()

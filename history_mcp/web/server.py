@@ -24,6 +24,8 @@ from history_mcp.web.pages import current_state, endpoint, error_page
 
 # More than a browser will send, so that an oversized query gets its own message and not a broken connection.
 _MAX_REQUEST_BYTES = 4 << 20
+# A page that is being drawn cannot be interrupted, so stopping waits for it. This limit is for a stalled download.
+_STOP_SECONDS = 45
 _PAGES = {
     "/": search.home_or_results,
     "/day/{day}": lists.digest,
@@ -58,7 +60,7 @@ def serve(history: ManagedHistory, port: int, announce: Callable[[str], None], *
             server_header=False,
             proxy_headers=False,
             h11_max_incomplete_event_size=_MAX_REQUEST_BYTES,
-            timeout_graceful_shutdown=2,
+            timeout_graceful_shutdown=_STOP_SECONDS,
         )
         server = uvicorn.Server(config)
         # uvicorn raises the signal again once it has stopped, which would kill us before the history is closed.

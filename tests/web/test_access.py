@@ -4,6 +4,8 @@ import re
 import socket
 import sys
 import threading
+from contextlib import closing
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -155,6 +157,22 @@ def test_after_a_restart_an_open_tab_says_how_to_get_back_in(box, tab):
         tab.context.new_page().goto(second.link)
         tab.bring_to_front()
         expect(tab.locator("#m1")).to_contain_text("numbat")
+
+
+def test_stopping_finishes_the_pages_that_are_being_drawn(box):
+    talk = box.talk()
+    for turn in range(300):
+        talk.user(f"Prompt {turn}").claude("```python\n" + "total += step(1)\n" * 100 + "```")
+    box.history().close()
+    with Reader(box) as reader:
+        client, slow = reader.client(), HTTPConnection("127.0.0.1", reader.port)
+        export = client.build_request("GET", f"/export/{talk.id}")
+        slow.request("GET", export.url.path, headers={"Cookie": export.headers["cookie"]})
+        client.get("/state")  # once this is answered, the earlier request has been taken up
+        reader.process.terminate()
+        with closing(slow):
+            assert b"Prompt 299" in slow.getresponse().read()
+        reader.process.wait()
 
 
 def test_a_port_in_use_is_named_with_the_way_out(box):

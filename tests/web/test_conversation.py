@@ -198,3 +198,9 @@ def test_a_deleted_conversation_is_resumed_through_the_archive(box):
     box.history().close()
     with Reader(box) as reader:
         assert f'resume {talk.id}"' in reader.client().get(f"/c/{talk.id}").text
+
+
+def test_a_printed_page_has_no_controls(page, site):
+    page.goto(f"{site.url}/c/{site.retry.id}")
+    page.emulate_media(media="print")
+    expect(page.locator(":is(.bar, .outline, .actions):visible")).to_have_count(0)

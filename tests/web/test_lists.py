@@ -53,9 +53,10 @@ def test_the_arrows_move_in_the_calendar(page, site):
 
 
 def test_results_come_as_you_type_and_survive_reload_and_back(page, site):
-    page.keyboard.type("gatew", delay=20)
+    page.evaluate("void (Date.now = () => 0)")  # on a busy machine, a pause between two keys would begin a new query
+    page.keyboard.type("gatew")
     expect(page.locator(".excerpt mark").first).to_have_text("gateway")
-    page.keyboard.type("ay retry", delay=20)
+    page.keyboard.type("ay retry")
     expect(page).to_have_url(f"{site.url}/?q=gateway+retry")
     page.reload()
     expect(page.get_by_role("searchbox")).to_have_value("gateway retry")

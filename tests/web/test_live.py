@@ -1,11 +1,11 @@
 """An open page equals a fresh one."""
 
 import random
-import time
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import wait_until
 from tests.web.reader import Reader
 
 REJECTED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
@@ -16,11 +16,13 @@ SHOWN = """() => {
   return [
     parts.map((part) => part.textContent.replace(/\\s+/g, " ")),
     elements.map((each) => [each.tagName, each.id, each.getAttribute("class"), each.getAttribute("href")].join()),
-  ];
+  ].flat().join("\\n");
 }"""
+# Gives true once nothing is left to open or to load.
 UNFOLD = """() => {
-  for (const summary of document.querySelectorAll(".row details:not([open]) > summary")) summary.click();
-  for (const edge of document.querySelectorAll(".earlier, .later")) edge.click();
+  const shut = document.querySelectorAll(".row details:not([open]) > summary, .earlier, .later");
+  for (const each of shut) each.click();
+  return !shut.length && !document.querySelector("[data-load]:empty, #outline > :empty");
 }"""
 
 
@@ -66,14 +68,17 @@ def assert_equal_to_fresh(tab):
     fresh = tab.context.new_page()
     fresh.set_viewport_size(tab.viewport_size)
     fresh.goto(tab.url)
-    deadline = time.monotonic() + 30
-    while True:
+
+    def is_equal():
         for page in (tab, fresh):
-            page.evaluate(UNFOLD)
-        tab.wait_for_timeout(300)
-        if (shown := tab.evaluate(SHOWN)) == fresh.evaluate(SHOWN) or time.monotonic() > deadline:
-            break
-    assert shown == fresh.evaluate(SHOWN)
+            page.wait_for_function(UNFOLD, polling=200)
+        return tab.evaluate(SHOWN) == fresh.evaluate(SHOWN)
+
+    try:
+        wait_until(is_equal)
+    except AssertionError:
+        assert tab.evaluate(SHOWN).split("\n") == fresh.evaluate(SHOWN).split("\n")  # to show the difference
+        raise
     fresh.close()
 
 
@@ -133,7 +138,7 @@ def test_growth_keeps_the_place_and_the_folds_and_reaches_find_and_the_end(box, 
 
         tab.locator("#outline").get_by_role("link", name="Prompt 100").click()
         expect(tab.locator("#m204")).to_be_focused()
-        tab.wait_for_timeout(500)  # for the rows above it to load
+        tab.wait_for_function("() => !(document.querySelector('.earlier')?.getBoundingClientRect().bottom > -600)")
         top = tab.locator("#m204").bounding_box()["y"]
         talk.claude("Done.")
         expect(tab.locator("#count")).to_have_text("245 messages")
@@ -151,6 +156,7 @@ def test_lists_equal_a_reload(box, tab, path):
         other = box.talk("/work/planner")
         other.now = first.now
         other.user("Feed the walrus.").claude("Fed.")
+        box.talk(days_ago=3).user("Order fish.")  # an empty bar of the chart becomes a link
         box.history().close()
         assert_equal_to_fresh(tab)
         assert tab.evaluate(SHOWN) != before

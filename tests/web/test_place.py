@@ -47,15 +47,18 @@ def test_j_goes_on_from_what_is_in_view(page, site, path):
 def test_each_query_is_one_step_of_the_browsers_history(page, site):
     box = page.get_by_role("searchbox")
     page.evaluate("void (Date.now = () => 0)")  # on a busy machine, a pause between two keys would begin a new query
+
+    def press(keys):
+        for key in keys:
+            page.keyboard.press(key)
+            typed = box.input_value()
+            expect(page).to_have_url(f"{site.url}/" + f"?q={typed}" * bool(typed))
+
     for query in ("retry", "axolotl"):
         box.select_text()
-        page.keyboard.type(query, delay=150)
-        expect(page).to_have_url(f"{site.url}/?q={query}")
+        press(query)
     page.evaluate("void (Date.now = () => 60_000)")
-    for _ in "axolotl":
-        page.keyboard.press("Backspace", delay=150)
-    page.keyboard.type("wombat", delay=150)
-    expect(page).to_have_url(f"{site.url}/?q=wombat")
+    press([*["Backspace"] * len("axolotl"), *"wombat"])
     for query in ("axolotl", "retry", ""):
         page.go_back()
         expect(box).to_have_value(query)

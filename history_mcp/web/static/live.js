@@ -44,7 +44,7 @@ function update(old, fresh) {
 }
 
 export function updateChildren(old, fresh) {
-  const key = (element) => element.id || `${element.tagName}.${element.classList[0]}`;
+  const key = (element) => `${element.tagName} ${element.id || element.classList[0]}`;
   const unmatched = Map.groupBy(old.children, key);
   const wanted = [...fresh.childNodes].map((node) => {
     const existing = node instanceof Element && unmatched.get(key(node))?.shift();

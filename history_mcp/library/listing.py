@@ -72,6 +72,7 @@ def gather_stats(storage: Storage, settings: Settings, request: StatsRequest, no
     return Stats(by=request.by, rows=rows, total=total, stored=len(stored), notices=notices + filtered.notices)
 
 
+@Latest
 def list_projects(conversations: Mapping[int, Conversation]) -> list[Project]:
     """The projects, latest first, each with its worktrees."""
     groups: dict[str, list[Conversation]] = defaultdict(list)

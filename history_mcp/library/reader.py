@@ -98,7 +98,7 @@ class Reader:
 
     def projects(self) -> list[Project]:
         """Every project, latest first, with its git worktrees grouped under it."""
-        return list_projects(self._storage.conversations())
+        return list(list_projects(self._storage.conversations()))
 
     def conversation(self, session_id: str) -> Conversation:
         """A conversation's title, project, dates and state."""

@@ -1,5 +1,6 @@
 """What is shown of a message, as blocks. Drawing, copying, finding and the exports all go by these, so they agree."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,11 @@ from history_mcp.views.markdown import MAX_MARKDOWN_CHARS
 
 # "prose" is Markdown, "plain" is what a person typed, and "code" is any other text of a tool.
 BlockKind = Literal["prose", "plain", "code", "command", "diff", "questions", "todos"]
+
+# What is fetched of a subagent that ran in the background: some fields, perhaps a log of its calls, then its report.
+_FETCHED_REPORT = re.compile(
+    r"((?:\w+: .*\n)*?task_type: \w*agent\nstatus: completed\n(?:(?s:.*?)\n--- RESULT ---)?)\n(?=\s*\S)"
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ def blocks_of(message: Message) -> list[Block]:
         return [Block(message, "code", text, "error")]
     if message.action == "agent":
         return [Block(message, "prose", text, "report")]
+    if message.tool == "TaskOutput" and (log := _FETCHED_REPORT.match(text)):
+        report = Block(message, "prose", text[log.end() :], "report")
+        return [Block(message, "code", log[1].rstrip(), "log", is_folded=True), report]
     return [Block(message, "code", text, "output")]
 
 

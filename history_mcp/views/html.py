@@ -23,7 +23,7 @@ from history_mcp.views import transcript
 from history_mcp.views.blocks import Block, options_of
 from history_mcp.views.export import Document
 from history_mcp.views.markdown import markdown_tokens, new_parser
-from history_mcp.views.rows import anchor, is_plan, thread_anchor
+from history_mcp.views.rows import anchor, is_plan, thread_anchor, tool_name
 
 LOADER = ChoiceLoader([PackageLoader("history_mcp.views", folder) for folder in ("templates", "static")])
 
@@ -56,7 +56,7 @@ def environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    about_messages = (anchor, thread_anchor, options_of)
+    about_messages = (anchor, thread_anchor, tool_name, options_of)
     about_text = (clean, counted, day, when, one_line, linked, markdown, code, marked)
     templates.filters |= {each.__name__: each for each in (*about_messages, *about_text)}
     templates.tests |= {"thread": lambda item: isinstance(item, Thread), "address": _ADDRESS.fullmatch, "plan": is_plan}

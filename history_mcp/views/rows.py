@@ -61,10 +61,10 @@ class Row:
     @cached_property
     def blocks(self) -> list[Block]:
         own = blocks_of(self.message)
-        if not self.result or is_plan(self.result):
+        if not self.result or is_plan(self.result) or self.result.text == f"({self.refusal})":  # its tag says that
             return own
         result = blocks_of(self.result)
-        if self.message.parts.prompt:  # a subagent's report matters more than its prompt
+        if self.message.parts.prompt or result[-1].name == "report":  # a subagent's report matters most
             return [*map(_folded, own), *result]
         if self.message.parts.edits and not self.refusal:  # a successful edit's result says nothing
             if len(own) == 1:  # the row's one line names the file, so the whole path is folded too
@@ -138,6 +138,12 @@ def answers(message: Message) -> str:
 
 def is_plan(message: Message) -> bool:
     return message.role is Role.RECAP and message.action == "plan"
+
+
+def tool_name(tool: str) -> str:
+    """A server's tool is named before its server, since a long name is cut at its end."""
+    server, _, name = tool.removeprefix("mcp__").rpartition("__")
+    return one_line(f"{name} ({server})" if server and name else tool, 48)
 
 
 def thread_anchor(agent: str) -> str:

@@ -1,22 +1,24 @@
 """A file's page: its versions, who wrote each line of one, and the changes between any two."""
 
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 
-from history_mcp.core.errors import NotFoundError
+from history_mcp.core.errors import InputError, NotFoundError
 from history_mcp.core.paths import last_part
 from history_mcp.core.text import counted
 from history_mcp.library.history import ManagedHistory
 from history_mcp.search.files.results import Author, FileVersion, SeveralFilesError
 from history_mcp.views import html
 from history_mcp.views.diffs import file_diff, lines_of
-from history_mcp.views.files import quality
+from history_mcp.views.files import place, quality
 from history_mcp.web.addresses import number
 from history_mcp.web.pages import download, page_state, render
+from history_mcp.web.threads import ThreadReader
 
 _MAX_HIGHLIGHTED_CHARS = 200_000
 
@@ -42,7 +44,7 @@ def page(request: Request, history: ManagedHistory) -> Response:
     shown, compared = _shown_number(request, history, versions), number(request, "compare")
     version = _version(versions, shown)
     text = _text(history, version)
-    known = [place for place, each in enumerate(versions, 1) if each.is_known]
+    known = [at for at, each in enumerate(versions, 1) if each.is_known]
     values: dict[str, Any] = {"changes": None, "stretches": []}
     if text is not None and compared:
         values["changes"] = list(file_diff(_known_text(history, versions, compared), text))
@@ -58,8 +60,8 @@ def page(request: Request, history: ManagedHistory) -> Response:
         shown=shown,
         compared=compared,
         known=known,
-        earlier=max((place for place in known if place < shown), default=0),
-        later=min((place for place in known if place > shown), default=0),
+        earlier=max((at for at in known if at < shown), default=0),
+        later=min((at for at in known if at > shown), default=0),
         quality=quality,
         **values,
     )
@@ -71,6 +73,19 @@ def text(request: Request, history: ManagedHistory) -> Response:
     versions = history.file_versions(path)
     shown = _shown_number(request, history, versions)
     return download(_known_text(history, versions, shown), last_part(versions[0].path), "application/octet-stream")
+
+
+def occurrences(request: Request, history: ManagedHistory) -> Response:
+    """In how many places the edit in message `m` replaced its text; empty unless the file's versions prove it."""
+    reader = ThreadReader(request, history)
+    edits = reader.row(reader.linked).message.parts.edits
+    if len(edits) == 1 and (edit := edits[0]).old:
+        with suppress(NotFoundError, InputError):
+            after = history.recover(edit.path, at=place(reader.conversation.id, reader.agent, reader.linked))
+            before = history.recover(after.version.path, version=after.version.version - 1).text or ""
+            if after.version.basis == "recorded" and before.replace(edit.old, edit.new) == after.text != before:
+                return PlainTextResponse(counted(before.count(edit.old), "place"))
+    return PlainTextResponse("")
 
 
 def _shown_number(request: Request, history: ManagedHistory, versions: list[FileVersion]) -> int:
@@ -105,9 +120,9 @@ def _stretches(history: ManagedHistory, version: FileVersion, text: str) -> list
     drawn = html.code("\n".join(lines), language, _MAX_HIGHLIGHTED_CHARS).split("\n")
     blamed = {each.line: each.author for each in history.blame(version.path, text, until=version.time)}
     authors: list[Author | None] = []
-    for place, line in enumerate(lines, 1):
+    for line_number, line in enumerate(lines, 1):
         # A blank line goes with the line above, so that it does not break up what one edit wrote.
-        authors.append(blamed.get(place) if line.strip() or not authors else authors[-1])
+        authors.append(blamed.get(line_number) if line.strip() or not authors else authors[-1])
     runs = (list(run) for _, run in groupby(range(len(lines)), lambda at: _edit_id(authors[at])))
     return [AuthoredLines(authors[run[0]], [(at + 1, drawn[at]) for at in run]) for run in runs]
 

@@ -10,6 +10,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from history_mcp.core.results import Project
 from history_mcp.library.history import ManagedHistory
 from history_mcp.web import charts
 from history_mcp.web.addresses import number, parse_date
@@ -46,6 +47,7 @@ def digest(request: Request, history: ManagedHistory) -> Response:
         day=day,
         project=project,
         recent=recent,
+        names=shortest_names(history.projects()),
         automated=paging["automated"],
         calendar=calendar,
         before=max((each for each in days if each < day), default=None),
@@ -63,9 +65,9 @@ def _paging(request: Request) -> dict[str, Any]:
     return {"offset": number(request, "offset"), "automated": bool(number(request, "automated"))}
 
 
-def shortest_names(paths: Iterable[str]) -> dict[str, str]:
-    """Each path's last part, with the rarest folder above it where others have that name too."""
-    parts = {path: re.split(r"[/\\]", path.rstrip("/\\")) for path in paths}
+def shortest_names(projects: Iterable[Project]) -> dict[str, str]:
+    """By a project's path, its last part, with the rarest folder above it where others have that name too."""
+    parts = {each.path: re.split(r"[/\\]", each.path.rstrip("/\\")) for each in projects}
     pairs = Counter((each[-1], folder) for each in parts.values() for folder in {*each[:-1], None})
 
     def shorten(*folders: str) -> str:

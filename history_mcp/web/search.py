@@ -45,6 +45,8 @@ def home_or_results(request: Request, history: ManagedHistory) -> Response:
     form = {name: request.query_params.get(name, "") for name in names}
     is_search = any(value.strip() for name, value in form.items() if name not in _ALSO_ON_HOME)
     values: dict[str, Any] = {"form": form, "is_search": is_search, "error": None, "state": page_state(history)}
+    projects = history.projects()
+    values["names"] = project_names = shortest_names(projects)
     status = 200
     try:
         values |= _result_values(request, history, form) if is_search else recent_values(request, history)
@@ -52,9 +54,7 @@ def home_or_results(request: Request, history: ManagedHistory) -> Response:
         values["error"], status = error, status_of(error)
     if is_search and number(request, "part"):
         return render("results.html", status, **values)
-    projects = history.projects()
-    project_names = shortest_names(project.path for project in projects)
-    return render("home.html", status, projects=projects, names=project_names, fields=_fields(project_names), **values)
+    return render("home.html", status, projects=projects, fields=_fields(project_names), **values)
 
 
 def _result_values(request: Request, history: ManagedHistory, form: dict[str, str]) -> dict[str, Any]:

@@ -37,6 +37,7 @@ _PAGES = {
     "/rows/{id:path}": conversation.window,
     "/body/{id:path}": conversation.body,
     "/text/{id:path}": conversation.text,
+    "/occurrences/{id:path}": files.occurrences,
     "/outline/{id:path}": conversation.outline,
     "/find/{id:path}": finding.find,
     "/handoff/{id:path}": conversation.handoff,

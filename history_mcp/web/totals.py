@@ -60,7 +60,7 @@ def page(request: Request, history: ManagedHistory) -> Response:
         tables=[stats_by("branch" if form["project"] else "project"), stats_by("model")],
         remarks=stats_remarks(over_time),
         projects=projects,
-        names=shortest_names(project.path for project in projects),
+        names=shortest_names(projects),
     )
 
 

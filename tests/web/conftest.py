@@ -109,6 +109,12 @@ def site(tmp_path_factory):
     for number in range(9):
         output = f"[main {number}d5e6f7] Step {number}\n 1 file changed"
         calls.tool("Bash", {"command": f'git commit -m "Step {number}"'}, output)
+    fields = "<task_id>a1</task_id>\n\n<task_type>local_agent</task_type>\n\n<status>completed</status>"
+    log = '[Tool: Bash] {"command":"sniff"}\n\n--- RESULT ---\nThe tunnel is **dry**.'
+    calls.tool("TaskOutput", {"task_id": "a1"}, f"{fields}\n\n<output>\n{log}\n</output>")
+    asked = {"questions": [{"question": "Go on?", "options": [{"label": "Yes"}]}]}
+    calls.tool("AskUserQuestion", asked, "The user doesn't want to proceed with this tool use.", failed=True)
+    calls.tool("mcp__tracker__get_issue", {"id": "W-1"}, "Open.")
 
     assert box.run("index", env=box.env).returncode == 0
     with Reader(box) as reader:

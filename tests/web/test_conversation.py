@@ -41,6 +41,17 @@ def test_reports_questions_todos_and_edits_are_drawn_from_their_parts(page, site
     assert not re.search("old_string|description:|header:|prompt:", page.locator("#thread").text_content())
 
 
+def test_a_fetched_report_a_declined_question_and_a_servers_tool_are_not_raw(page, site):
+    page.goto(f"{site.url}/c/{site.calls.id}?m=33")
+    expect(page.locator("#m32 strong")).to_have_text("dry")
+    expect(page.get_by_text("sniff")).to_be_hidden()
+    expect(page.locator("#m34 .tag")).to_have_text("declined")
+    expect(page.locator("#m34 pre")).to_have_count(0)
+    expect(page.locator("#m36 summary b")).to_have_text("get_issue (tracker)")
+    page.get_by_role("searchbox").fill("sniff")
+    expect(page.get_by_text("sniff")).to_be_in_viewport()
+
+
 def test_on_a_narrow_screen_an_edit_keeps_its_files_name(page, site):
     page.set_viewport_size({"width": 400, "height": 800})
     page.goto(f"{site.url}/c/{site.calls.id}?m=8")

@@ -17,6 +17,7 @@ PATH = "/work/shop/a/very/deep/folder/that/goes/on/and/on/and/on/wombat.py"
         (8, "the edit", f"--- {PATH}\n+++ {PATH}\n import dingo\n-dig()\n+burrow()"),
         (10, "the question", "Which cache?\n- Redis: Shared by all workers\n- Memory: Simple"),
         (12, "the todo list", "- [x] Dig\n- [ ] Line the nest (in progress)"),
+        (33, "the report", "The tunnel is **dry**."),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -44,3 +45,5 @@ def test_the_handoff_is_the_commands(page, site):
     assert accessibility_faults(page) == []
     page.keyboard.press("Enter")
     assert clipboard(page, "the hand-off") == printed
+    page.get_by_role("button", name="Close").click()
+    expect(page.locator("#handoff")).to_be_hidden()

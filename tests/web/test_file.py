@@ -25,9 +25,20 @@ def reader(tmp_path_factory):
         second.tool("Edit", change, "Updated.", toolUseResult={"filePath": PATH, "originalFile": before})
     other = box.talk("/work/studio").user("Change that kiln too.")
     other.tool("Edit", {"file_path": "/work/studio/kiln.py", "old_string": "a", "new_string": "b"}, "Updated.")
+    renamer = box.talk().user("Rename the heat.")
+    for path, before in [("/work/shop/oven.py", FIRST), ("/work/shop/unseen.py", None)]:
+        change = {"file_path": path, "old_string": "heat", "new_string": "warmth", "replace_all": True}
+        made = {
+            "filePath": path,
+            "originalFile": before,
+            "oldString": "heat",
+            "newString": "warmth",
+            "replaceAll": True,
+        }
+        renamer.tool("Edit", change, "Updated.", toolUseResult=made)
     assert box.run("index", env=box.env).returncode == 0
     with Reader(box) as running:
-        running.second = second
+        running.second, running.renamer = second, renamer
         yield running
 
 
@@ -63,6 +74,24 @@ def test_any_two_versions_are_compared_and_any_one_is_saved(page):
     assert (download.value.suggested_filename, Path(download.value.path()).read_text()) == ("kiln.py", SECOND)
     page.get_by_role("button", name="Copy").click()
     assert clipboard(page, "version 2") == SECOND
+
+
+def test_an_edit_of_every_occurrence_says_how_many_if_the_file_is_known(page, reader):
+    with page.expect_response(lambda answer: "/occurrences/" in answer.url and answer.url.endswith("m=4")):
+        page.goto(f"{reader.url}/c/{reader.renamer.id}")
+    expect(page.locator(".every")).to_have_text(["2 places", "all"])
+
+
+def test_escape_goes_from_a_conversation_to_the_file_and_on_to_the_results(page, reader):
+    page.goto(f"{reader.url}/?q=pots")
+    page.get_by_role("link", name="Cooling").click()
+    page.get_by_role("region", name="About").get_by_role("link", name="kiln.py").click()
+    page.wait_for_url("**/file?*")
+    page.locator(".stretch").get_by_role("link", name="The kiln").click()
+    for here in ("**/c/*", "**/file?*"):
+        page.wait_for_url(here)
+        page.keyboard.press("Escape")
+    expect(page).to_have_url(f"{reader.url}/?q=pots")
 
 
 def test_a_name_that_fits_two_files_is_a_choice_and_an_unknown_text_is_not_made_up(page, reader):

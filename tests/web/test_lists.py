@@ -217,3 +217,13 @@ def test_every_screen_is_accessible_and_fits_any_width(page, site, path):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert accessibility_faults(page) == []
+
+
+def test_projects_of_one_name_are_told_apart_alike_in_every_list(box, tab):
+    talks = [box.talk(f"/home/{person}/work/cli").user("Feed the walrus.") for person in ("ann", "bob")]
+    assert box.run("index", env=box.env).returncode == 0
+    with Reader(box) as reader:
+        tab.goto(reader.link)
+        for path in ("/", f"/day/{talks[0].now.astimezone():%F}", "/?q=walrus"):
+            tab.goto(reader.url + path)
+            assert sorted(tab.locator("article .project").all_inner_texts()) == ["ann/…/cli", "bob/…/cli"]

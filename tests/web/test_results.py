@@ -65,6 +65,7 @@ def test_a_range_is_dragged_and_the_whole_chart_stays(page):
     page.mouse.up()
     expect(page).to_have_url(re.compile(r"days=2026-03-02\.\.2026-03-08"))
     expect_days(page, 1, 2, 4, 5)
+    assert page.locator("#bar-2026-03-08").bounding_box() == pytest.approx(start, abs=1)
     page.reload()
     expect(page.locator(".bars .chosen")).to_have_count(7)
     expect(page.locator(".bars a")).to_have_count(5)

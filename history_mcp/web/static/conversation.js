@@ -51,7 +51,8 @@ function showPlace() {
 function showLinkedRow(row) {
   unfold(row);
   const result = numberOf(row) === Number(parameter("m")) ? null : $(".result", row);
-  if (result && $(".minor", result)) setOpen($(".minor", result), true);
+  const foldedResult = result && $(".minor:only-child", result);
+  if (foldedResult) setOpen(foldedResult, true);
   row.scrollIntoView({ block: isTall(row) ? "start" : "center" });
   row.focus({ preventScroll: true });
   const [mark] = find.ranges(result ?? row, find.markedWords());

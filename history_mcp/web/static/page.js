@@ -3,10 +3,10 @@
 import { get } from "./connection.js";
 import "./copy.js";
 import { $ } from "./dom.js";
-import "./keys.js";
+import { keys } from "./keys.js";
 import { showChosenDay } from "./chart.js";
 import { follow, updatePage } from "./live.js";
-import { keepPlace } from "./place.js";
+import { isFilePage, keepPlace, returnToList } from "./place.js";
 
 const REFRESH_MS = 2000;
 
@@ -18,5 +18,6 @@ async function refresh() {
 showChosenDay();
 const [side, current] = [$(".side"), $(".side [aria-current]")];
 if (current) side.scrollTop = current.offsetTop - side.clientHeight / 2;
+if (isFilePage()) keys.Escape = returnToList;
 keepPlace();
 follow(refresh, REFRESH_MS);

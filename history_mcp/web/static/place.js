@@ -5,6 +5,7 @@ import { $, $$ } from "./dom.js";
 import { setOpen } from "./live.js";
 
 const here = () => lasting(location.pathname) + location.search;
+export const isFilePage = () => lasting(location.pathname) === "/file";
 
 export function savePlace() {
   const place = {
@@ -14,6 +15,7 @@ export function savePlace() {
   };
   sessionStorage.setItem(`place ${here()}`, JSON.stringify(place));
   sessionStorage.setItem("list", here());
+  if (!isFilePage()) sessionStorage.setItem("list above a file", here());
 }
 
 export function restorePlace() {
@@ -23,9 +25,10 @@ export function restorePlace() {
   scrollTo(0, top);
 }
 
+/** A file's page counts as a list for the conversations that it leads to. */
 export function returnToList() {
   sessionStorage.setItem("returning", "yes");
-  location.assign(BASE + (sessionStorage.getItem("list") ?? "/"));
+  location.assign(BASE + (sessionStorage.getItem(isFilePage() ? "list above a file" : "list") ?? "/"));
 }
 
 /** Called when a list's page loads. True if the person has come back to it, and not opened it anew. */

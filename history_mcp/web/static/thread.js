@@ -152,7 +152,18 @@ export async function refresh() {
   if (isFollowing) (await reachEnd())?.scrollIntoView({ block: "nearest" });
 }
 
+/** Counting what an edit replaced takes a replay of its file, so it is asked for once the row is drawn. */
+async function countOccurrences() {
+  const tag = $("[data-count]", thread);
+  if (!tag) return;
+  const address = tag.dataset.count;
+  delete tag.dataset.count;
+  tag.textContent = (await get(address)) || tag.textContent;
+  countOccurrences();
+}
+
 preparations.push(restoreWhole);
+thread.addEventListener("drawn", countOccurrences);
 thread.addEventListener("toggle", ({ target }) => target.matches(".row > [open]") && fill($(".body", target)), true);
 thread.addEventListener("drawn", () => {
   for (const body of $$("[open] > [data-load]", thread)) {

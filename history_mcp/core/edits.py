@@ -41,7 +41,7 @@ def has_crlf(text: str) -> bool:
     return "\r" in text and 0 < text.count("\r\n") == text.count("\n")
 
 
-def with_line_ends(text: str, edits: Iterable[Edit]) -> tuple[Edit, ...]:
+def deleting_line_ends(text: str, edits: Iterable[Edit]) -> tuple[Edit, ...]:
     """Where Claude Code is told to delete text that ends a line, it deletes the line end too."""
     return tuple(
         replace(edit, old=f"{edit.old}\n")

@@ -44,6 +44,7 @@ class FileRecorder:
     def __init__(self, redact: Redact) -> None:
         self._redact, self._masked_path = redact, lru_cache(_MAX_REMEMBERED)(redact)
         self._masked_file = lru_cache(1)(partial(file_text, redact=redact))  # the next edit starts from it
+        self._last_hashed = "", content_hash("")
         self.memory = FileMemory()  # a reader that goes on from a position puts its own here
         self._gathered: list[Evidence] = []
         self._reads: list[tuple[str, Evidence]] = []
@@ -73,12 +74,12 @@ class FileRecorder:
         key = _key(thread, path)
         known = self.memory.known.pop(key, None)
         masked_before = None
-        is_known = before is not None and known is not None and known[0] == _hash(before)
+        is_known = before is not None and known is not None and known[0] == self._hash(before)
         if before is not None and (is_known or not self._is_left_out(path, "before", before)):
             masked_before = before if is_known and known and known[1] else self._masked_file(before)
             # A known text may be left out only if the hash after the edit can confirm it.
             if not is_known or after is None:
-                self._add(Evidence(path, "before", masked_before, _hash(masked_before)))
+                self._add(Evidence(path, "before", masked_before, self._hash(masked_before)))
         if after is None or self._is_left_out(path, "after", after):
             return
         replayed = apply_edits(masked_before, edits) if edits else None
@@ -87,9 +88,9 @@ class FileRecorder:
             or (masked_before == before and self._adds_no_secret(after, edits))
         )
         masked = after if is_clean else self._masked_file(after)
-        masked_hash = _hash(masked)
+        masked_hash = self._hash(masked)
         self._add(Evidence(path, "after", None if replayed == masked else masked, masked_hash))
-        remember(self.memory.known, key, (masked_hash if masked == after else _hash(after), masked == after))
+        remember(self.memory.known, key, (masked_hash if masked == after else self._hash(after), masked == after))
 
     def created(self, path: str) -> None:
         """The file did not exist before the call."""
@@ -132,7 +133,7 @@ class FileRecorder:
             return
         masked = text if text.strip(" \t\n") in shown else file_text(text, self._redact)
         if not read.first_line:
-            read = replace(read, hash=_hash(masked))
+            read = replace(read, hash=self._hash(masked))
             if read.kind == "read":
                 raw_hash = read.hash if masked == text else content_hash(text)
                 remember(self.memory.known, _key(thread, read.path), (raw_hash, masked == text))
@@ -154,6 +155,12 @@ class FileRecorder:
         masked = file_text(text, self._redact)
         return Evidence(path, "copy", masked, content_hash(masked), time=time)
 
+    def _hash(self, text: str) -> int:
+        """An edit mostly starts from the text that the one before it left. Comparing costs far less than hashing."""
+        if text != self._last_hashed[0]:
+            self._last_hashed = text, content_hash(text)
+        return self._last_hashed[1]
+
     def _adds_no_secret(self, after: str, edits: Sequence[Edit]) -> bool:
         """Masking only the lines around one replacement costs a small part of masking the file."""
         (edit, *more) = edits
@@ -172,12 +179,6 @@ class FileRecorder:
     def _add(self, evidence: Evidence) -> None:
         path = self._masked_path(evidence.path)
         self._gathered.append(evidence if path == evidence.path else replace(evidence, path=path))
-
-
-@lru_cache(maxsize=2)
-def _hash(text: str) -> int:
-    """An edit mostly starts from the text that the one before it left."""
-    return content_hash(text)
 
 
 def _key(thread: str, path: str) -> str:

@@ -78,7 +78,13 @@ def listing(call: ReadCall, output: str) -> Evidence | None:
 
 def is_faithful(read: str) -> bool:
     """False if a tool seems to have cut a line of what it read, or met bytes that are not UTF-8."""
-    return "\ufffd" not in read and max(map(len, read.split("\n"))) not in _CUT_LINE_CHARS
+    if "\ufffd" in read:
+        return False
+    # A line that long covers one of these stretches, so most texts need not be split.
+    step = _CUT_LINE_CHARS.start // 2
+    if all(read.find("\n", start, start + step) >= 0 for start in range(0, len(read) - step + 1, step)):
+        return True
+    return max(map(len, read.split("\n"))) not in _CUT_LINE_CHARS
 
 
 def hunks_in_diff(diff: object) -> list[tuple[int, list[str]]]:

@@ -222,10 +222,12 @@ def test_an_edit_after_a_rewind_is_replayed_only_if_a_record_tells_what_was_rest
     assert told(box.history().recover(PATH)) == expected
 
 
-def test_a_read_whose_long_line_was_cut_is_no_base(box):
-    talk = box.talk()
-    Disk(talk, f"{'x' * 2000}\n{START}", original=False).read().edit("DELAY = 3", "DELAY = 4")
-    assert box.history().recover(PATH).text is None
+@pytest.mark.parametrize("length", [1999, 2000])
+@pytest.mark.parametrize("layout", ["{long}\n{start}", "{start}{long}"])
+def test_a_read_whose_long_line_was_cut_is_no_base(box, length, layout):
+    text = layout.format(long="x" * length, start=START)
+    disk = Disk(box.talk(), text, original=False).read().edit("RETRIES = 3", "RETRIES = 4")
+    assert box.history().recover(PATH).text == (None if length == 2000 else disk.text)
 
 
 @pytest.mark.parametrize("record", ["delta", "snapshot"])

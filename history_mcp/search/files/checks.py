@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from history_mcp.core.edits import apply_edits, with_line_ends
+from history_mcp.core.edits import apply_edits, deleting_line_ends
 from history_mcp.core.evidence import BYTE_ORDER_MARK, Evidence, lines_checksum
 from history_mcp.core.parts import Edit
 from history_mcp.masking import MARK
@@ -15,7 +15,7 @@ def results_of(step: Step, before: str | None) -> Iterator[tuple[Sequence[Edit],
     """The edits that the tool may have made, each with its result if that fits the patch. The likeliest is first."""
     ways = [step.edits]
     if before and step.message.tool in _TOOLS_THAT_DELETE_LINE_ENDS and not all(edit.new for edit in step.edits):
-        ways.insert(0, with_line_ends(before, step.edits))
+        ways.insert(0, deleting_line_ends(before, step.edits))
     for edits in ways:
         if (text := apply_edits(before, edits)) is not None and fits_patch(text, step):
             yield edits, text

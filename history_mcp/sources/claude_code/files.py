@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from history_mcp.core.edits import apply_edits, with_line_ends
+from history_mcp.core.edits import apply_edits, deleting_line_ends
 from history_mcp.core.evidence import Evidence
 from history_mcp.core.model import Role
 from history_mcp.core.parts import Edit
@@ -115,7 +115,7 @@ def _note_edit(parser: Parser, path: str, details: Record, called: str) -> None:
     if (
         after is not None
         and not is_write
-        and (with_line_ends(before or "", edits) != edits or not _agrees(after, hunks))
+        and (deleting_line_ends(before or "", edits) != edits or not _agrees(after, hunks))
     ):
         after = None  # the record does not settle it, so it is left to a replay
     is_as_called = _key_of_edits(edits) == called
@@ -159,9 +159,14 @@ def _hunks(patch: object) -> list[tuple[int, list[str]]]:
 
 def _agrees(text: str, hunks: list[tuple[int, list[str]]]) -> bool:
     """Whether the text has each hunk's lines. A patch shows a leading tab as two spaces."""
-    spaced = text.replace("\t", "  ")
-    shown = ("\n".join(lines).replace("\t", "  ") for _, lines in hunks)
-    return all(each in spaced or " ".join(each.split()) in " ".join(text.split()) for each in shown)
+    for _, lines in hunks:
+        shown = "\n".join(lines).replace("\t", "  ")
+        at = max(text.find(max(lines, key=len, default="").strip()), 0)
+        near = text[max(at - len(shown), 0) : at + len(shown)]  # respacing a whole large file is slow
+        is_there = any(shown in each.replace("\t", "  ") for each in (near, text))
+        if not is_there and " ".join(shown.split()) not in " ".join(text.split()):
+            return False
+    return True
 
 
 def _read(details: Record) -> Evidence | None:

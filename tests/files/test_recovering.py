@@ -196,6 +196,17 @@ def test_a_file_keeps_its_crlf_after_a_change_that_no_edit_made(box):
     assert (told(found), found.version.line_ends_known) == ((disk.text.replace("\n", "\r\n"), "recorded"), False)
 
 
+def test_a_later_backup_with_other_line_ends_does_not_alter_what_was_written(box):
+    writer, later = Disk(box.talk(days_ago=2), None).write(START).talk, box.talk(days_ago=1).user("Tune it.")
+    (folder := box.claude / "file-history" / later.id).mkdir(parents=True)
+    (folder / "a0f8@v1").write_bytes(START.replace("\n", "\r\n").encode())
+    later.append({"type": "file-history-delta", "trackingPath": "retry.py", "backup": {"backupFileName": "a0f8@v1"}})
+    disk = Disk(later).edit("DELAY = 3", "DELAY = 4")
+    history = box.history()
+    assert told(history.recover(PATH, at=writer.id)) == (START, "recorded")
+    assert told(history.recover(PATH)) == (disk.text.replace("\n", "\r\n"), "recorded")
+
+
 def test_line_ends_are_known_only_in_the_conversation_that_wrote_the_file(box):
     written = Disk(box.talk(days_ago=2), None).write(START).edit("DELAY = 3", "DELAY = 4")
     Disk(box.talk(days_ago=1), written.text).edit("RETRIES = 3", "RETRIES = 4")  # a checkout may have converted them

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from history_mcp.core.edits import apply_edits, has_crlf
-from history_mcp.core.evidence import MAX_FILE_CHARS, Evidence, content_hash
+from history_mcp.core.evidence import MAX_FILE_CHARS, Evidence, EvidenceKind, content_hash
 from history_mcp.core.parts import Edit
 from history_mcp.masking import MARK
 from history_mcp.search.files.checks import as_read, fits_read, results_of, with_lf
@@ -106,7 +106,6 @@ class Replay:
     def _see(self, step: Step, evidence: Evidence) -> None:
         """A record has the whole file."""
         text, last = self._text_of(evidence), self._last()
-        has_line_ends = evidence.kind == "copy" or has_crlf(text or "")
         if not step.message.undone:
             self._before_rewound = None
         if text is None:
@@ -121,20 +120,32 @@ class Replay:
             return
         if evidence.kind != "copy":
             self._note_seen(step, text)
-        # A borrowed text may come from this very record, which then does not confirm it.
-        if last is None or last.is_borrowed or self._text is None or as_read(self._text) != as_read(text):
-            if as_read(self._text or "").rstrip("\n") != as_read(text).rstrip("\n"):
+        self._see_exact(step, evidence.kind, text)
+
+    def _see_exact(self, step: Step, kind: EvidenceKind, text: str) -> None:
+        """The text confirms the last revision, or is a new one."""
+        last, held = self._last(), self._text or ""
+        # Most records turn CRLF into LF, and a read leaves out a byte-order mark.
+        has_line_ends = kind == "copy" or has_crlf(text)
+        corrects_bytes = text != held if has_line_ends else kind == "before" and with_lf(text) != with_lf(held)
+        if (
+            last is None
+            or self._text is None
+            or as_read(held) != as_read(text)
+            or last.is_borrowed  # it may come from this very record, which then does not confirm it
+            or (corrects_bytes and last.line_ends_in)  # its bytes were known, so the file has been converted
+        ):
+            if as_read(held).rstrip("\n") != as_read(text).rstrip("\n"):
                 self._contradict(step)
-            if evidence.kind != "copy" and has_crlf(self._text or ""):
+            if not has_line_ends and has_crlf(held):
                 text = with_lf(text).replace("\n", "\r\n")
-            self._add(last := Revision(step, "found", "recorded", _SOURCES[evidence.kind], text), text)
+            self._add(last := Revision(step, "found", "recorded", _SOURCES[kind], text), text)
+        elif corrects_bytes:
+            last.whole = self._text = text
         last.whole_in.add(step.message.conversation)
         last.line_ends_in.update(step.numbers if has_line_ends else ())
         if last.basis == "replayed":
-            last.basis, last.origin = "recorded", f"a replay of the edits, confirmed by {_SOURCES[evidence.kind]}"
-        # Most records turn CRLF into LF, and a read leaves out a byte-order mark.
-        if has_line_ends or (evidence.kind == "before" and with_lf(text) != with_lf(self._text or "")):
-            last.whole = self._text = text
+            last.basis, last.origin = "recorded", f"a replay of the edits, confirmed by {_SOURCES[kind]}"
 
     def _see_part(self, step: Step, read: Evidence) -> None:
         if self._text is not None:

@@ -84,7 +84,7 @@ def occurrences(request: Request, history: ManagedHistory) -> Response:
             after = history.recover(edit.path, at=place(reader.conversation.id, reader.agent, reader.linked))
             before = history.recover(after.version.path, version=after.version.version - 1).text or ""
             if after.version.basis == "recorded" and before.replace(edit.old, edit.new) == after.text != before:
-                return PlainTextResponse(counted(before.count(edit.old), "place"))
+                return PlainTextResponse(str(before.count(edit.old)))
     return PlainTextResponse("")
 
 

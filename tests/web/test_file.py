@@ -79,7 +79,7 @@ def test_any_two_versions_are_compared_and_any_one_is_saved(page):
 def test_an_edit_of_every_occurrence_says_how_many_if_the_file_is_known(page, reader):
     with page.expect_response(lambda answer: "/occurrences/" in answer.url and answer.url.endswith("m=4")):
         page.goto(f"{reader.url}/c/{reader.renamer.id}")
-    expect(page.locator(".every")).to_have_text(["2 places", "all"])
+    expect(page.locator(".every")).to_have_text(["×2", "all"])
 
 
 def test_escape_goes_from_a_conversation_to_the_file_and_on_to_the_results(page, reader):

@@ -24,10 +24,24 @@ const edges = new IntersectionObserver(
   { rootMargin: "600px 0px" },
 );
 
+// Counting the places that an edit changed takes a replay of its file, so it waits until the edit is in view.
+const counts = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) if (isIntersecting && target.dataset.count) showCount(target);
+});
+
+async function showCount(tag) {
+  const address = tag.dataset.count;
+  delete tag.dataset.count;
+  const count = await get(address);
+  if (count) Object.assign(tag, { textContent: `×${count}`, title: `Occurrences replaced: ${count}` });
+}
+
 /** Call after any change to the rows. Other scripts listen for its "drawn" event. */
 export function drawn() {
   edges.disconnect();
   for (const edge of $$(".earlier, .later", thread)) edges.observe(edge);
+  counts.disconnect();
+  for (const tag of $$("[data-count]", thread)) counts.observe(tag);
   thread.dispatchEvent(new Event("drawn"));
 }
 
@@ -152,18 +166,7 @@ export async function refresh() {
   if (isFollowing) (await reachEnd())?.scrollIntoView({ block: "nearest" });
 }
 
-/** Counting what an edit replaced takes a replay of its file, so it is asked for once the row is drawn. */
-async function countOccurrences() {
-  const tag = $("[data-count]", thread);
-  if (!tag) return;
-  const address = tag.dataset.count;
-  delete tag.dataset.count;
-  tag.textContent = (await get(address)) || tag.textContent;
-  countOccurrences();
-}
-
 preparations.push(restoreWhole);
-thread.addEventListener("drawn", countOccurrences);
 thread.addEventListener("toggle", ({ target }) => target.matches(".row > [open]") && fill($(".body", target)), true);
 thread.addEventListener("drawn", () => {
   for (const body of $$("[open] > [data-load]", thread)) {

@@ -19,7 +19,7 @@ MARKUP = (
     'quoll "><script>document.title = "ran"</script> <img src="a.png" onerror="document.title = 1"> '
     "</pre></title></template> ![c](c.png) [d](javascript:alert(1)) <javascript:alert(1)> {{ 7 * 7 }}"
 )
-ROUTES = ("c", "rows", "body", "text", "outline", "find", "export")
+ROUTES = ("c", "rows", "body", "text", "outline", "find", "export", "occurrences")
 
 
 def test_nothing_is_shown_without_the_link(site):
@@ -115,6 +115,8 @@ def test_history_stays_text_on_every_screen(box, browser):
     talk.user(MARKUP).title(MARKUP).claude(f"{MARKUP}\n\n```{MARKUP}\n{MARKUP}\n```")
     talk.tool("Edit", {"file_path": f"/{MARKUP}", "old_string": MARKUP, "new_string": f"{MARKUP}!"}, MARKUP)
     talk.tool("Bash", {"command": MARKUP}, MARKUP, failed=True).tool(MARKUP, {"a": MARKUP}, MARKUP)
+    name = MARKUP.replace("/", "|")
+    talk.tool("Write", {"file_path": f"/work/{name}", "content": MARKUP}, "Created.", toolUseResult={"type": "create"})
     talk.append({"type": "pr-link", "prNumber": 7, "prUrl": "javascript:alert(1)", "sessionId": talk.id})
     talk.subagent().user(MARKUP).claude(MARKUP)
     box.history().close()
@@ -128,6 +130,8 @@ def test_history_stays_text_on_every_screen(box, browser):
             f"/?q={MARKUP}&file={MARKUP}",
             f"/day/{talk.now:%F}",
             "/totals",
+            f"/file?path=/work/{name}",
+            f"/file?path=/nowhere/{name}",
             f"/c/{talk.id}",
         ):
             page.goto(reader.url + path)
@@ -139,6 +143,8 @@ def test_history_stays_text_on_every_screen(box, browser):
             assert page.title().endswith("History")
         assert MARKUP in page.locator("#m2").inner_text()
         page.close()
+        saved = reader.client().get("/file/text", params={"path": f"/work/{name}"})
+        assert re.fullmatch(r"attachment; filename\*=UTF-8''[\w.%-]+", saved.headers["content-disposition"])
 
 
 def test_after_a_restart_an_open_tab_says_how_to_get_back_in(box, tab):

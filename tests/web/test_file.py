@@ -52,12 +52,13 @@ def page(tab, reader):
 
 def test_each_line_leads_to_the_conversation_that_wrote_it(page):
     expect(page.get_by_role("region", name="This version")).to_contain_text("Let the pots cool slowly.")
+    expect(page.locator("[data-line]")).to_have_count(3)
     assert "".join(page.locator("[data-line]").all_text_contents()) == THIRD
     expect(page.locator(".stretch", has_text="<script>900").get_by_role("link")).to_contain_text("The kiln")
     page.locator(".stretch", has_text="cool_down").get_by_role("link", name="Cooling").click()
     expect(page.locator(".row:focus ins")).to_have_text("return cool_down(heat)")
     page.get_by_role("link", name="Whole file").first.click()
-    assert "".join(page.locator("[data-line]").all_text_contents()) == SECOND
+    expect(page.locator("[data-line]")).to_have_text(SECOND.splitlines())
 
 
 def test_any_two_versions_are_compared_and_any_one_is_saved(page):
@@ -66,12 +67,14 @@ def test_any_two_versions_are_compared_and_any_one_is_saved(page):
     page.get_by_label("From").select_option(page.get_by_label("From").locator("option").last.get_attribute("value"))
     page.get_by_role("button", name="Compare").click()
     expect(page.locator("ins")).to_have_text(["def fire(glaze):", "return cool_down(heat)"])
+    page.wait_for_load_state()
     page.keyboard.press("j")
     page.keyboard.press("Enter")
     expect(page.locator("ins")).to_have_text(["return cool_down(heat)"])
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").click()
     assert (download.value.suggested_filename, Path(download.value.path()).read_text()) == ("kiln.py", SECOND)
+    page.wait_for_load_state()
     page.get_by_role("button", name="Copy").click()
     assert clipboard(page, "version 2") == SECOND
 

@@ -13,7 +13,7 @@ IS_SEEN = f"""{CURRENT}.some((range) => {{
 def test_it_reaches_what_is_folded_or_not_yet_loaded(page, site):
     page.goto(f"{site.url}/c/{site.long.id}")
     page.keyboard.press("/")
-    page.keyboard.type("axolotl")
+    page.keyboard.insert_text("axolotl")  # at once, since Find would go to a part of the word first
     steps = [(None, 1, "#m9"), ("Enter", 2, "#m199"), ("Enter", 3, "#m357"), ("Enter", 4, "#agent-b5e2-m2")]
     for key, count, row in [*steps, ("Enter", 1, "#m9"), ("Shift+Enter", 4, "#agent-b5e2-m2")]:
         key and page.keyboard.press(key)

@@ -4,12 +4,10 @@ import { get } from "./connection.js";
 import { $, onClick } from "./dom.js";
 
 const TOAST_MS = 2000;
-let toastTimer;
 
 function toast(text) {
   $("#toast").textContent = text;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("#toast").textContent = ""), TOAST_MS);
+  $("#toast").animate({ opacity: [1, 1] }, TOAST_MS);
 }
 
 /** `text` may be a promise, which gives null if the text could not be had. */

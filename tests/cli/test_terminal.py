@@ -15,6 +15,7 @@ from history_mcp.cli.terminal.hits import chart
 
 MARKUP = "[bold red]pelican[/] :smile: <b>tag</b> &#27;[2J \x1b]0;stolen\x07\x1b[2J [/unopened]"
 STYLE = re.compile(r"\x1b\[[0-9;]*m")
+PROGRESS_BAR = re.compile(r"\A\x1b\[\?25l.*?\x1b\[\?25h\r(?:\x1b\[1A\x1b\[2K)*", re.DOTALL)  # on a slow machine
 
 
 def on_terminal(box, *arguments, **variables):
@@ -30,7 +31,7 @@ def on_terminal(box, *arguments, **variables):
                 output += data
     os.close(ours)
     assert run.returncode == 0, output
-    return output.decode().replace("\r\n", "\n")
+    return PROGRESS_BAR.sub("", output.decode().replace("\r\n", "\n"))
 
 
 @pytest.fixture

@@ -65,7 +65,7 @@ def test_a_folder_moved_within_and_out(box, history):
     assert wait_until(lambda: history.conversation(talk.id).archived)
 
 
-def test_a_file_that_is_away_for_a_moment_is_rewritten_not_archived(box, monkeypatch):
+def test_a_file_that_is_away_for_a_moment_is_not_archived(box, monkeypatch):
     monkeypatch.setattr(sync, "GRACE_SECONDS", 600)
     talk = box.talk().user("heron")
     history = watching(box)
@@ -73,7 +73,8 @@ def test_a_file_that_is_away_for_a_moment_is_rewritten_not_archived(box, monkeyp
     finds(history, "crane", box.talk().user("crane"))
     talk.last_uuid = None
     finds(history, "stork", talk.user("stork"))
-    assert texts(history, talk) == ["stork"]
+    assert texts(history, talk) == ["heron", "stork"]
+    assert not history.conversation(talk.id).archived
 
 
 def test_a_linked_root_and_a_linked_project(box):
@@ -121,8 +122,8 @@ def test_a_follower_with_other_roots_reads_them_itself(box):
     holder = watching(box, roots=[box.root / "other"])
     follower = watching(box)
     talk = box.talk().user("heron")
-    assert finds(holder, "heron", talk)
     assert finds(follower, "heron", talk)
+    assert found(holder, "heron") == []
 
 
 @pytest.mark.parametrize("folder", ["index", "home"])

@@ -43,13 +43,12 @@ class Clone:
     def __init__(self, root):
         self.source, self.wheels, self.programs = root / "my 100% clone", root / "wheels", root / "programs"
         self.script = self.source / "run.sh"
-        for name in (
-            "run.sh",
-            *(f"history_mcp/{name}.py" for name in ("core/errors", "core/extras", "core/environment")),
-        ):
+        modules = (f"history_mcp/core/{name}.py" for name in ("errors", "extras", "environment", "shell"))
+        for name in ("run.sh", *modules):
             (self.source / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(REPOSITORY / name, self.source / name)
         (self.source / "history_mcp/__init__.py").touch()
+        (self.source / "history_mcp/core/settings.py").write_text("APP_NAME = 'history-mcp'")  # without its packages
         (self.source / "history_mcp/__main__.py").write_text(REPORT)
         for folder in (self.wheels, self.programs, self.source / "requirements"):
             folder.mkdir()

@@ -185,7 +185,7 @@ def test_other_agents_are_read_only_when_the_user_agrees(box, talk, config):
     assert path.read_bytes() == config.encode()
     assert "Put `sources" in answered(box, b"y\n")
     before = tomllib.loads(config.lstrip("\ufeff"))
-    assert tomllib.loads(path.read_text()) == before | {"sources": ["claude-code", "codex"]}
+    assert tomllib.loads(path.read_text("utf-8-sig")) == before | {"sources": ["claude-code", "codex"]}
     assert ("# mine" in path.read_text()) == bool(config)
 
 

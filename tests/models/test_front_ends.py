@@ -126,7 +126,7 @@ def test_the_commands(box, talk, service, connect, gcloud):
     done = box.run("ask", "--json", "pelican", "clusters")
     asked = json.loads(done.stdout)
     assert done.returncode == 0 and asked["commands"] == [{"command": LIST[1]["command"], "outcome": "exit 0"}]
-    assert (asked["answer"]["sources"][1]["id"], asked["answer"]["sources"][1]["messages"]) == (talk.id, [1, 2])
+    assert (asked["answer"]["sources"][1]["id"], asked["answer"]["sources"][1]["messages"]) == (talk.id, [1])
     assert box.run("ask", "--no-commands", "clusters").returncode == 1
     assert service.requests[-1].tools == ["search_conversations", "get_conversation", "recall", "answer"]
 

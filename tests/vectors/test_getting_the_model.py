@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from history_mcp.core import environment, extras
+from history_mcp.core import extras
 from history_mcp.vectors import MeaningError, describe_download
 from tests import needs
 from tests.vectors.embedded import GARDEN, Embedded, install_model
@@ -143,7 +143,7 @@ def test_run_sh_installs_the_packages_once_the_model_is_on_disk(box, monkeypatch
 
     monkeypatch.setattr(sys, "prefix", str(prefix))
     monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr(environment, "add_extra", install)
+    monkeypatch.setattr(extras, "add_extra", install)
     monkeypatch.setitem(extras.MODULES, "semantic", ("model_runtime",))
     embedded = Embedded(box, semantic="auto").put("a", GARDEN)
     embedded.fill()

@@ -46,6 +46,7 @@ class Builder:
         self.compacted: list[str] = []  # threads that were compacted since their last message
         self.files = FileRecorder(redact)
         self._names: dict[str, str] = {}
+        self._last_counted: object = None
 
     @property
     def origin(self) -> str:
@@ -123,7 +124,9 @@ class Builder:
 
     def _mask_parts(self, parts: Parts, text: str) -> Parts:
         """A part that stands unchanged in the message's masked text needs no masking of its own."""
-        return replace(parts, edits=tuple(map(_within_limit, parts.edits))).masked(
+        if parts.edits:
+            parts = replace(parts, edits=tuple(map(_within_limit, parts.edits)))
+        return parts.masked(
             lambda part: part.strip() if part.strip() in text else str(self.mask_tool_text([part])),
             lambda part: part if part.strip(" \t\n") in text else file_text(part, self._redact),
         )
@@ -135,6 +138,9 @@ class Builder:
 
     def count_tokens(self, reply: str, model: object, *counts: object) -> None:
         """Note a reply's input, output, cache writes and cache reads, in that order."""
+        if self._last_counted == (counted := (reply, self.branch, counts)):
+            return  # each record of a reply repeats its counts
+        self._last_counted = counted
         tokens = Tokens(*(count if type(count) is int and 0 <= count < _MAX_TOKENS else 0 for count in counts))
         if reply and any(tokens):
             self.batch.usage.append(Usage(reply, self.name(model), self.time, self.name(self.branch), tokens))

@@ -3,7 +3,7 @@
 The message's text repeats most of them, so a long part is stored as its place in that text. Defaults are left out.
 """
 
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from typing import Any
 
 import orjson
@@ -37,8 +37,8 @@ def _packed(value: Any, text: str) -> Any:
         return {_REFERENCE: [before, start, start + len(middle), value[len(before) + len(middle) :]]}
     if isinstance(value, tuple):
         return [_packed(member, text) for member in value]
-    if is_dataclass(value):
-        given = _DEFAULTS[type(value)].items()
+    if defaults := _DEFAULTS.get(type(value)):
+        given = defaults.items()
         return {name: _packed(member, text) for name, default in given if (member := getattr(value, name)) != default}
     return value
 

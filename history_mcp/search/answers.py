@@ -135,16 +135,16 @@ class Answers:
         worth |= dict.fromkeys(self.reply_to(self.best_match(first)), np.inf)
         words = {passage: self._lowered[passage].split() for passage in worth}
         sets, keys = {passage: set(some) for passage, some in words.items()}, self.keys.tolist()
+        chars = {passage: len(" ".join(some)) + _LABEL_CHARS for passage, some in words.items()}
         repeated, chosen = dict.fromkeys(worth, 0.0), []  # the share of its words that a chosen passage has too
-        while worth:
+        while worth := {each: value for each, value in worth.items() if chars[each] <= room and repeated[each] < 1}:
             passage = max(worth, key=lambda each: worth[each] - _REPEAT_PENALTY * repeated[each])
             del worth[passage]
-            if (chars := len(" ".join(words[passage])) + _LABEL_CHARS) > room or repeated[passage] == 1:
-                continue
             chosen.append(passage)
-            room -= chars
+            room -= chars[passage]
             for other in worth:
-                shared = len(sets[other] & sets[passage]) / (len(sets[other] | sets[passage]) or 1)
+                common = len(sets[other] & sets[passage])
+                shared = common / (len(sets[other]) + len(sets[passage]) - common or 1)
                 repeated[other] = max(repeated[other], shared)
                 worth[other] -= _SAME_HIT_PENALTY * (keys[other] == keys[passage])
         return chosen

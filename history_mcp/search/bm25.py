@@ -140,5 +140,5 @@ def strengths(corpus: Corpus, rows: Rows, counts: Floats, damping: Floats | None
 
 def _rarity(corpus: Corpus, postings: Postings, asked: Mask) -> float:
     """From BM25's idf over messages. It is judged over the whole history, whatever the filters."""
-    holders = float(corpus.commonness.take(postings.rows).sum(where=~asked.take(postings.rows)))
+    holders = float((corpus.commonness.take(postings.rows) * ~asked.take(postings.rows)).sum())
     return float(np.log1p((max(corpus.total_commonness - holders, 0) + 0.5) / (holders + 0.5)) ** _RARITY_POWER)

@@ -16,7 +16,7 @@ from history_mcp.core.paths import last_part
 from history_mcp.keywords.analysis import joined, stem
 from history_mcp.search.changes import UPKEEP, names_in, sentences, tells_of_change
 from history_mcp.search.context import Context
-from history_mcp.search.corpus import TOOLS, Mask, Rows, top
+from history_mcp.search.corpus import TOOLS, Mask, Rows, one_of, top
 from history_mcp.search.excerpts import passage_excerpt
 from history_mcp.search.ids import short_id
 from history_mcp.search.locate import Folded
@@ -177,8 +177,8 @@ class LaterFinder:
         written = list(self._line_edits(context.rows[in_turn & context.has_role(Role.CALL)]))
         touches = (each for name in {each.name for each in written} for each in self._search.storage.file_touches(name))
         project = last_part(corpus.conversations[self._key].repository)
-        rows = corpus.find([each.message for each in touches if each.edited]) if written else context.rows[:0]
-        rows = rows[self._allowed.take(rows) & (self._table.time.take(rows) > ended)]
+        rows = np.flatnonzero(self._allowed & (self._table.time > ended) & (self._ranking.messages.words > 0))
+        rows = rows[one_of(self._table.message.take(rows), (each.message for each in touches if each.edited))]
         for later in sorted(self._line_edits(rows), key=lambda each: -int(self._table.time[each.row])):
             rewritten = [each for each in written if each.name == later.name and each.added & later.removed]
             other = corpus.conversations[int(self._table.conversation[later.row])]

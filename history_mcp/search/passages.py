@@ -157,9 +157,7 @@ def paragraphs(text: str, start: int, end: int) -> Iterator[Span]:
     """Spans that fill a part of a text. A heading, or a line that ends in a colon, goes with what follows it."""
     edges = [start]
     for _, right in cut(text, start, end, PASSAGE_CHARS):
-        while right < end and (
-            opening := _INTRODUCES_NEXT.search(text, max(edges[-1], right - PASSAGE_CHARS // 2), right)
-        ):
+        while right < end and (opening := _introduction(text, max(edges[-1], right - PASSAGE_CHARS // 2), right)):
             right = opening.start()
         edges += [right] if right > edges[-1] or right == end else []
     return pairwise(edges)
@@ -175,6 +173,14 @@ def changed_lines(edit: Edit) -> tuple[list[str], list[str]]:
         same = sum(1 for _ in takewhile(bool, map(eq, old, new)))
         old, new = old[same:][::-1], new[same:][::-1]
     return old, new
+
+
+def _introduction(text: str, start: int, end: int) -> re.Match[str] | None:
+    """The lines that end a stretch, if they introduce what follows. Only a table's head has more than one."""
+    last = text.rfind("\n", start, start + len(text[start:end].rstrip()))
+    if last > 0 and text[last - 1] == "|":
+        return _INTRODUCES_NEXT.search(text, start, end)
+    return _INTRODUCES_NEXT.match(text, max(last + 1, start), end)
 
 
 def _edit_text(edit: Edit) -> str:

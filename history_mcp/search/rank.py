@@ -102,10 +102,11 @@ def rank(search: Search) -> Ranking:
         "symbols": checked.with_symbols.astype(np.float32),
     }
     features |= _conversation_features(search, evidence, checked.together)
-    shortlisted = corpus.rows_in(_likeliest(search, evidence, features, _SHORTLIST))
+    latest = corpus.highest(evidence.keys, corpus.table.time.take(evidence.rows) / _CENTURY)
+    shortlisted = corpus.rows_in(_likeliest(search, evidence, features, latest, _SHORTLIST))
     context = Context(corpus, weighted, shortlisted & allowed, messages.scores)
     features |= _context_features(corpus, weighted, evidence, context, features)
-    keys_to_read = _likeliest(search, evidence, features, _CONVERSATIONS_READ * query.is_question)
+    keys_to_read = _likeliest(search, evidence, features, latest, _CONVERSATIONS_READ * query.is_question)
     features["side by side"] = _side_by_side(corpus, reader, evidence, keys_to_read)
 
     own, found = matches[: weighted.own], int(np.bitwise_or.reduce(present))
@@ -217,12 +218,12 @@ def _conversation_features(search: Search, evidence: MatchedRows, complete: Mask
     return {name: values.astype(np.float32) for name, values in features.items()}
 
 
-def _likeliest(search: Search, evidence: MatchedRows, features: dict[str, Floats], count: int) -> list[int]:
+def _likeliest(search: Search, evidence: MatchedRows, features: dict[str, Floats], ties: Floats, count: int) -> list[int]:
     """The keys of the conversations that are scored in more detail. Those of a time that the query names come first."""
     corpus, period = search.corpus, search.query.period
-    keys, times = np.flatnonzero(corpus.among(evidence.keys)), corpus.table.time.take(evidence.rows)
-    scores = weighted_sum(ORDER, features) + corpus.highest(evidence.keys, times / _CENTURY)
+    keys, scores = np.flatnonzero(corpus.among(evidence.keys)), weighted_sum(ORDER, features) + ties
     if period:
+        times = corpus.table.time.take(evidence.rows)
         is_then = (times >= max(period.start.timestamp(), 0)) & (times < period.end.timestamp())
         scores *= 1 + PERIOD_BOOST * corpus.among(evidence.keys[is_then])
     likeliest: list[int] = keys.take(top(scores.take(keys), count)).tolist()

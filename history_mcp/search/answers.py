@@ -50,7 +50,7 @@ class Answers:
         """`odds` has the log-odds of each leading hit against the best, by key. `allowed` are the rows to quote."""
         self._search, self._ranking, corpus = search, ranking, search.corpus
         rows = corpus.rows_in(odds) & allowed & ~corpus.titles
-        self._context = context = Context(corpus, ranking.weighted, rows, ranking.messages.scores)
+        self._context = context = Context(corpus, ranking.weighted, rows, ranking.messages)
         self._scores = ranking.messages.scores.take(context.rows)
         self._best = float(self._scores.max(initial=0)) or 1
         self._closeness, self._chunks = nearest.of_rows(corpus, context.rows)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from history_mcp.core.index import Postings
 from history_mcp.core.model import TOOL_TEXT, Role
@@ -85,45 +86,59 @@ class WeightedQuery:
         return sums
 
 
+class Uses(NamedTuple):
+    """Parallel arrays, with an item for each keyword of each message."""
+
+    keywords: NDArray[np.uint8]  # by their numbers
+    rows: NDArray[np.integer[Any]]
+    counts: Floats
+    strengths: Floats
+
+
 class MessageScores(NamedTuple):
-    """Both arrays are over rows."""
+    scores: Floats  # over rows
+    words: Bits  # over rows: the keywords that each message has
+    uses: Uses
 
-    scores: Floats
-    words: Bits  # the keywords that each message has
 
-
-def weigh(query: Query, matches: list[Match], corpus: Corpus, asked: Mask) -> WeightedQuery:
-    """`asked` marks the prompts that asked for a search. They are left out when a word's rarity is counted."""
+def weigh(query: Query, matches: list[Match], corpus: Corpus, commonness: Floats) -> WeightedQuery:
+    """`commonness` is over rows: how much each message's use of a word makes that word common."""
     numbers = {match.keyword.name: number for number, match in enumerate(matches)}
     numbered = ([numbers[word.name] for word in each if word.name in numbers] for each in (query.keywords, *query.also))
     wordings = list(filter(None, numbered))
     stress = np.zeros(len(matches), np.float32)
     for place, wording in enumerate(wordings):
         stress[wording] += _ALSO_WEIGHT if place else 1
-    rarities = np.array([_rarity(corpus, match.exact, asked) for match in matches], np.float32)
+    rarities = np.array([_rarity(corpus, match.exact, commonness) for match in matches], np.float32)
     rarities[[match.keyword.text.lower() in EVERYDAY_WORDS for match in matches]] *= _EVERYDAY_WEIGHT
     own = sum(not match.is_guess for match in matches)
     return WeightedQuery(query, matches, own, rarities, rarities * stress, wordings)
 
 
 def score_messages(
-    corpus: Corpus, weighted: WeightedQuery, joins: list[Postings], allowed: Mask, asked: Mask
+    corpus: Corpus, weighted: WeightedQuery, joins: list[Postings], allowed: Mask, commonness: Floats
 ) -> MessageScores:
     """Score the allowed rows. An identifier counts as a whole and by its parts."""
-    terms = [(match.exact, weighted.weights[number], 1 << number) for number, match in enumerate(weighted.matches)]
+    terms = [(match.exact, weight) for match, weight in zip(weighted.matches, weighted.weights, strict=True)]
     for match, stress in zip(weighted.matches, weighted.weights / weighted.rarities, strict=True):
-        terms += [(part, stress * _rarity(corpus, part, asked) / len(match.parts), 0) for part in match.parts.values()]
-    terms += [(joined, _JOIN_WEIGHT * _rarity(corpus, joined, asked), 0) for joined in joins]
-    postings, weights, bits = zip(*terms, strict=True)
+        terms += [
+            (part, stress * _rarity(corpus, part, commonness) / len(match.parts)) for part in match.parts.values()
+        ]
+    terms += [(joined, _JOIN_WEIGHT * _rarity(corpus, joined, commonness)) for joined in joins]
+    postings, weights = zip(*terms, strict=True)
 
     rows = np.concatenate([each.rows for each in postings])
     kept = np.flatnonzero(allowed.take(rows))
     sizes = np.diff(np.searchsorted(kept, np.cumsum([len(each.rows) for each in postings])), prepend=0)
     rows, counts = rows.take(kept), np.concatenate([each.counts for each in postings]).take(kept)
-    scored = MessageScores(np.zeros(corpus.size, np.float32), np.zeros(corpus.size, np.uint64))
-    np.add.at(scored.scores, rows, np.array(weights, np.float32).repeat(sizes) * strengths(corpus, rows, counts))
-    np.add.at(scored.words, rows, np.array(bits, np.uint64).repeat(sizes))
-    return scored
+    scores, found = np.zeros(corpus.size, np.float32), strengths(corpus, rows, counts)
+    np.add.at(scores, rows, np.array(weights, np.float32).repeat(sizes) * found)
+
+    numbers, sizes = np.arange(len(weighted.matches), dtype=np.uint8), sizes[: len(weighted.matches)]
+    end = sizes.sum()  # parts and joins follow, which are no keywords
+    uses, words = Uses(numbers.repeat(sizes), rows[:end], counts[:end], found[:end]), np.zeros(corpus.size, np.uint64)
+    np.add.at(words, uses.rows, (np.uint64(1) << numbers).repeat(sizes))
+    return MessageScores(scores, words, uses)
 
 
 def strengths(corpus: Corpus, rows: Rows, counts: Floats, damping: Floats | None = None) -> Floats:
@@ -131,14 +146,14 @@ def strengths(corpus: Corpus, rows: Rows, counts: Floats, damping: Floats | None
 
     `damping` is the term for length, if only a part of each message is meant.
     """
-    roles = corpus.table.role.take(rows)
+    roles = corpus.table.role.take(rows).astype(np.intp)  # or each `take` would convert them
     found = np.minimum(counts, _MOST_REPEATS.take(roles))
     found /= found + (corpus.damping.take(rows) if damping is None else damping)
     found *= _ROLE_WEIGHTS.take(roles)
     return np.asarray(found)
 
 
-def _rarity(corpus: Corpus, postings: Postings, asked: Mask) -> float:
+def _rarity(corpus: Corpus, postings: Postings, commonness: Floats) -> float:
     """From BM25's idf over messages. It is judged over the whole history, whatever the filters."""
-    holders = float((corpus.commonness.take(postings.rows) * ~asked.take(postings.rows)).sum())
+    holders = float(commonness.take(postings.rows).sum())
     return float(np.log1p((max(corpus.total_commonness - holders, 0) + 0.5) / (holders + 0.5)) ** _RARITY_POWER)

@@ -10,7 +10,7 @@ import numpy as np
 
 from history_mcp.core.index import ROLE_CODES
 from history_mcp.core.model import Role
-from history_mcp.search.bm25 import WeightedQuery, strengths
+from history_mcp.search.bm25 import MessageScores, Uses, WeightedQuery
 from history_mcp.search.corpus import Corpus, Floats, Mask, Rows, changes, top
 
 _FADING = 0.93  # what is left of a word's strength in the next message
@@ -22,10 +22,10 @@ _STRETCH = 50  # messages
 class Context:
     """Arrays are over these messages, or over keywords and these messages."""
 
-    def __init__(self, corpus: Corpus, weighted: WeightedQuery, rows: Mask, scores: Floats) -> None:
-        """`rows` are the messages to take, and `scores` is over all rows."""
-        self._corpus, self._matches = corpus, weighted.matches
-        self.rows = _near_the_best(corpus, corpus.in_order(np.flatnonzero(rows)), scores)
+    def __init__(self, corpus: Corpus, weighted: WeightedQuery, rows: Mask, messages: MessageScores) -> None:
+        """`rows` are the messages to take, from among those that were scored."""
+        self._corpus, self._keyword_count, self._messages = corpus, len(weighted.matches), messages
+        self.rows = _near_the_best(corpus, corpus.in_order(np.flatnonzero(rows)), messages.scores)
         self.keys = corpus.table.conversation.take(self.rows)
         self.subagent = corpus.table.subagent.take(self.rows)
         self._roles = corpus.table.role.take(self.rows)
@@ -35,29 +35,24 @@ class Context:
     @cached_property
     def counts(self) -> Floats:
         """How often each message has each keyword."""
-        positions = np.full(self._corpus.size, -1, np.int32)
-        positions[self.rows] = np.arange(len(self.rows))
-        counts = np.zeros((len(self._matches), len(self.rows)), np.float32)
-        for line, match in zip(counts, self._matches, strict=True):
-            at = positions.take(match.exact.rows)
-            inside = np.flatnonzero(at >= 0)
-            line[at.take(inside)] = match.exact.counts.take(inside)
-        return counts
+        return self._spread(self._uses.counts)
 
     @cached_property
     def strengths(self) -> Floats:
-        return strengths(self._corpus, self.rows, self.counts)
+        return self._spread(self._uses.strengths)
 
     @cached_property
     def nearby(self) -> Floats:
         """Each keyword's strength in each message or, fading with the distance, in a message near it."""
-        nearby = self.strengths.copy()
+        # The threads are laid too far apart for a word to carry from one to the next.
+        places = np.arange(len(self.rows)) + self._threads * sum(_STEPS)
+        nearby, faded = np.zeros((2, places.max(initial=0) + 1, self._keyword_count), np.float32)
+        nearby[places.take(self._uses.rows), self._uses.keywords] = self._uses.strengths
         for step in _STEPS:
-            left = (self._threads[step:] == self._threads[:-step]) * np.float32(_FADING**step)
-            earlier, later = nearby[:, :-step] * left, nearby[:, step:] * left
-            np.maximum(nearby[:, step:], earlier, out=nearby[:, step:])
-            np.maximum(nearby[:, :-step], later, out=nearby[:, :-step])
-        return nearby
+            np.multiply(nearby, np.float32(_FADING**step), out=faded)
+            np.maximum(nearby[step:], faded[:-step], out=nearby[step:])
+            np.maximum(nearby[:-step], faded[step:], out=nearby[:-step])
+        return nearby.take(places, axis=0).T
 
     @cached_property
     def turns(self) -> Rows:
@@ -83,6 +78,21 @@ class Context:
     def best(self, values: Floats) -> Floats:
         """Over conversations: the highest value among each one's messages."""
         return self._corpus.highest(self.keys, values)
+
+    @cached_property
+    def _uses(self) -> Uses:
+        """The uses in these messages, with their places here for rows."""
+        places = np.full(self._corpus.size, -1, np.int32)
+        places[self.rows] = np.arange(len(self.rows))
+        uses = self._messages.uses._replace(rows=places.take(self._messages.uses.rows))
+        inside = np.flatnonzero(uses.rows >= 0)
+        return Uses._make(column.take(inside) for column in uses)
+
+    def _spread(self, values: Floats) -> Floats:
+        """A value for each use, as an array over keywords and messages."""
+        spread = np.zeros((self._keyword_count, len(self.rows)), np.float32)
+        spread[self._uses.keywords, self._uses.rows] = values
+        return spread
 
 
 def _near_the_best(corpus: Corpus, rows: Rows, scores: Floats) -> Rows:

@@ -174,10 +174,13 @@ class LaterFinder:
         corpus, context = self._search.corpus, self._context_of(self._row)
         in_turn = _in_turn(context, self._row)
         ended = self._table.time.take(context.rows[in_turn]).max(initial=0)
-        written = list(self._line_edits(context.rows[in_turn & context.has_role(Role.CALL)]))
+        written = [each for each in self._line_edits(context.rows[in_turn & context.has_role(Role.CALL)]) if each.added]
+        if not written:
+            return None
         touches = (each for name in {each.name for each in written} for each in self._search.storage.file_touches(name))
         project = last_part(corpus.conversations[self._key].repository)
-        rows = np.flatnonzero(self._allowed & (self._table.time > ended) & (self._ranking.messages.words > 0))
+        rows = np.flatnonzero(self._allowed & corpus.has_role(Role.CALL) & (self._table.time > ended))
+        rows = rows.compress(self._ranking.messages.words.take(rows) > 0)
         rows = rows[one_of(self._table.message.take(rows), (each.message for each in touches if each.edited))]
         for later in sorted(self._line_edits(rows), key=lambda each: -int(self._table.time[each.row])):
             rewritten = [each for each in written if each.name == later.name and each.added & later.removed]
@@ -220,7 +223,7 @@ class LaterFinder:
             return context
         corpus, ranking = self._search.corpus, self._ranking
         rows = corpus.rows_in([int(self._table.conversation[row])]) & self._allowed
-        return Context(corpus, ranking.weighted, rows, ranking.messages.scores)
+        return Context(corpus, ranking.weighted, rows, ranking.messages)
 
     def _read_best(self, rows: Rows, count: int) -> Passages:
         return self._ranking.reader.read(self._best(rows, count))

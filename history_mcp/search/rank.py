@@ -81,8 +81,9 @@ def rank(search: Search) -> Ranking:
     query, corpus, storage = search.query, search.corpus, search.storage
     matcher = Matcher(corpus, storage)
     matches, searched = look_up(search, matcher)
-    weighted, allowed = bm25.weigh(query, matches, corpus, searched.asked), searched.rows & ~searched.asked
-    messages = bm25.score_messages(corpus, weighted, matcher.joins, searched.quotable, searched.asked)
+    commonness = corpus.commonness * ~searched.asked  # asking for a word does not make it common
+    weighted, allowed = bm25.weigh(query, matches, corpus, commonness), searched.rows & ~searched.asked
+    messages = bm25.score_messages(corpus, weighted, matcher.joins, searched.quotable, commonness)
     rows = np.flatnonzero(allowed & ((messages.words > 0) | corpus.mask(*(match.loose for match in matches))))
     present = _keywords_by_conversation(corpus, rows, messages.words)
     together = _together_in_short_messages(corpus, weighted, rows, messages.words, weighted.has_all(present))
@@ -104,7 +105,7 @@ def rank(search: Search) -> Ranking:
     features |= _conversation_features(search, evidence, checked.together)
     latest = corpus.highest(evidence.keys, corpus.table.time.take(evidence.rows) / _CENTURY)
     shortlisted = corpus.rows_in(_likeliest(search, evidence, features, latest, _SHORTLIST))
-    context = Context(corpus, weighted, shortlisted & allowed, messages.scores)
+    context = Context(corpus, weighted, shortlisted & allowed, messages)
     features |= _context_features(corpus, weighted, evidence, context, features)
     keys_to_read = _likeliest(search, evidence, features, latest, _CONVERSATIONS_READ * query.is_question)
     features["side by side"] = _side_by_side(corpus, reader, evidence, keys_to_read)
@@ -144,7 +145,7 @@ def _together_in_short_messages(corpus: Corpus, weighted: WeightedQuery, rows: R
     """
     if weighted.own == 1:
         return among
-    rows = rows[among.take(corpus.table.conversation.take(rows)) & corpus.short.take(rows)]
+    rows = rows.compress((corpus.rows_of(among) & corpus.short).take(rows))
     prompts = _keywords_by_conversation(corpus, rows[corpus.scope.take(rows) == OWN], words)
     prose = rows[(corpus.scope.take(rows) != TOOLS) & ~corpus.has_role(Role.THINKING).take(rows)]
     prose = prose.take(np.argsort(corpus.prose_offset.take(prose)))
@@ -197,7 +198,7 @@ def _latest_of_equals(corpus: Corpus, evidence: MatchedRows, slots: Rows) -> Flo
 def _message_features(corpus: Corpus, evidence: MatchedRows) -> dict[str, Floats]:
     """The features from single messages. "nearby" and "turn" are lower bounds, until the context is known."""
     is_prose, scores = corpus.scope.take(evidence.rows) != TOOLS, evidence.scores / _best_score(evidence)
-    keys, prose, ranked = evidence.keys[is_prose], scores[is_prose], []
+    keys, prose, ranked = evidence.keys.compress(is_prose), scores.compress(is_prose), []
     for _ in range(3):
         ranked.append(best := corpus.highest(keys, prose))
         prose = prose * (prose < best.take(keys))  # saying the same again adds nothing
@@ -218,7 +219,9 @@ def _conversation_features(search: Search, evidence: MatchedRows, complete: Mask
     return {name: values.astype(np.float32) for name, values in features.items()}
 
 
-def _likeliest(search: Search, evidence: MatchedRows, features: dict[str, Floats], ties: Floats, count: int) -> list[int]:
+def _likeliest(
+    search: Search, evidence: MatchedRows, features: dict[str, Floats], ties: Floats, count: int
+) -> list[int]:
     """The keys of the conversations that are scored in more detail. Those of a time that the query names come first."""
     corpus, period = search.corpus, search.query.period
     keys, scores = np.flatnonzero(corpus.among(evidence.keys)), weighted_sum(ORDER, features) + ties

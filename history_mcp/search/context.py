@@ -52,7 +52,7 @@ class Context:
             np.multiply(nearby, np.float32(_FADING**step), out=faded)
             np.maximum(nearby[step:], faded[:-step], out=nearby[step:])
             np.maximum(nearby[:-step], faded[step:], out=nearby[:-step])
-        return nearby.take(places, axis=0).T
+        return np.asarray(nearby.take(places, axis=0).T)
 
     @cached_property
     def turns(self) -> Rows:

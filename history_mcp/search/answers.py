@@ -19,7 +19,7 @@ from history_mcp.search.rank import Ranking
 from history_mcp.search.select import Search
 from history_mcp.search.weights import ANSWER, weighted_sum
 
-_MESSAGES_READ = 24
+_MESSAGES_READ, _MESSAGES_READ_WITH_ALSO = 24, 16  # with other wordings, the index guesses the answer better
 _LEAST_CHANCE = 0.004  # of holding the answer, for a passage to be worth quoting
 # A further passage helps only if those chosen lack the answer, so passages like them are worth less. In log-odds:
 # For having the words of a chosen passage; for each one chosen from its hit.
@@ -210,7 +210,8 @@ class Answers:
         is_best_match = (self._scores > 0) & (self._scores == context.best(self._scores).take(context.keys))
         best_matches = np.flatnonzero(is_best_match)
         best_matches = best_matches[changes(context.keys.take(best_matches))]
-        return np.concatenate((places.take(top(values.take(places), _MESSAGES_READ)), best_matches))
+        count = _MESSAGES_READ_WITH_ALSO if self._search.query.also else _MESSAGES_READ
+        return np.concatenate((places.take(top(values.take(places), count)), best_matches))
 
 
 def is_bare_announcement(reply: Message) -> bool:

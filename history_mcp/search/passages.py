@@ -205,8 +205,10 @@ def _around_the_rarest(text: str, found: dict[int, list[int]], weighted: Weighte
         return sum(weights[n] for n, some in found.items() if _within(some, at - _USUAL_CHARS, at + _USUAL_CHARS))
 
     anchors = found[max(found, key=weights.__getitem__)] if found else [0]
+    if len(anchors) > _ANCHORS:
+        anchors = sorted(sorted(anchors[:_ANCHORS_COMPARED], key=weight_near, reverse=True)[:_ANCHORS])
     spans: list[Span] = []
-    for at in sorted(sorted(anchors[:_ANCHORS_COMPARED], key=weight_near, reverse=True)[:_ANCHORS]):
+    for at in anchors:
         done = spans[-1][1] if spans else 0
         start, end = max(at - PASSAGE_CHARS, done), min(at + PASSAGE_CHARS * 2, len(text))
         if start <= at:

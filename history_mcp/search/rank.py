@@ -35,7 +35,8 @@ _WORDS_NOT_BY_CHANCE = 3  # the longer a query, the less a conversation gains by
 _CONVERSATIONS_READ, _READ_OF_EACH = 6, 3  # to see which words stand side by side
 _SHORTLIST = 16  # conversations whose messages are also scored with their neighbours
 # How many of the messages that have every keyword are read, to see where the keywords stand.
-_READ, _READ_FOR_SYMBOLS = 24, 100
+_READ, _READ_FOR_SYMBOLS = 12, 100
+_DOUBTFUL_READ = 12  # further ones, of conversations in which the index cannot tell that they stand together
 _USUAL_PROSE_TERMS, _USUAL_PROMPT_TERMS = 3000, 300  # of a conversation
 _USUAL_TURN_TERMS = 400
 _CENTURY = 36_500 * 86_400
@@ -166,7 +167,7 @@ def _check_by_reading(
     slots = slots.take(np.argsort(times_seen(evidence.keys.take(slots)), kind="stable"))
     count = _READ_FOR_SYMBOLS if query.has_symbols else _READ
     doubtful = slots[count:][~together.take(evidence.keys.take(slots[count:]))]
-    read = np.concatenate((slots[:count], doubtful[: _READ // 2]))
+    read = np.concatenate((slots[:count], doubtful[:_DOUBTFUL_READ]))
     passages = reader.read(evidence.rows.take(read))
     complete = passages.rows_with_all_keywords()
     together = together | corpus.conversations_with(complete)

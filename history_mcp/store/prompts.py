@@ -60,8 +60,8 @@ def drop_covered_prompts(sql: sqlite3.Connection, key: int, messages: Sequence[P
         return False
     sql.execute("UPDATE conversations SET prompts_only = 0 WHERE key = ? AND prompts_only", (key,))
     deleted = sql.execute(
-        f"DELETE FROM messages INDEXED BY messages_spoken WHERE conversation = ? AND {_IS_PROMPT} "
-        "AND reading IS NULL AND time BETWEEN ? AND ?",
+        "DELETE FROM messages INDEXED BY messages_prompts WHERE conversation = ? AND agent = '' AND role = 'user' "
+        "AND action != 'question' AND reading IS NULL AND time BETWEEN ? AND ?",
         (key, min(times) - SAME_PROMPT_MILLISECONDS, max(times) + SAME_PROMPT_MILLISECONDS),
     )
     return deleted.rowcount > 0

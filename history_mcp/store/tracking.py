@@ -156,5 +156,5 @@ def count_undecided(sql: sqlite3.Connection) -> int:
 
 
 def to_read_again(sql: sqlite3.Connection) -> list[str]:
-    query = "SELECT path FROM readings WHERE parser = 0 AND path NOTNULL AND conversation NOTNULL"
-    return [os.fsdecode(path) for (path,) in sql.execute(query)]
+    query = "SELECT path FROM readings INDEXED BY sources_to_read_again WHERE parser = 0 "
+    return [os.fsdecode(path) for (path,) in sql.execute(query + "AND path NOTNULL AND conversation NOTNULL")]

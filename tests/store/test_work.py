@@ -230,8 +230,8 @@ def test_an_append_costs_the_store_no_more_in_a_long_conversation(box, monkeypat
         return len(steps)
 
     short, long = box.talk().user("Cache the heron tiles."), box.talk().user("Resize the egret icons.")
-    for number in range(500):
-        long.tool("Bash", {"command": f"ls {number}"}, "a.py")
+    for number in range(1500):
+        long.user(f"List folder {number}.").tool("Bash", {"command": f"ls {number}"}, "a.py")
     monkeypatch.setattr(sqlite3, "connect", counting)
     history = box.history()
     assert 0 < cost(long) < 1.5 * cost(short)

@@ -1,4 +1,4 @@
-"""Reading the index: Whoosh opens its segments. Terms are looked up, and their postings decoded into arrays, here."""
+"""Reading the index: Whoosh opens its segments and looks up terms. Their postings are decoded into arrays here."""
 
 import os
 import pickle
@@ -6,7 +6,7 @@ import sys
 import threading
 import weakref
 import zlib
-from functools import lru_cache, partial
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,17 +25,12 @@ from history_mcp.keywords.whoosh_schema import (
     BLOCK_HEAD,
     EXTENT,
     FIELD_KEY,
-    LENGTHS,
-    SLOT,
     TERM_INFO,
     VOCABULARY_STARTS,
     VOCABULARY_SUFFIX,
-    key_hash,
 )
 
 DocumentCounts = tuple[NDArray[np.intp], NDArray[np.uint8]]
-
-_USUAL_RECORD_BYTES = 256  # one read of so many gets nearly any term's record
 
 
 class _SegmentFile(StructFile):  # type: ignore[misc]
@@ -95,7 +90,7 @@ class Segment:
     def postings(self, term: str) -> DocumentCounts | None:
         try:
             with self._lock:
-                if (record := self._record(*_key_of(term))) is None:
+                if (record := self._terms.get(FIELD_KEY + term.encode(errors="replace"))) is None:
                     return None
                 is_inlined, _, size, *_ = TERM_INFO.unpack_from(record)
                 rest = record[TERM_INFO.size :]
@@ -120,31 +115,8 @@ class Segment:
         except Exception as error:
             raise self._damaged() from error
 
-    def _record(self, key: bytes, hashed: int) -> bytes | None:
-        """A key's value in the term file."""
-        read = self._terms.dbfile.get
-        start, slots = self._terms.tables[hashed & 255]
-        for slot in range(hashed >> 8, (hashed >> 8) + slots):
-            found, place = SLOT.unpack(read(start + slot % slots * SLOT.size, SLOT.size))
-            if not place:
-                break
-            if found == hashed:
-                record: bytes = read(place, _USUAL_RECORD_BYTES)
-                key_length, length = LENGTHS.unpack_from(record)
-                if (end := LENGTHS.size + key_length + length) > len(record):
-                    record = read(place, end)
-                if record[LENGTHS.size : end - length] == key:
-                    return record[end - length : end]
-        return None
-
     def _damaged(self) -> Exception:
         return damaged(self._folder, f"the segment {self._name} cannot be read")
-
-
-@lru_cache(maxsize=1)  # every segment is asked for the same term in turn
-def _key_of(term: str) -> tuple[bytes, int]:
-    key = FIELD_KEY + term.encode(errors="replace")
-    return key, key_hash(key)
 
 
 def _read_at(file: BinaryIO, start: int, position: int, length: int) -> bytes:

@@ -18,7 +18,6 @@ TEXT_FIELD, MESSAGE_FIELD = "text", "message"
 
 # The records of Whoosh 2.7.4's files that we pack and unpack ourselves, to save a dozen Python calls for each term.
 FIELD_KEY = b"\0\0"  # starts each key in the term file: the number of our only field
-SLOT = Struct("!Iq")  # of a hash table in the term file: a key's hash, and where its record is; 0 if it is empty
 LENGTHS = Struct("!ii")  # of a key and its value, before them
 # Inlined?, total weight, documents, least and greatest length, greatest weight, first and last document.
 TERM_INFO = Struct("!BfIBBfII")

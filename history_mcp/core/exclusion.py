@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
-from history_mcp.core.paths import encoded, folded, last_part, project_key, worktree_group
+from history_mcp.core.paths import encoded, folded, is_unplaced_worktree, last_part, project_key, worktree_group
 from history_mcp.core.system import expand_typed_path
 
 PATH_HASH = re.compile("[0-9a-f]{64}")
@@ -45,10 +45,9 @@ def excluded_owner(project: str, repository: str, patterns: Sequence[str]) -> st
     Git's link went with the worktree, so only the repository's name is left: a pattern ends in it, or covers a folder
     that holds one of that name.
     """
-    group = worktree_group(project) if patterns else ""
-    if not group or repository not in ("", project, group):
+    if not (patterns and is_unplaced_worktree(project, repository)):
         return ""
-    name = last_part(group)
+    name = last_part(worktree_group(project))
     for pattern in patterns:
         folder = _without_last_star(_expanded(pattern).replace("\\", "/").rstrip("/"))
         if fnmatchcase(folded(name), folded(last_part(folder))):

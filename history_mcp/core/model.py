@@ -173,6 +173,10 @@ class Thread(NamedTuple):
     message_count: int
 
 
+def is_plan(message: Message | Entry) -> bool:
+    return message.role is Role.RECAP and message.action == "plan"
+
+
 def source_named(typed: str | None) -> str:
     """A `source` argument as conversations spell it; empty if none was given. Raises InputError."""
     name = "-".join((typed or "").lower().replace(".", " ").replace("_", " ").split())

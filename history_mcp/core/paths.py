@@ -54,6 +54,11 @@ def worktree_group(project: str) -> str:
     return f"{project[: found.end('home') + 1]}{found['name']}" if found else ""
 
 
+def is_unplaced_worktree(project: str, repository: str) -> bool:
+    """Whether a project is an app's worktree whose repository is not known, as after the app has removed it."""
+    return bool(group := worktree_group(project)) and repository in ("", project, group)
+
+
 def last_part(path: str) -> str:
     """The name of the file or folder, as it was written."""
     return path.replace("\\", "/").rstrip("/").rpartition("/")[2]

@@ -253,3 +253,8 @@ def _working_folder() -> str:
         return str(Path.cwd())
     except OSError:
         return ""
+
+
+def caller_id(settings: Settings) -> str:
+    """The id of the conversation that is calling; empty if that is not known."""
+    return calling_session.get() or settings.current_session

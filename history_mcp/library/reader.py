@@ -13,7 +13,7 @@ from history_mcp.core.errors import NotFoundError
 from history_mcp.core.model import UNKNOWN_CALLER, Conversation, Message, Role, Thread
 from history_mcp.core.pages import Handoff, OpenThread, Page
 from history_mcp.core.results import Project, Recent, Stats
-from history_mcp.core.settings import Settings, calling_session
+from history_mcp.core.settings import Settings, caller_id
 from history_mcp.core.turns import Turns
 from history_mcp.library.listing import gather_stats, list_projects, list_recent, most_edited
 from history_mcp.library.pages.handoff import select_handoff
@@ -174,13 +174,12 @@ class Reader:
         return self._notices()
 
     def _list(self, request: SearchRequest) -> "SearchResult":
-        return list_messages(request, self._searcher.matching_messages(request), self._storage, self._caller())
-
-    def _caller(self) -> str:
-        return calling_session.get() or self._settings.current_session
+        return list_messages(
+            request, self._searcher.matching_messages(request), self._storage, caller_id(self._settings)
+        )
 
     def _calling_conversation(self) -> Conversation:
-        if (caller := self._caller()) in ("", UNKNOWN_CALLER):
+        if (caller := caller_id(self._settings)) in ("", UNKNOWN_CALLER):
             raise NotFoundError("The calling conversation is not known here, so it cannot be current; give its id.")
         # A conversation that has only just begun may be a moment away from being stored.
         deadline = time.monotonic() + _CURRENT_SECONDS

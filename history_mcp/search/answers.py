@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from history_mcp.core.failures import ERROR_WORDS
-from history_mcp.core.model import Message, Role
+from history_mcp.core.model import Message, Role, is_plan
 from history_mcp.search.changes import REVERSAL
 from history_mcp.search.context import Context
 from history_mcp.search.corpus import TOOLS, Floats, Mask, Rows, changes, times_seen, top
@@ -224,6 +224,6 @@ def _is_from_a_file_tool(message: Message) -> bool:
 
 
 def _was_given_up(message: Message) -> bool:
-    is_attempt = message.role is Role.CALL or (message.action == "plan" and message.role is Role.RECAP)
+    is_attempt = message.role is Role.CALL or is_plan(message)
     is_refusal = message.role is Role.ERROR and (message.outcome == "declined" or message.text.startswith(_SKIPPED))
     return message.undone or is_refusal or (is_attempt and message.outcome in ("failed", "declined", "rejected"))

@@ -9,7 +9,7 @@ import numpy as np
 
 from history_mcp.core.index import ROLE_CODES
 from history_mcp.core.model import Outcome, Role, nothing_from, source_named
-from history_mcp.core.settings import Settings, calling_session
+from history_mcp.core.settings import Settings, caller_id
 from history_mcp.search.branches import on_branch
 from history_mcp.search.corpus import ASSISTANT, OWN, TOOLS, Corpus, Mask, Rows, changes, one_of
 from history_mcp.search.dates import parse_range
@@ -52,8 +52,7 @@ class Search:
 
     @property
     def caller(self) -> str:
-        """The id of the conversation that is calling; empty if that is not known."""
-        return calling_session.get() or self.settings.current_session
+        return caller_id(self.settings)
 
     @cached_property
     def copies(self) -> Mask:
@@ -116,7 +115,7 @@ def select(
         wider=searched(scopes | TOOLS) if request.include_tools is None and not kind else None,
         scopes=OWN | ASSISTANT | TOOLS if kind else scopes,
         passing=passing,
-        questions=storage.questions(calling_session.get() or settings.current_session),
+        questions=storage.questions(caller_id(settings)),
         touches=touches,
         outcomes=outcomes,
         notices=(*notices, *matcher.notices),

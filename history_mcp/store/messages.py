@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import orjson
 
-from history_mcp.core.model import TOOL_TEXT, Entry, FileUse, Outcome, Role, stable_hash
+from history_mcp.core.model import TOOL_TEXT, Entry, FileUse, Outcome, Role, is_plan, stable_hash
 from history_mcp.core.paths import last_part
 from history_mcp.store.contents import EvidenceRow, insert_evidence, split_contents, with_contents
 from history_mcp.store.parts import pack_parts, unpack_parts
@@ -127,11 +127,7 @@ def give_outcomes(
     entries: Sequence[Entry], outcomes: Iterable[tuple[str, str, Outcome]]
 ) -> list[tuple[str, str, Outcome]]:
     """Put outcomes on their calls before those are stored. Returns the ones whose calls came earlier."""
-    calls = {
-        (entry.agent, entry.call): entry
-        for entry in entries
-        if entry.role is Role.CALL or (entry.role is Role.RECAP and entry.action == "plan")
-    }
+    calls = {(entry.agent, entry.call): entry for entry in entries if entry.role is Role.CALL or is_plan(entry)}
     left = []
     for agent, call, outcome in outcomes:
         if entry := calls.get((agent, call)):

@@ -8,7 +8,7 @@ import sqlite3
 from collections import defaultdict
 from typing import NamedTuple
 
-from history_mcp.core.paths import folded, last_part, project_key, worktree_group
+from history_mcp.core.paths import folded, is_unplaced_worktree, last_part, project_key, worktree_group
 from history_mcp.store import conversations
 
 
@@ -28,7 +28,7 @@ def join_worktrees(sql: sqlite3.Connection) -> None:
     by_group, by_name = defaultdict[str, list[_Checkout]](list), defaultdict[str, list[_Checkout]](list)
     for checkout in checkouts:
         group = worktree_group(checkout.project)
-        if group and checkout.repository in ("", checkout.project, group):
+        if is_unplaced_worktree(checkout.project, checkout.repository):
             removed[checkout] = group
         elif checkout.repository:
             placed.append(checkout)

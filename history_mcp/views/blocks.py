@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from history_mcp.core.model import TOOL_TEXT, Message, Role
+from history_mcp.core.model import TOOL_TEXT, Message, Role, is_plan
 from history_mcp.core.parts import Edit, Question, Todo
 from history_mcp.core.text import clean, cut, flattened
 from history_mcp.views.diffs import DiffLine, diff_text, edit_diff
@@ -46,7 +46,7 @@ def blocks_of(message: Message) -> list[Block]:
         return list(_call_blocks(message)) or [Block(message, "code", clean(message.text), "call")]
     text = clean(message.text)
     if message.role not in TOOL_TEXT:
-        name = "plan" if (message.role, message.action) == (Role.RECAP, "plan") else "message"
+        name = "plan" if is_plan(message) else "message"
         return [Block(message, "plain" if message.role in (Role.USER, Role.TASK) else "prose", text, name)]
     if message.role is Role.ERROR:
         return [Block(message, "code", text, "error")]

@@ -8,11 +8,11 @@ from html import escape
 
 from markdown_it import MarkdownIt
 
-from history_mcp.core.model import TOOL_TEXT, Conversation, Message, Role, Thread
+from history_mcp.core.model import TOOL_TEXT, Conversation, Message, Role, Thread, is_plan
 from history_mcp.core.text import counted, minute, one_line
 from history_mcp.views.blocks import Block, blocks_of
 from history_mcp.views.markdown import MAX_MARKDOWN_CHARS
-from history_mcp.views.rows import Row, anchor, is_plan, rows, thread_anchor
+from history_mcp.views.rows import Row, anchor, rows, thread_anchor
 from history_mcp.views.transcript import facts, label, with_threads, work
 
 _FOLDED = TOOL_TEXT | {Role.THINKING}

@@ -17,13 +17,13 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from history_mcp.core.model import Thread
+from history_mcp.core.model import Thread, is_plan
 from history_mcp.core.text import clean, counted, day, one_line
 from history_mcp.views import transcript
 from history_mcp.views.blocks import Block, options_of
 from history_mcp.views.export import Document
 from history_mcp.views.markdown import markdown_tokens, new_parser
-from history_mcp.views.rows import anchor, is_plan, thread_anchor, tool_name
+from history_mcp.views.rows import anchor, thread_anchor, tool_name
 
 LOADER = ChoiceLoader([PackageLoader("history_mcp.views", folder) for folder in ("templates", "static")])
 

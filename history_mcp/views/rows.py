@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import quote
 
-from history_mcp.core.model import TOOL_TEXT, Message, Role, Thread
+from history_mcp.core.model import TOOL_TEXT, Message, Role, Thread, is_plan
 from history_mcp.core.paths import normalized
 from history_mcp.core.text import counted, one_line
 from history_mcp.views import transcript
@@ -134,10 +134,6 @@ def answers(message: Message) -> str:
     if is_plan(message):
         return "" if message.call else message.text.strip()
     return message.call if message.role in TOOL_TEXT and message.role is not Role.CALL else ""
-
-
-def is_plan(message: Message) -> bool:
-    return message.role is Role.RECAP and message.action == "plan"
 
 
 def tool_name(tool: str) -> str:

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from history_mcp.core.errors import InputError, NotFoundError
-from history_mcp.core.model import Conversation, Role
+from history_mcp.core.model import Conversation, Role, is_plan
 from history_mcp.core.shell import our_command
 from history_mcp.core.text import quoted
 from history_mcp.library.exporting import ExportOptions, export_document
@@ -16,7 +16,7 @@ from history_mcp.sources import format_named
 from history_mcp.views.blocks import Block
 from history_mcp.views.export import as_markdown
 from history_mcp.views.html import as_html
-from history_mcp.views.rows import Row, is_plan, rows
+from history_mcp.views.rows import Row, rows
 from history_mcp.views.transcript import resume_arguments, resume_command
 from history_mcp.web.addresses import number, parse_date
 from history_mcp.web.pages import download, page_state

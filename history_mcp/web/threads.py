@@ -16,12 +16,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from history_mcp.core.errors import NotFoundError
-from history_mcp.core.model import Conversation, Message, Role, Thread
+from history_mcp.core.model import Conversation, Message, Role, Thread, is_plan
 from history_mcp.core.text import counted, quoted
 from history_mcp.library.history import ManagedHistory
 from history_mcp.views.blocks import Block
 from history_mcp.views.files import place
-from history_mcp.views.rows import MAX_RESULT_DISTANCE, SPOKEN, Row, answers, awaits, is_plan, rows
+from history_mcp.views.rows import MAX_RESULT_DISTANCE, SPOKEN, Row, answers, awaits, rows
 from history_mcp.views.transcript import with_threads
 from history_mcp.web.addresses import address, number
 from history_mcp.web.pages import render

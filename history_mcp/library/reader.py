@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from history_mcp.core.arguments import check_numbers, check_texts, takes_fields_of
 from history_mcp.core.errors import NotFoundError
+from history_mcp.core.expiring_lock import ExpiringLock
 from history_mcp.core.model import UNKNOWN_CALLER, Conversation, Message, Role, Thread
 from history_mcp.core.pages import Handoff, OpenThread, Page
 from history_mcp.core.results import Project, Recent, Stats
 from history_mcp.core.settings import Settings, caller_id
-from history_mcp.core.turns import Turns
 from history_mcp.library.listing import gather_stats, list_projects, list_recent, most_edited
 from history_mcp.library.pages.handoff import select_handoff
 from history_mcp.library.pages.read import page_size, read_page
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from history_mcp.store.storage import Storage
 
 _CURRENT_SECONDS = 2.0
-_TURN_SECONDS = 0.2  # longer than nearly any search that only computes
+_SEARCH_LOCK_SECONDS = 0.2  # longer than nearly any search that only computes
 
 
 class Reader:
@@ -57,12 +57,12 @@ class Reader:
         self._meaning = meaning
         self._settings = settings
         self._notices = notices
-        self._turns = Turns(_TURN_SECONDS)
+        self._search_lock = ExpiringLock(_SEARCH_LOCK_SECONDS)
 
     @takes_fields_of(SearchRequest)
     def search(self, request: SearchRequest) -> "SearchResult":
         """Find conversations by what was said and done in them. The arguments are the tool's, in snake_case."""
-        with self._turns.take(), self._adding_notices_to_errors():
+        with self._search_lock.held(), self._adding_notices_to_errors():
             notices = self.notices()  # taken first, so that they cover the answer
             result = self._searcher.search(request) if request.group == "conversation" else self._list(request)
         return replace(result, notices=notices + result.notices, is_provisional=bool(notices))

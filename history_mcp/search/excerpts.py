@@ -97,7 +97,7 @@ def opening(message: Message, width: int, start: int = 0) -> Excerpt:
 def narrowed(
     text: str, start: int, end: int, marks: list[Mark], weights: Sequence[float], width: int
 ) -> tuple[int, int]:
-    """About `width` characters of a stretch, around its densest_stretch cluster of marks or else from its start."""
+    """About `width` characters of a stretch, around its densest cluster of marks or else from its start."""
     if end - start <= width:
         return start, end
     first, last = densest_stretch(marks, weights, width * 5 // 6) if marks else (start, start)

@@ -42,9 +42,7 @@ class Match:
     exact: Postings  # the messages that have it
     terms: set[str]  # the index's terms for it; a text needs any one
     parts: dict[str, Postings] = field(default_factory=dict)
-    loose: Rows = field(
-        default_factory=lambda: _NOWHERE.rows
-    )  # messages that have only some of its parts, or have them apart
+    loose: Rows = field(default_factory=lambda: _NOWHERE.rows)  # messages with only some of its parts, or parts apart
     doubtful: Rows = field(default_factory=lambda: _NOWHERE.rows)  # rows of `exact` that must be read to be sure
     correction: str = ""
     is_required: bool = False
@@ -263,10 +261,8 @@ class Matcher:
         complete[match.exact.rows] = False
         together = np.flatnonzero(complete)
         if keyword.kind is not Kind.COMPOUND:
-            match.loose, together = (
-                together,
-                self._with_parts_adjacent(match, together[allowed.take(together)], allowed),
-            )
+            match.loose = together
+            together = self._with_parts_adjacent(match, together[allowed.take(together)], allowed)
         elif not keyword.whole and not is_sentence:
             match.doubtful = together
         match.exact = self._union([match.exact, Postings(together, np.ones(len(together), np.float32))])

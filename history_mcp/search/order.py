@@ -169,7 +169,7 @@ def _mentions(corpus: Corpus, rows: Rows) -> Mentions:
 
 def _only_claude_says_it(search: Search, ranking: Ranking) -> Mask:
     """Someone who types a word or two that they have used before is looking for where they used them."""
-    request, corpus, rows = search.request, search.corpus, ranking.evidence.rows
+    request, corpus, rows = search.request, search.corpus, ranking.matched.rows
     is_short = len(search.query.text.split()) <= SHORT_QUERY and not search.query.also
     if not (is_short and ranking.searched.is_prompted and request.include_assistant is None) or request.message_kind:
         return np.zeros(corpus.key_count, np.bool_)

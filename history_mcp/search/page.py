@@ -242,15 +242,15 @@ def _quote_best_matches(
     search: Search, ordering: Ordering, ranking: Ranking, widths: dict[int, int], allowed: Mask
 ) -> Quotes:
     """One excerpt for each of these conversations, of so many characters, if it has a match."""
-    corpus, evidence = search.corpus, ranking.evidence
-    slots = np.flatnonzero(corpus.among(widths).take(evidence.keys) & allowed.take(evidence.rows))
-    scores = evidence.scores.take(slots) * _WORTH_QUOTING.take(corpus.table.role.take(evidence.rows.take(slots)))
-    slots = slots.take(np.lexsort((-scores, evidence.keys.take(slots))))
-    slots = slots[changes(evidence.keys.take(slots))]
+    corpus, matched = search.corpus, ranking.matched
+    slots = np.flatnonzero(corpus.among(widths).take(matched.keys) & allowed.take(matched.rows))
+    scores = matched.scores.take(slots) * _WORTH_QUOTING.take(corpus.table.role.take(matched.rows.take(slots)))
+    slots = slots.take(np.lexsort((-scores, matched.keys.take(slots))))
+    slots = slots[changes(matched.keys.take(slots))]
     askings = dict(asking for key, asking in ordering.only_asked.items() if key in widths)
-    passages = ranking.reader.read(evidence.rows.take(slots), askings)
+    passages = ranking.reader.read(matched.rows.take(slots), askings)
     quotes: Quotes = {}
-    for row in (*evidence.rows.take(slots).tolist(), *askings):
+    for row in (*matched.rows.take(slots).tolist(), *askings):
         key, mine = int(corpus.table.conversation[row]), np.flatnonzero(passages.rows == row)
         if not len(mine):
             quotes[key] = None

@@ -56,7 +56,7 @@ class Ranking:
     weighted: WeightedQuery
     searched: Searched
     messages: MessageScores  # of the rows that may be quoted
-    evidence: MatchedRows
+    matched: MatchedRows
     reader: PassageReader
     context: Context  # of the likeliest conversations
     mentions: Rows  # the rows with about as much of the query as any in their conversation
@@ -72,7 +72,7 @@ class Ranking:
 class _Checked(NamedTuple):
     """What reading the messages with every keyword has shown. The masks are over conversations."""
 
-    scores: Floats  # of the evidence: a message that was read scores as its best passage, if that is more
+    scores: Floats  # of the matched rows: a message that was read scores as its best passage, if that is more
     together: Mask
     as_typed: Mask
     with_symbols: Mask
@@ -91,25 +91,25 @@ def rank(search: Search) -> Ranking:
 
     rows = rows[~search.copies.take(rows)]
     keys = corpus.table.conversation.take(rows).astype(np.intp)
-    evidence = MatchedRows(rows, keys, messages.words.take(rows), messages.scores.take(rows))
+    matched = MatchedRows(rows, keys, messages.words.take(rows), messages.scores.take(rows))
     reader = PassageReader(corpus, storage, weighted, messages.words)
-    checked = _check_by_reading(corpus, reader, weighted, evidence, together)
-    evidence = evidence._replace(scores=checked.scores)
+    checked = _check_by_reading(corpus, reader, weighted, matched, together)
+    matched = matched._replace(scores=checked.scores)
     messages.scores[rows] = checked.scores
 
-    features = _message_features(corpus, evidence) | {
+    features = _message_features(corpus, matched) | {
         "size": np.log(corpus.prose_terms / _USUAL_PROSE_TERMS + 0.2),
         "all words": checked.together * min(_WORDS_NOT_BY_CHANCE / weighted.own, 1.0),
         "as typed": checked.as_typed.astype(np.float32),
         "symbols": checked.with_symbols.astype(np.float32),
     }
-    features |= _conversation_features(search, evidence, checked.together)
-    latest = corpus.highest(evidence.keys, corpus.table.time.take(evidence.rows) / _CENTURY)
-    shortlisted = corpus.rows_in(_likeliest(search, evidence, features, latest, _SHORTLIST))
+    features |= _conversation_features(search, matched, checked.together)
+    latest = corpus.highest(matched.keys, corpus.table.time.take(matched.rows) / _CENTURY)
+    shortlisted = corpus.rows_in(_likeliest(search, matched, features, latest, _SHORTLIST))
     context = Context(corpus, weighted, shortlisted & allowed, messages)
-    features |= _context_features(corpus, weighted, evidence, context, features)
-    keys_to_read = _likeliest(search, evidence, features, latest, _CONVERSATIONS_READ * query.is_question)
-    features["side by side"] = _side_by_side(corpus, reader, evidence, keys_to_read)
+    features |= _context_features(corpus, weighted, matched, context, features)
+    keys_to_read = _likeliest(search, matched, features, latest, _CONVERSATIONS_READ * query.is_question)
+    features["side by side"] = _side_by_side(corpus, reader, matched, keys_to_read)
 
     own, found = matches[: weighted.own], int(np.bitwise_or.reduce(present))
     missing = [match for number, match in enumerate(own) if not found >> number & 1]
@@ -119,10 +119,10 @@ def rank(search: Search) -> Ranking:
         weighted=weighted,
         searched=searched,
         messages=messages,
-        evidence=evidence,
+        matched=matched,
         reader=reader,
         context=context,
-        mentions=_mentions(corpus, evidence, weighted),
+        mentions=_mentions(corpus, matched, weighted),
         missing=missing,
         features=features,
         present=present,
@@ -159,23 +159,23 @@ def _together_in_short_messages(corpus: Corpus, weighted: WeightedQuery, rows: R
 
 
 def _check_by_reading(
-    corpus: Corpus, reader: PassageReader, weighted: WeightedQuery, evidence: MatchedRows, together: Mask
+    corpus: Corpus, reader: PassageReader, weighted: WeightedQuery, matched: MatchedRows, together: Mask
 ) -> _Checked:
     """Read the best of the messages that have every keyword, each conversation's best before any one's second best."""
-    query, slots = weighted.query, np.flatnonzero(weighted.has_all(evidence.words))
-    slots = slots.take(np.argsort(-_latest_of_equals(corpus, evidence, slots), kind="stable"))
-    slots = slots.take(np.argsort(times_seen(evidence.keys.take(slots)), kind="stable"))
+    query, slots = weighted.query, np.flatnonzero(weighted.has_all(matched.words))
+    slots = slots.take(np.argsort(-_latest_of_equals(corpus, matched, slots), kind="stable"))
+    slots = slots.take(np.argsort(times_seen(matched.keys.take(slots)), kind="stable"))
     count = _READ_FOR_SYMBOLS if query.has_symbols else _READ
-    doubtful = slots[count:][~together.take(evidence.keys.take(slots[count:]))]
+    doubtful = slots[count:][~together.take(matched.keys.take(slots[count:]))]
     read = np.concatenate((slots[:count], doubtful[:_DOUBTFUL_READ]))
-    passages = reader.read(evidence.rows.take(read))
+    passages = reader.read(matched.rows.take(read))
     complete = passages.rows_with_all_keywords()
     together = together | corpus.conversations_with(complete)
     if len(complete):  # reading has confirmed the index, so the index is believed for the conversations not read
-        together |= corpus.among(evidence.keys.take(doubtful)) & ~corpus.among(evidence.keys.take(read))
+        together |= corpus.among(matched.keys.take(doubtful)) & ~corpus.among(matched.keys.take(read))
 
-    scores = evidence.scores.copy()
-    np.maximum.at(scores, np.searchsorted(evidence.rows, passages.rows), passages.scores)
+    scores = matched.scores.copy()
+    np.maximum.at(scores, np.searchsorted(matched.rows, passages.rows), passages.scores)
     texts = {row: passages.texts[row] for row in complete.tolist()}
     with_symbols = [row for row, text in texts.items() if has_with_symbols(text, query)]
     # A file that was read has any words in a row somewhere.
@@ -188,31 +188,31 @@ def _check_by_reading(
     )
 
 
-def _latest_of_equals(corpus: Corpus, evidence: MatchedRows, slots: Rows) -> Floats:
+def _latest_of_equals(corpus: Corpus, matched: MatchedRows, slots: Rows) -> Floats:
     """Scores with their ties broken.
 
     Reading a message can only raise its score, so of equals the latest is read first.
     """
-    return np.asarray(evidence.scores.take(slots) * (1 + corpus.table.time.take(evidence.rows.take(slots)) / _CENTURY))
+    return np.asarray(matched.scores.take(slots) * (1 + corpus.table.time.take(matched.rows.take(slots)) / _CENTURY))
 
 
-def _message_features(corpus: Corpus, evidence: MatchedRows) -> dict[str, Floats]:
+def _message_features(corpus: Corpus, matched: MatchedRows) -> dict[str, Floats]:
     """The features from single messages. "nearby" and "turn" are lower bounds, until the context is known."""
-    is_prose, scores = corpus.scope.take(evidence.rows) != TOOLS, evidence.scores / _best_score(evidence)
-    keys, prose, ranked = evidence.keys.compress(is_prose), scores.compress(is_prose), []
+    is_prose, scores = corpus.scope.take(matched.rows) != TOOLS, matched.scores / _best_score(matched)
+    keys, prose, ranked = matched.keys.compress(is_prose), scores.compress(is_prose), []
     for _ in range(3):
         ranked.append(best := corpus.highest(keys, prose))
         prose = prose * (prose < best.take(keys))  # saying the same again adds nothing
     return {
         "more prose": np.mean(ranked[1:], axis=0),
-        "all matches": np.log1p(np.bincount(evidence.keys, scores * scores * scores, corpus.key_count)),
-        "nearby": corpus.highest(evidence.keys, scores),
+        "all matches": np.log1p(np.bincount(matched.keys, scores * scores * scores, corpus.key_count)),
+        "nearby": corpus.highest(matched.keys, scores),
         "turn": ranked[0],
     }
 
 
-def _conversation_features(search: Search, evidence: MatchedRows, complete: Mask) -> dict[str, Floats]:
-    is_second = second_class(search, evidence.rows)
+def _conversation_features(search: Search, matched: MatchedRows, complete: Mask) -> dict[str, Floats]:
+    is_second = second_class(search, matched.rows)
     is_displaced = is_second & (complete & ~is_second).any()
     conversations = search.corpus.conversations.items() if search.query.names_this_conversation else ()
     is_named = search.corpus.among(key for key, each in conversations if each.id == search.caller)
@@ -221,23 +221,23 @@ def _conversation_features(search: Search, evidence: MatchedRows, complete: Mask
 
 
 def _likeliest(
-    search: Search, evidence: MatchedRows, features: dict[str, Floats], ties: Floats, count: int
+    search: Search, matched: MatchedRows, features: dict[str, Floats], ties: Floats, count: int
 ) -> list[int]:
     """The keys of the conversations that are scored in more detail. Those of a time that the query names come first."""
     corpus, period = search.corpus, search.query.period
-    keys, scores = np.flatnonzero(corpus.among(evidence.keys)), weighted_sum(ORDER, features) + ties
+    keys, scores = np.flatnonzero(corpus.among(matched.keys)), weighted_sum(ORDER, features) + ties
     if period:
-        times = corpus.table.time.take(evidence.rows)
+        times = corpus.table.time.take(matched.rows)
         is_then = (times >= max(period.start.timestamp(), 0)) & (times < period.end.timestamp())
-        scores *= 1 + PERIOD_BOOST * corpus.among(evidence.keys[is_then])
+        scores *= 1 + PERIOD_BOOST * corpus.among(matched.keys[is_then])
     likeliest: list[int] = keys.take(top(scores.take(keys), count)).tolist()
     return likeliest
 
 
 def _context_features(
-    corpus: Corpus, weighted: WeightedQuery, evidence: MatchedRows, context: Context, features: dict[str, Floats]
+    corpus: Corpus, weighted: WeightedQuery, matched: MatchedRows, context: Context, features: dict[str, Floats]
 ) -> dict[str, Floats]:
-    weights, scopes = weighted.weights / _best_score(evidence), corpus.scope.take(context.rows)
+    weights, scopes = weighted.weights / _best_score(matched), corpus.scope.take(context.rows)
 
     def best_text(counted: Mask, groups: NDArray[np.integer[Any]], usual_terms: int) -> Floats:
         """Over conversations: the best BM25 score of a group's counted messages, taken as one text."""
@@ -255,18 +255,18 @@ def _context_features(
     }
 
 
-def _side_by_side(corpus: Corpus, reader: PassageReader, evidence: MatchedRows, keys: list[int]) -> Floats:
-    slots = np.flatnonzero(corpus.among(keys).take(evidence.keys))
-    slots = slots.take(np.argsort(-evidence.scores.take(slots), kind="stable"))
-    passages = reader.read(evidence.rows.take(slots[times_seen(evidence.keys.take(slots)) < _READ_OF_EACH]))
-    return corpus.highest(corpus.table.conversation.take(passages.rows), passages.pair_scores / _best_score(evidence))
+def _side_by_side(corpus: Corpus, reader: PassageReader, matched: MatchedRows, keys: list[int]) -> Floats:
+    slots = np.flatnonzero(corpus.among(keys).take(matched.keys))
+    slots = slots.take(np.argsort(-matched.scores.take(slots), kind="stable"))
+    passages = reader.read(matched.rows.take(slots[times_seen(matched.keys.take(slots)) < _READ_OF_EACH]))
+    return corpus.highest(corpus.table.conversation.take(passages.rows), passages.pair_scores / _best_score(matched))
 
 
-def _best_score(evidence: MatchedRows) -> float:
-    return float(evidence.scores.max(initial=0)) or 1
+def _best_score(matched: MatchedRows) -> float:
+    return float(matched.scores.max(initial=0)) or 1
 
 
-def _mentions(corpus: Corpus, evidence: MatchedRows, weighted: WeightedQuery) -> Rows:
+def _mentions(corpus: Corpus, matched: MatchedRows, weighted: WeightedQuery) -> Rows:
     """Where a message has all of the query, only such messages count. Where the words are spread, a part is enough."""
-    shares = weighted.shares(evidence.words)
-    return evidence.rows.compress(shares >= (corpus.highest(evidence.keys, shares) ** 2 - 1e-4).take(evidence.keys))
+    shares = weighted.shares(matched.words)
+    return matched.rows.compress(shares >= (corpus.highest(matched.keys, shares) ** 2 - 1e-4).take(matched.keys))

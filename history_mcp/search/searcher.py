@@ -98,11 +98,11 @@ class Searcher:
             rows = rows if selection.touches else rows[selection.rows.take(rows)]
             return MatchingMessages(_in_order(request, corpus, rows, np.zeros(len(rows))), selection.notices)
         ranking = rank(search)
-        evidence, weighted = ranking.evidence, ranking.weighted
+        matched, weighted = ranking.matched, ranking.weighted
         wordings = [np.uint64(sum(1 << number for number in set(wording))) for wording in weighted.wordings]
-        kept = np.any([evidence.words & wording == wording for wording in wordings], axis=0)
+        kept = np.any([matched.words & wording == wording for wording in wordings], axis=0)
         return MatchingMessages(
-            ids=_in_order(request, corpus, evidence.rows[kept], evidence.scores[kept]),
+            ids=_in_order(request, corpus, matched.rows[kept], matched.scores[kept]),
             notices=selection.notices + ranking.notices,
             missing=tuple(match.keyword.text for match in ranking.missing),
             corrections={match.keyword.text: match.correction for match in weighted.matches if match.correction},

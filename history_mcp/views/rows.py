@@ -108,28 +108,28 @@ def rows(items: Iterable[Message | Thread]) -> Iterator[Row | Thread]:
         if isinstance(item, Thread):
             held.append(item)
             continue
-        row = waiting.pop(answers(item), None)
+        row = waiting.pop(result_key(item), None)
         if row and item.number - row.message.number <= MAX_RESULT_DISTANCE:
             row.result = item
         else:
             held.append(row := Row(item))
-            if key := awaits(item):
+            if key := awaited_key(item):
                 waiting[key] = row
         if item.role in SPOKEN:
             waiting.clear()
-        while held and not (isinstance(first := held[0], Row) and waiting.get(awaits(first.message)) is first):
+        while held and not (isinstance(first := held[0], Row) and waiting.get(awaited_key(first.message)) is first):
             yield held.popleft()
     yield from held
 
 
-def awaits(message: Message) -> str:
+def awaited_key(message: Message) -> str:
     """The key that a message shares with its result; empty if it can have none."""
     if is_plan(message):
         return message.text.strip() if message.call else ""
     return message.call if message.role is Role.CALL else ""
 
 
-def answers(message: Message) -> str:
+def result_key(message: Message) -> str:
     """The key that a result shares with the message that awaits it; empty if it is no result."""
     if is_plan(message):
         return "" if message.call else message.text.strip()

@@ -21,7 +21,7 @@ from history_mcp.core.text import counted, quoted
 from history_mcp.library.history import ManagedHistory
 from history_mcp.views.blocks import Block
 from history_mcp.views.files import place
-from history_mcp.views.rows import MAX_RESULT_DISTANCE, SPOKEN, Row, answers, awaits, rows
+from history_mcp.views.rows import MAX_RESULT_DISTANCE, SPOKEN, Row, awaited_key, result_key, rows
 from history_mcp.views.transcript import with_threads
 from history_mcp.web.addresses import address, number
 from history_mcp.web.pages import render
@@ -91,7 +91,7 @@ class ThreadReader:
         message = next(self.walk(min(wanted, self.count)), None)
         if not message:
             return self._window([])
-        start = self.row(message.number).message.number if answers(message) else message.number
+        start = self.row(message.number).message.number if result_key(message) else message.number
         after = _take(self.walk(start + 1), _FIRST_WINDOW - min(start, _LEAD_IN))
         before = _take(self.walk(start, backwards=True), max(_FIRST_WINDOW - len(after), _LEAD_IN))
         return self._window([*reversed(before), *after])
@@ -182,14 +182,14 @@ class ThreadReader:
 
     def _calls_before(self, messages: list[Message]) -> list[Message]:
         """The messages before these, back to the earliest call whose result is among them."""
-        missing = set(map(answers, messages)) - set(map(awaits, messages))
-        return list(_until_paired(self.walk(messages[0].number - 1, backwards=True), missing, awaits))[::-1]
+        missing = set(map(result_key, messages)) - set(map(awaited_key, messages))
+        return list(_until_paired(self.walk(messages[0].number - 1, backwards=True), missing, awaited_key))[::-1]
 
     def _results_after(self, messages: list[Message]) -> list[Message]:
         """The messages after these, up to the last result of a call that is among them."""
         last_steps = list(takewhile(lambda each: each.role not in SPOKEN, reversed(messages)))
-        missing = set(map(awaits, last_steps)) - set(map(answers, last_steps))
-        return list(_until_paired(self.walk(messages[-1].number + 1), missing, answers))
+        missing = set(map(awaited_key, last_steps)) - set(map(result_key, last_steps))
+        return list(_until_paired(self.walk(messages[-1].number + 1), missing, result_key))
 
 
 def _until_paired(messages: Iterable[Message], missing: set[str], key: Callable[[Message], str]) -> Iterator[Message]:

@@ -55,7 +55,7 @@ class PoolSnapshot:
                 query = " | ".join(f"{quoted(start + prefix)}:*" for start in self._tags)
                 ((listed,),) = self._database.fetch(self._tenants, _TERMS, (query, prefix))
                 found = frozenset(listed or ())
-            self._prepare_folder(len(found) * _TERM_COST // 2 + _TERM_COST)
+            self._make_room(len(found) * _TERM_COST // 2 + _TERM_COST)
             self._terms[prefix] = found
         return found
 
@@ -74,11 +74,11 @@ class PoolSnapshot:
                     np.concatenate((earlier.rows, rows[is_ours])),
                     np.concatenate((earlier.counts, counts[is_ours]), dtype=np.float32),
                 )
-        self._prepare_folder(sum(len(each.rows) + _TERM_COST for each in found.values()))
+        self._make_room(sum(len(each.rows) + _TERM_COST for each in found.values()))
         self._postings.update(found)
         return found
 
-    def _prepare_folder(self, size: int) -> None:
+    def _make_room(self, size: int) -> None:
         self._cached += size
         if self._cached > _CACHED_POSTINGS:
             self._postings, self._terms, self._cached = {}, {}, size

@@ -23,7 +23,7 @@ from history_mcp.sources.times import milliseconds
 BACKUP_RECORDS = frozenset({"file-history-snapshot", "file-history-delta"})
 
 _BACKUP_NAME = re.compile(r"\w{1,64}@v\d{1,9}", re.ASCII)
-_MAX_ORIGINAL_CHARS = 10_000  # an edit's record has all of a file that is no longer
+_MAX_ORIGINAL_CHARS = 10_000  # up to this length, an edit's record has the whole file
 
 
 def note_call(parser: Parser, call: str, tool: str, arguments: Record) -> None:

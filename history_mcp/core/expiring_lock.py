@@ -1,14 +1,14 @@
-"""Running work that arrives together one piece after another."""
+"""A lock that its holder loses after a time, for running searches one after another."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Turns:
-    """Threads that compute at once fight over the interpreter, and take twice the time and memory in all.
+class ExpiringLock:
+    """Threads that compute at once share one interpreter, and take twice the time and memory in all.
 
-    Unlike a lock, a turn runs out, so work that waits for a service or is just slow holds up the next only briefly.
+    The lock expires, so work that waits for a service or is just slow holds up the next only briefly.
     """
 
     def __init__(self, seconds: float) -> None:
@@ -18,7 +18,7 @@ class Turns:
         self._latest_ended.set()
 
     @contextmanager
-    def take(self) -> Iterator[None]:
+    def held(self) -> Iterator[None]:
         with self._next_in_line:
             self._latest_ended.wait(self._seconds)
             self._latest_ended = ended = threading.Event()

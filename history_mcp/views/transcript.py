@@ -3,17 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from history_mcp.core.model import (
-    DEFAULT_SOURCE,
-    TOOL_TEXT,
-    Commit,
-    Conversation,
-    Message,
-    PullRequest,
-    Role,
-    Thread,
-    is_plan,
-)
+from history_mcp.core.model import DEFAULT_SOURCE, TOOL_TEXT, Commit, Conversation, Message, PullRequest, Role, Thread
 from history_mcp.core.pages import Compaction
 from history_mcp.core.results import Digest
 from history_mcp.core.shell import command_line, our_command
@@ -33,7 +23,7 @@ def speaker(message: Message | Excerpt, source: str = DEFAULT_SOURCE) -> str:
     """Who or what a message is from, such as "claude" or "Bash output"."""
     if message.role is Role.ASSISTANT:
         return source.partition("-")[0]
-    if is_plan(message):
+    if message.role is Role.RECAP and message.action == "plan":
         return "plan"
     tool = one_line(message.tool, 48) if message.role in TOOL_TEXT else ""
     return f"{tool} {message.role}".lstrip()

@@ -45,7 +45,8 @@ class Requests:
         return Tasks(row[0], bool(row[1]), bool(row[2])) if row else None
 
     def is_served(self, index: Path, ticket: int) -> bool:
-        query = "SELECT 1 FROM indexes WHERE path = ? AND ? BETWEEN served + 1 AND asked"
+        """A ticket's scan may remove text and ask for a purge, under a later ticket. That must be over too."""
+        query = "SELECT 1 FROM indexes WHERE path = ? AND (? BETWEEN served + 1 AND asked OR purge > served)"
         with self._database.connection() as sql:
             return sql.execute(query, (os.fsencode(index), ticket)).fetchone() is None
 

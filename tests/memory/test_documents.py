@@ -1,4 +1,5 @@
 import os
+import time
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from history_mcp.core.errors import InputError, NotFoundError
 from history_mcp.features.memory.sections import MAX_SECTION_CHARS, split_sections
+from history_mcp.indexer.follow import Follower
 from tests.support import wait_until
 
 
@@ -144,6 +146,20 @@ def test_a_collection_is_kept_current_and_can_be_dropped(desk):
     wait_until(lambda: titles(desk) == ["a.md", "single.txt"])
     assert desk.box.run("ingest", "--remove", "handbook").returncode == 0
     assert not desk.recall("antelope") and b"antelope" not in desk.box.stored_bytes()
+
+
+def test_dropping_a_collection_waits_until_another_process_has_erased_it(desk, monkeypatch):
+    purge = Follower.purge
+
+    def slow_purge(*arguments):
+        time.sleep(2)
+        purge(*arguments)
+
+    desk.memory.watch()
+    assert desk.box.run("ingest", tree(desk, {"a.md": "antelope", "b.md": "buffalo"})).returncode == 0
+    monkeypatch.setattr(Follower, "purge", slow_purge)
+    assert desk.box.run("ingest", "--remove", "handbook").returncode == 0
+    assert b"antelope" not in desk.box.stored_bytes()
 
 
 def test_the_tool_reaches_only_allowed_folders(desk):

@@ -5,6 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from history_mcp.search.order import order_matches
+from history_mcp.search.page import leading_answers
+from history_mcp.search.rank import rank
+from history_mcp.search.request import SearchRequest
 from tests import needs
 from tests.support import put
 
@@ -186,6 +190,23 @@ def test_meaning_finds_a_paraphrase_but_claims_and_overrides_nothing(box):
     assert (history.search(query).strength, history.search(query).total) == ("weak", 0)
     assert ids(query, include_assistant=False) == ids(query, exclude="winter") == {talk.id}
     assert ids('"vehicle freezing"') == ids("quantum chromodynamics") == set()
+
+
+def test_beside_other_wordings_meaning_favours_prose_over_tool_text_less(box):
+    shutil.copytree(needs.model(), box.root / "model")
+    talk = box.talk().user("My car will not start in cold weather.")
+    talk.tool("Bash", {"command": "car start"}, "cold battery: E41", failed=True)
+    box.talk().user("Rename the invoice column.")
+    box.configure(f"model = '{box.root / 'model'}'")
+    searcher = box.history(semantic="on")._searcher
+
+    def advantage(also):
+        search = searcher.prepare(SearchRequest("why did the car not start in the cold", also=also))
+        nearest = searcher.nearest(search, ranking := rank(search))
+        answers = leading_answers(search, order_matches(search, ranking, nearest), ranking, nearest)
+        return answers.features["meaning"].max()
+
+    assert 0 < advantage(["car will not start", "cold weather start", "car start fails"]) < advantage([]) / 2
 
 
 def test_hits_are_sorted_by_the_score_that_is_shown(box, ask):

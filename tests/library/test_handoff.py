@@ -143,13 +143,16 @@ def test_a_failure_stands_until_the_same_or_more_has_passed(box, failed, later, 
     assert said(box.history().handoff(talk.id).failure)[:1] == ([failed] if stands else [])
 
 
-def test_it_follows_a_plan_back_to_the_conversation_that_asked_for_it(box):
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_it_follows_a_plan_back_to_the_conversation_that_asked_for_it(box, is_repeated):
     plan = "# Move the ledger\n\nCopy the rows, then switch the readers over to the new schema."
     first = box.talk().user("The ledger is too slow.").claude("Why?").user(RULE)
     first.tool("ExitPlanMode", {"plan": plan}, "The user doesn't want to proceed with this tool use.", failed=True)
     second = box.talk()
     second.now = first.now + timedelta(seconds=5)
     second.user(f"Implement the following plan:\n\n{plan}", planContent=plan).claude("Copying.")
+    if is_repeated:
+        second.user("The ledger is too slow.").claude("Still copying.")
     first.now += timedelta(hours=1)
     first.user("Something else entirely.")
     handoff = box.history().handoff(second.id)

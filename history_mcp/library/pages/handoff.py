@@ -38,9 +38,9 @@ class _HandoffSelector:
     def select(self, notices: tuple[str, ...]) -> Handoff:
         conversation = self._conversation
         own = list(self._messages(conversation, [Role.USER]))
-        copied = {each.text for each in own}
+        copied = {(each.text, each.time) for each in own}
         inherited = [each for earlier in self._earlier[::-1] for each in self._messages(earlier, [Role.USER])]
-        prompts = [each for each in inherited if each.text not in copied] + own
+        prompts = [each for each in inherited if (each.text, each.time) not in copied] + own
         prompts.sort(key=lambda each: each.time)
         plan = tuple(islice(self._plans(), 1))
         request = self._opening_plan() or self._request(prompts)

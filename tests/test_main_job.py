@@ -68,6 +68,16 @@ def test_files_and_stats(home, talk):
     assert "Shop" in run(home, "stats", "--by", "project")
 
 
+def test_a_path_may_begin_with_a_tilde_that_no_shell_has_expanded(home, talk):
+    options = {"cwd": talk.cwd, "env": dict.fromkeys(("HOME", "USERPROFILE"), str(home.root))}
+    run(home, "backup", "~/saved.sqlite3", **options)
+    run(home, "restore", "~/saved.sqlite3", **options)
+    run(home, "export", talk.id, "--output", "~/saved.md", **options)
+    run(home, "recover", "birds.py", "--output", "~/saved.py", **options)
+    assert sorted(path.suffix for path in home.root.glob("saved.*")) == [".md", ".py", ".sqlite3"]
+    assert str(home.root / "saved.py") in home.run("import", "~/saved.py", **options).stderr
+
+
 def test_output_in_an_encoding_that_lacks_some_characters(home, talk):
     western = {"env": {"PYTHONIOENCODING": "cp437"}, "encoding": "cp437"}
     assert "The café's ??? pelican" in run(home, "search", "pelican", **western)

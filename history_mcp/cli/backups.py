@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from history_mcp.cli import options
 from history_mcp.cli.context import open_history
 from history_mcp.core.errors import FAILED
 from history_mcp.core.shell import our_command
@@ -12,7 +13,7 @@ from history_mcp.views.console import emit, progress_bar, remark
 
 
 @click.command("backup")
-@click.argument("path", required=False, type=click.Path(path_type=Path, readable=False))
+@click.argument("path", required=False, type=options.TypedPath())
 def backup_command(path: Path | None) -> None:
     """Write a consistent copy of the store and the notes, also while servers run.
 
@@ -24,7 +25,7 @@ def backup_command(path: Path | None) -> None:
 
 
 @click.command("restore")
-@click.argument("path", type=click.Path(path_type=Path, readable=False))
+@click.argument("path", type=options.TypedPath())
 def restore_command(path: Path) -> None:
     """Put back whatever a backup has and this home lacks.
 

@@ -31,7 +31,7 @@ _SUFFIXES = {".json": "json", ".html": "html", ".htm": "html"}
     type=click.Choice(["markdown", "md", "json", "html"], case_sensitive=False),
     help="Default: by the file's ending, else markdown.",
 )
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output.")
+@click.option("-o", "--output", type=options.TypedPath(dir_okay=False), help="Default: standard output.")
 @click.option("--from", "first", type=click.IntRange(1), metavar="N", help="Start at message N.")
 @click.option("--to", "last", type=click.IntRange(1), metavar="N", help="End with message N.")
 @click.option("--no-tools", is_flag=True, help="Leave out tool calls, their output and subagents.")

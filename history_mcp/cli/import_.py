@@ -14,7 +14,7 @@ from history_mcp.views.console import emit, emit_json, progress_bar, remark
 
 
 @click.command()
-@click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path))
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=options.TypedPath())
 @options.as_json
 def command(paths: tuple[Path, ...], as_json: bool) -> None:
     """Add a claude.ai or ChatGPT export to the history.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
@@ -11,12 +12,23 @@ from history_mcp.cli.context import open_history
 from history_mcp.core.arguments import Declared, arguments_of
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.model import Conversation
+from history_mcp.core.system import expand_typed_path
 from history_mcp.core.text import one_line
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
 _COMPLETIONS = 200
 _PLAIN_ID = re.compile(r"[\w-]+", re.ASCII)
+
+
+class TypedPath(click.Path):
+    """A path that may begin with ~, which cmd and Windows PowerShell pass on as it is."""
+
+    def __init__(self, *, dir_okay: bool = True) -> None:
+        super().__init__(path_type=Path, readable=False, dir_okay=dir_okay)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(expand_typed_path(str(value)), param, ctx)
 
 
 def _complete_id(context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:

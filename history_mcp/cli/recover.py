@@ -22,7 +22,7 @@ from history_mcp.views.files import about, recovered_record, version_lines, vers
 @click.option("--before", metavar="ID", help="Before that conversation's first change.")
 @click.option("--version", type=int, metavar="N", help="The version with this number in --list.")
 @click.option("--list", "lists", is_flag=True, help="Every version, with the request that it answered.")
-@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write to this new file.")
+@click.option("-o", "--output", type=options.TypedPath(), metavar="FILE", help="Write to this new file.")
 @options.as_json
 def command(
     path: str, at: str | None, before: str | None, version: int | None, lists: bool, output: Path | None, as_json: bool

@@ -1,7 +1,9 @@
 """Printed commands, and text files that people edit."""
 
 import shlex
+import site
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,10 @@ def test_a_command_is_quoted_for_each_shell(name, line):
     assert shell.command_line(arguments, folder=r"C:\José's shop", shell=name) == line
 
 
+def test_powershell_gets_a_double_dash_in_quotes():
+    assert shell.command_line(["claude", "--", "serve", "--memory"], shell="powershell") == "claude '--' serve --memory"
+
+
 @given(st.lists(st.text(), min_size=1))
 def test_a_posix_shell_gets_the_arguments_back(arguments):
     assert shlex.split(shell.command_line(arguments, shell="posix")) == arguments
@@ -42,6 +48,17 @@ def test_our_command_is_named_as_the_person_has_it(tmp_path, monkeypatch):
     assert shell.our_command("index") == shlex.join([str(REPOSITORY.resolve() / "run.sh"), "index"])
     Path(tmp_path, "history-mcp").symlink_to(REPOSITORY / "run.sh")
     assert shell.our_command("index") == "history-mcp index"
+
+
+def test_the_script_of_a_user_install_is_found_from_the_clone(tmp_path, monkeypatch):
+    monkeypatch.setattr(sysconfig, "get_path", lambda name, scheme: str(tmp_path / scheme / name))
+    monkeypatch.setattr(site, "ENABLE_USER_SITE", True)
+    user = tmp_path / sysconfig.get_preferred_scheme("user")
+    (user / "scripts").mkdir(parents=True)
+    (script := user / "scripts/history-mcp").touch()
+    assert shell.our_program() is None  # it may be another installation's, as pipx's
+    (user / "purelib/history_mcp").mkdir(parents=True)
+    assert shell.our_program() == script
 
 
 @given(st.text(st.characters(exclude_characters="\r\ufeff\0", exclude_categories=["Cs"]), max_size=6))

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import site
 import sys
 import sysconfig
 from collections.abc import Sequence
@@ -14,7 +15,8 @@ from history_mcp.core.settings import APP_NAME
 
 Shell = Literal["posix", "powershell", "cmd"]
 
-_PLAIN_ON_WINDOWS = re.compile(r"--?[A-Za-z][\w-]*|--|[\w./\\][\w./\\:+-]*", re.ASCII)
+# Not `--`: PowerShell drops a bare one on the way to a script, and npm installs `claude` and `codex` as scripts.
+_PLAIN_ON_WINDOWS = re.compile(r"--?[A-Za-z][\w-]*|[\w./\\][\w./\\:+-]*", re.ASCII)
 _POWERSHELL_QUOTE = re.compile("['‘’‚‛]")  # PowerShell ends a string at any of these
 
 
@@ -86,7 +88,8 @@ def our_program() -> Path | None:
         return Path(__file__).resolve().parents[2] / "run.sh"
     name = f"{APP_NAME}.exe" if sys.platform == "win32" else APP_NAME
     scheme = sysconfig.get_preferred_scheme("user")  # of `pip install --user`
-    if not Path(__file__).is_relative_to(sysconfig.get_path("purelib", scheme)):
+    # Not by this file's place: `python -m` in the clone runs the clone's code, wherever pip has put the package.
+    if not (site.ENABLE_USER_SITE and Path(sysconfig.get_path("purelib", scheme), "history_mcp").is_dir()):
         scheme = sysconfig.get_default_scheme()
     script = Path(sysconfig.get_path("scripts", scheme), name)
     return script if script.is_file() else None

@@ -15,8 +15,9 @@ from history_mcp.app import Application
 from history_mcp.cli.context import current_app, current_settings, given_flags
 from history_mcp.cli.search import print_hits
 from history_mcp.core.errors import HistoryError
+from history_mcp.core.extras import install_command, is_installed
 from history_mcp.core.settings import Settings
-from history_mcp.core.shell import command_line, our_command
+from history_mcp.core.shell import command_line, our_command, under_run_sh
 from history_mcp.core.text import counted, size
 from history_mcp.install import claude, codex, hooks, launcher, service, setup
 from history_mcp.install.claude import Server
@@ -169,8 +170,10 @@ def _offer_model(settings: Settings, *, dry_run: bool, yes: bool, declined: bool
         return "Off, as `semantic` is set to off."
     if current_app().embedding_service() or (download := describe_download(settings)) is None:
         return "Nothing to download."
-    later = f"Keyword search works without it; to add it later, run `{our_command('setup', '--yes')}`."
-    if declined:
+    can_download = under_run_sh() or is_installed("semantic")  # the package never installs anything itself
+    first = "" if can_download else f"`{install_command('semantic')}` in the clone, and then "
+    later = f"Keyword search works without it; to add it later, run {first}`{our_command('setup', '--yes')}`."
+    if declined or not can_download:
         return f"Left out. {later}"
     _say(["A small model, run on this machine, finds what you put in other words.", f"It downloads {download}."])
     wanted = yes or settings.semantic == "on"

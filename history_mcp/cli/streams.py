@@ -24,8 +24,10 @@ def prepare_streams() -> None:
             setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
         else:
             stream.reconfigure(encoding=_encoding_for(stream), errors="plainer", newline="\n")
-    if sys.platform == "win32" and sys.stdin and sys.stdin.isatty() and not windows.is_console(0):
-        sys.stdin = io.TextIOWrapper(io.BytesIO())  # Windows calls the null device a terminal, and we would ask it
+    if sys.platform == "win32":
+        windows.allow_escape_codes(1)
+        if sys.stdin and sys.stdin.isatty() and not windows.is_console(0):
+            sys.stdin = io.TextIOWrapper(io.BytesIO())  # Windows calls the null device a terminal, and we would ask it
 
 
 def is_closed_pipe(error: OSError) -> bool:

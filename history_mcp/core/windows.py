@@ -23,6 +23,7 @@ _SYNCHRONIZE, _WAIT_TIMEOUT, _ACCESS_DENIED = 0x10_0000, 258, 5
 _OWN_TOKEN, _TOKEN_USER = wintypes.HANDLE(-4), 1
 _PERMISSIONS, _NOT_INHERITED = 4, 0x8000_0000  # DACL_SECURITY_INFORMATION, and its PROTECTED_ flag
 _LONGEST_PLAIN_PATH = 247
+_ESCAPE_CODES = 4  # ENABLE_VIRTUAL_TERMINAL_PROCESSING
 
 
 def open_shared(path: str | Path, flags: int) -> int:
@@ -66,11 +67,21 @@ def is_running(pid: int) -> bool:
 
 def is_console(descriptor: int) -> bool:
     """Unlike `isatty`, this is false for the null device."""
+    return _console_mode(descriptor) is not None
+
+
+def allow_escape_codes(descriptor: int) -> None:
+    """The classic console prints the codes for colours as text, until it is asked to act on them."""
+    if (mode := _console_mode(descriptor)) is not None:
+        _kernel.SetConsoleMode(wintypes.HANDLE(msvcrt.get_osfhandle(descriptor)), mode | _ESCAPE_CODES)
+
+
+def _console_mode(descriptor: int) -> int | None:
     try:
-        handle = wintypes.HANDLE(msvcrt.get_osfhandle(descriptor))
+        handle, mode = wintypes.HANDLE(msvcrt.get_osfhandle(descriptor)), wintypes.DWORD()
     except OSError:
-        return False
-    return bool(_kernel.GetConsoleMode(handle, ctypes.byref(wintypes.DWORD())))
+        return None
+    return mode.value if _kernel.GetConsoleMode(handle, ctypes.byref(mode)) else None
 
 
 @cache

@@ -16,7 +16,7 @@ from typing import Protocol
 from history_mcp.core.errors import HistoryError
 from history_mcp.core.files import write_file
 from history_mcp.core.settings import APP_NAME, Settings, make_private_folder
-from history_mcp.core.shell import our_command
+from history_mcp.core.shell import command_line, our_command
 from history_mcp.install import launcher
 from history_mcp.install.backups import back_up
 from history_mcp.install.programs import ProgramError, run
@@ -166,7 +166,7 @@ class Launchd:
 
 def alternative() -> str:
     """What to do on Windows instead, as the end of a sentence."""
-    return f"have Task Scheduler run `{our_command('watch')}` when you log on"
+    return f"have Task Scheduler run `{command_line([*launcher.command(), 'watch'], shell='cmd')}` when you log on"
 
 
 def find_manager() -> Manager:

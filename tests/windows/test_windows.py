@@ -142,7 +142,12 @@ def test_a_file_that_another_has_open_is_replaced_when_it_lets_go_and_is_never_l
 
 def test_the_service_names_its_alternative(box):
     done = box.run("service", "install")
-    assert done.returncode == 2 and "Task Scheduler" in done.stderr and " watch" in done.stderr
+    assert done.returncode == 2 and f"Task Scheduler run `{SCRIPT} watch`" in done.stderr
+
+
+def test_setup_offers_no_download_that_the_package_cannot_make(box):
+    said = box.run("setup", "--yes", env={"HISTORY_MCP_SEMANTIC": "auto"}).stdout
+    assert "It downloads" not in said and "-m pip install '.[semantic]'` in the clone, and then" in said
 
 
 @pytest.mark.parametrize("git_bash", ["", r"C:\Git\bin\bash.exe"])
@@ -168,6 +173,23 @@ def test_a_pipe_at_a_console_is_in_the_consoles_code_page(box):
     command = [sys.executable, "-c", script, *box.command, "search", "pelican"]
     done = subprocess.run(command, input=b"", capture_output=True, creationflags=subprocess.CREATE_NO_WINDOW)
     assert "The café's ??? pelican".encode("cp850") in done.stdout, done.stderr
+
+
+def test_a_console_is_told_to_act_on_colour_codes_and_more_is_not_used(box, monkeypatch):
+    talk = box.talk().user("heron")
+    (box.root / "more.cmd").write_text(f'@echo paged>"{box.root / "paged"}"\n')
+    monkeypatch.setenv("PATH", f"{box.root};{os.environ['PATH']}")
+    monkeypatch.delenv("PAGER", raising=False)
+    monkeypatch.delenv("TERM", raising=False)
+    script = (
+        "import os, subprocess, sys; from rich.console import detect_legacy_windows; "
+        "keys, screen = open('CONIN$', 'rb', buffering=0), open('CONOUT$', 'wb', buffering=0); "
+        "subprocess.run(sys.argv[1:], stdin=keys, stdout=screen, check=True); "
+        "os.dup2(screen.fileno(), 1); assert not detect_legacy_windows()"
+    )
+    command = [sys.executable, "-c", script, *box.command, "show", talk.id]
+    done = subprocess.run(command, input=b"", capture_output=True, creationflags=subprocess.CREATE_NO_WINDOW)
+    assert done.returncode == 0 and not (box.root / "paged").exists(), done.stderr
 
 
 def test_a_note_is_saved_and_starts_a_conversation(box):

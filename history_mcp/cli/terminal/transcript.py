@@ -1,6 +1,7 @@
 """A transcript in a terminal: Markdown and code drawn, through the pager."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile
 from typing import ClassVar
@@ -50,7 +51,8 @@ def print_transcript(
             was_line = line is not None
             yield capture.get()
 
-    if paged:
+    # Windows's own pager, `more`, would read our UTF-8 in the console's code page.
+    if paged and (sys.platform != "win32" or os.environ.get("PAGER")):
         os.environ.setdefault("LESS", "FRX")  # as git does: colours, and no paging of what fits the screen
         click.echo_via_pager(drawn(), color=True)
     else:

@@ -30,6 +30,7 @@ class Prompt(NamedTuple):
     project: str
     entry: Entry
     names_session: bool
+    side_files: dict[str, str]  # as in `Batch`
 
 
 class Position(NamedTuple):
@@ -61,6 +62,7 @@ class Batch:
     seen: list[tuple[str, str, int]] = field(default_factory=list)  # each record's thread, origin and time
     blanks: set[tuple[str, Role, int]] = field(default_factory=set)  # thread, role and time of each empty message
     folders: set[str] = field(default_factory=set)  # every working folder that a record names
+    side_files: dict[str, str] = field(default_factory=dict)  # stamps of the other files that its text came from
     whole: bool = False  # it is all of a transcript whose records may change, and which is never read in parts
     start_unchanged: bool = False  # of a `whole` one: what precedes its first entry is as it was, and is left out
     positional: bool = False  # its origins count records, so they shift if earlier ones are cut off

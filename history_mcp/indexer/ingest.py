@@ -139,8 +139,9 @@ def read_prompt_log(
             reading = tracking.begin(sql, str(path), versions)
     assert reading
     for position, prompts in reader.read_prompts(path, start, redact):
+        pastes = {path: stamp for prompt in prompts for path, stamp in prompt.side_files.items()}
         with database.writing() as sql:
             add_prompts(sql, prompts, policy, repository_of)
-            tracking.advance(sql, reading, position, versions)
+            tracking.advance(sql, reading, position, versions, pastes)
     with database.writing() as sql:
         tracking.change(sql, reading.id, stamp=stamp)

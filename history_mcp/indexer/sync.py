@@ -74,6 +74,8 @@ class TranscriptSyncer(Syncer):
         )
         # After the reading, so that a moved file has taken over its messages before its old path counts as deleted.
         self._retire([path for path in seen if path not in found], at_once=thorough)
+        if paths is None or any(path not in found and Path(path) not in self._roots for path in paths):
+            self._check_side_files(paths)
         yield from self._read_requested(workers_for)
         if paths is None and not self._settings.scratch:
             rebuilt.delete_old(self._settings, spared=self._passed_over)
@@ -190,6 +192,16 @@ class TranscriptSyncer(Syncer):
         if outdated:
             with self._store.database.writing() as sql:
                 relations.relate(sql)
+
+    def _check_side_files(self, paths: Collection[str] | None) -> None:
+        """Ask for a new reading of each transcript whose side file was edited or has arrived."""
+        with self._store.database.connection() as sql:
+            noted = tracking.side_files(sql)
+        for reading, stamps in noted.items():
+            named = stamps if paths is None else stamps.keys() & paths
+            if any(stamp_at(path) not in ("", stamps[path]) for path in named):
+                with self._store.database.writing() as sql:
+                    tracking.read_again(sql, "id = ?", reading)
 
     def _read_requested(self, workers_for: Callable[[int], Workers]) -> Iterator[Progress]:
         """Read the files that the store has asked for, such as a conversation's copy in a second folder."""

@@ -15,6 +15,7 @@ from history_mcp.core.model import Action, Entry, FileUse, Outcome, Role, Title,
 from history_mcp.core.parts import NO_PARTS, Edit, Parts
 from history_mcp.sources.evidence import FileRecorder
 from history_mcp.sources.files import open_regular
+from history_mcp.sources.format import note_side_file
 from history_mcp.sources.jsontext import LongText, identifier
 from history_mcp.sources.text import Redact, file_text, label, long_prose, prose, streamed_tool_text, tool_text
 from history_mcp.sources.typed import without_wrappers_in_title
@@ -44,7 +45,7 @@ class Builder:
         self.branch = ""  # as the record has it
         self.undone = False
         self.compacted: list[str] = []  # threads that were compacted since their last message
-        self.files = FileRecorder(redact)
+        self.files = FileRecorder(redact, batch.side_files)
         self._names: dict[str, str] = {}
         self._last_counted: object = None
 
@@ -71,6 +72,7 @@ class Builder:
 
     def mask_saved_output(self, path: Path, tidy: Tidy = str) -> Masked:
         """`mask_tool_text` for an output that was saved to a file. Empty if that is gone, too large or a link."""
+        note_side_file(self.batch.side_files, str(path))
         with suppress(OSError, ValueError), open_regular(path, follow_links=False) as file:
             if os.fstat(file.fileno()).st_size <= MAX_SAVED_OUTPUT_BYTES:
                 blocks = codecs.iterdecode(iter(partial(file.read, _BLOCK_BYTES), b""), "utf-8", "replace")

@@ -124,7 +124,7 @@ class Dialogue(Builder):
         mark_hidden_failures(self.batch, self.state.piped)
         batch, position = self.batch, self.batch.position
         batch.position, batch.cwd = position._replace(state=self.saved_state()), self.state.cwd
-        self.batch = Batch(position, batch.conversation, source=batch.source)
+        self.batch = Batch(position, batch.conversation, source=batch.source, side_files=batch.side_files)
         return batch
 
     def at(self, origin: str, time: object) -> None:

@@ -18,6 +18,7 @@ from history_mcp.core.evidence import (
 from history_mcp.core.parts import Edit
 from history_mcp.sources.calls import remember
 from history_mcp.sources.files import open_regular
+from history_mcp.sources.format import note_side_file
 from history_mcp.sources.jsontext import LongText
 from history_mcp.sources.listings import ReadCall
 from history_mcp.sources.text import Redact, file_text
@@ -41,7 +42,8 @@ class FileMemory:
 class FileRecorder:
     """Gathers the evidence for the next message. A text that the thread has shown already is not masked again."""
 
-    def __init__(self, redact: Redact) -> None:
+    def __init__(self, redact: Redact, side_files: dict[str, str]) -> None:
+        self._side_files = side_files
         self._redact, self._masked_path = redact, lru_cache(_MAX_REMEMBERED)(redact)
         self._masked_file = lru_cache(1)(partial(file_text, redact=redact))  # the next edit starts from it
         self._last_hashed = "", content_hash("")
@@ -142,6 +144,7 @@ class FileRecorder:
         self._add(read if masked is text else replace(read, text=masked))
 
     def _read_copy(self, path: str, backup: str, time: int) -> Evidence | None:
+        note_side_file(self._side_files, backup)
         try:
             with open_regular(backup, follow_links=False) as file:
                 data = file.read(MAX_FILE_BYTES + 1)

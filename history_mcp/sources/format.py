@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -158,6 +159,12 @@ def stamp_at(path: str | Path) -> str:
 def stamp_of(status: os.stat_result, extra: str = "") -> str:
     """Differs after any change to a file, even one that kept its size and put its time back, or to `extra`."""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}{extra and f':{extra}'} {status.st_ino}"
+
+
+def note_side_file(stamps: dict[str, str], path: str) -> None:
+    """Call it before reading the file. A missing one is noted too, since a sync tool may bring it later."""
+    with suppress(ValueError):  # a record may give a path that no file can have
+        stamps.setdefault(path, stamp_at(path))
 
 
 def has_grown(before: str, now: str) -> bool:

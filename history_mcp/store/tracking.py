@@ -1,5 +1,10 @@
-"""How far each file was read. A row of `readings` covers one file from its start; a rewritten file gets a new one."""
+"""How far each file was read. A row of `readings` covers one file from its start; a rewritten file gets a new one.
 
+A side file is another file that gave some of a transcript's text, such as a long output. If a reading has any, its
+`state` begins with their stamps, as JSON and a zero byte. The parser's own state follows.
+"""
+
+import json
 import os
 import sqlite3
 from collections import Counter
@@ -48,7 +53,7 @@ class Reading(NamedTuple):
 
     def position(self, parser: int) -> Position:
         """Where reading goes on. The state of another version of the parser would mean nothing to this one."""
-        state = self.state if parser == self.state_parser else b""
+        state = self.state.rpartition(b"\0")[2] if parser == self.state_parser else b""
         return Position(self.offset, self.line, self.checksum, self.tail, state)
 
 
@@ -124,10 +129,25 @@ def change(sql: sqlite3.Connection, reading: int, /, **columns: Any) -> None:
     sql.execute(f"UPDATE readings SET {assignments} WHERE id = ?", (*columns.values(), reading))
 
 
-def advance(sql: sqlite3.Connection, reading: Reading, position: Position, versions: Versions) -> None:
+def advance(
+    sql: sqlite3.Connection, reading: Reading, position: Position, versions: Versions, side_files: dict[str, str]
+) -> None:
+    (state,) = sql.execute("SELECT state FROM readings WHERE id = ?", (reading.id,)).fetchone()
+    if stamps := side_files | _side_files_in(state):  # the first stamp stays, or an edit since would go unnoticed
+        position = position._replace(state=json.dumps(stamps).encode() + b"\0" + position.state)
     redactor = reading.redactor if reading.redactor == versions.redactor else 0
     parser = min(reading.parser, versions.parser)
     change(sql, reading.id, **position._asdict(), state_parser=versions.parser, parser=parser, redactor=redactor)
+
+
+def side_files(sql: sqlite3.Connection) -> dict[int, dict[str, str]]:
+    """For each reading that has side files, their stamps by path."""
+    rows = sql.execute("SELECT id, state FROM readings WHERE instr(state, x'00')")
+    return {reading: _side_files_in(state) for reading, state in rows}
+
+
+def _side_files_in(state: bytes) -> dict[str, str]:
+    return dict(json.loads(state.rpartition(b"\0")[0] or b"{}"))  # orjson refuses a path that is not UTF-8
 
 
 def note_damage(sql: sqlite3.Connection, reading: int, skipped: Mapping[str, int], problems: Sequence[Problem]) -> None:
@@ -146,7 +166,7 @@ def note_damage(sql: sqlite3.Connection, reading: int, skipped: Mapping[str, int
 
 def read_again(sql: sqlite3.Connection, condition: str, *values: int | str | None) -> None:
     """Have the files that meet an SQL condition read from their start."""
-    sql.execute(f"UPDATE readings SET parser = 0, stamp = '' WHERE path NOTNULL AND ({condition})", values)
+    sql.execute(f"UPDATE readings SET parser = 0, stamp = '', state = x'' WHERE path NOTNULL AND ({condition})", values)
 
 
 def count_undecided(sql: sqlite3.Connection) -> int:

@@ -67,7 +67,7 @@ class TranscriptWriter:
             self._annotate(sql, reading, batch, records)
             if batch.records or packed or batch.project:
                 self._place(sql, reading, known, batch, repository)
-            tracking.advance(sql, reading, batch.position, self._policy.versions)
+            tracking.advance(sql, reading, batch.position, self._policy.versions, batch.side_files)
             tracking.note_damage(sql, reading.id, batch.skipped, batch.problems)
             conversations.summarize(sql, known.key, [*merge.added, *merge.replaced])
             self._end_transaction(sql, reading, stamp, superseded)
@@ -116,7 +116,7 @@ class TranscriptWriter:
         chains.add_records(sql, known.key, reading.id, records)
         prompts.keep_out(sql, known.key, batch.project or batch.cwd, [entry.time for entry in batch.entries])
         if goes_on := bool(records or reading.offset):
-            tracking.advance(sql, reading, batch.position._replace(state=b""), self._policy.versions)
+            tracking.advance(sql, reading, batch.position._replace(state=b""), self._policy.versions, {})
         is_done = not goes_on or batch.position.offset >= self._transcript.size
         tracking.change(sql, reading.id, stamp=self._transcript.stamp if is_done else "")
         self.reading, self.from_start = tracking.find(sql, self._transcript.path), False
@@ -172,12 +172,13 @@ class TranscriptWriter:
         merge.unsettled = prompts.drop_covered_prompts(sql, reading.conversation, packed)
         packed = [matching.with_stored_agent(sql, reading, message) for message in packed]
         given_before = readings.message_ids(sql, reading.id) if batch.whole else set()
+        saved = (int(stamp.split()[1]) // 1_000_000 for stamp in batch.side_files.values() if stamp)
         merge.take(
             Incoming(
                 packed,
                 batch.seen,
                 batch.blanks,
-                written=0 if is_older_copy else self._written,
+                written=0 if is_older_copy else max([self._written, *saved]),
                 whole=batch.whole,
                 positional=batch.positional,
                 deletes_undone=batch.deletes_undone,

@@ -8,8 +8,8 @@ import pytest
 
 from tests.agents import writers
 from tests.store.files import run_sql
-from tests.store.test_merging import rewrite
-from tests.support import found, texts
+from tests.store.test_merging import rewrite, with_side_file
+from tests.support import found, texts, wait_until
 
 SECRET = "xenopusqq"
 
@@ -128,3 +128,85 @@ def test_an_older_copy_does_not_bring_back_an_earlier_title_but_the_person_can(b
     talk.title("First name")
     history.refresh()
     assert history.conversation(talk.id).title == "First name"
+
+
+def forks_long_output(box):
+    original, side = with_side_file(box)
+    talk = box.talk()
+    talk.append(original.path.read_bytes()).user("stork")
+    original.path.unlink()
+    return talk, side
+
+
+def copilots_long_output(box):
+    side = box.root / "1-copilot-tool-output-ab.txt"
+    stub = f"Output too large to read at once (40 KB). Saved to: {side}"
+    return writers.Copilot(box.root).user("heron").run("make", stub), side
+
+
+def opencodes_long_output(box):
+    talk = writers.OpenCode(box.root).user("heron")
+    (side := talk.path.parent / "tool-output" / "tool_1").parent.mkdir()
+    talk.tool("bash", {"command": "make"}, "a preview", outputPath=str(side))
+    for number in range(25):  # so that later readings go on from a checkpoint after it
+        talk.reply(f"step {number}")
+    return talk, side
+
+
+LONG_OUTPUTS = [with_side_file, forks_long_output, copilots_long_output, opencodes_long_output]
+
+
+@pytest.mark.parametrize("write", LONG_OUTPUTS)
+def test_a_side_file_is_followed_when_it_arrives_is_scrubbed_and_is_put_back(box, write):
+    writers.turn_on(box, "copilot", "opencode")
+    talk, side = write(box)
+    side.unlink(missing_ok=True)
+    history = box.history()
+    count = len(texts(history, talk))
+    for text in (f"It is {SECRET}", "It is", f"It is {SECRET}", "It is gone"):
+        talk.user("go on")
+        history.refresh()
+        put_back(side, text.encode(), days_old=0)
+        history.refresh()
+        assert text in texts(history, talk) and bool(found(history, SECRET, include_tools=True)) == (SECRET in text)
+    side.write_text("")
+    history.refresh()
+    assert "It is gone" in texts(history, talk) and len(texts(history, talk)) == count + 4
+    assert SECRET.encode() not in box.stored_bytes()
+
+
+def test_a_running_server_follows_a_scrub_of_a_side_file(box):
+    talk, side = with_side_file(box)
+    history = box.history()
+    history.watch()
+    talk.user("stork")
+    wait_until(lambda: found(history, "stork"))
+    rewrite(side, "wren-412", "gone")
+    wait_until(lambda: texts(history, talk)[2].endswith("total is gone"))
+
+
+def test_a_new_or_deleted_side_file_does_not_have_its_transcript_read_again(box, store_path):
+    talk, side = with_side_file(box)
+    history = box.history()
+    before = run_sql(store_path, "SELECT id FROM readings")
+    side.rename(other := side.with_name("b2.txt"))
+    talk.tool("Bash", {"command": "make"}, f"<persisted-output>\nFull output saved to: {other}")
+    history.refresh(), history.refresh()
+    assert run_sql(store_path, "SELECT id FROM readings") == before
+
+
+def test_a_scrub_of_claude_codes_copy_of_a_file_and_of_a_paste_is_followed(box):
+    talk, logged = box.talk().user("Fix it."), box.talk()
+    copy, paste = box.claude / "file-history" / talk.id / "abc@v1", box.claude / "paste-cache" / "abc.txt"
+    for side in (copy, paste):
+        side.parent.mkdir(parents=True)
+        side.write_text(f"first {SECRET}")
+    talk.append({"type": "file-history-delta", "trackingPath": "a.py", "backup": {"backupFileName": "abc@v1"}})
+    talk.tool("Edit", {"file_path": "/work/shop/a.py", "old_string": "first", "new_string": "second"}, "ok")
+    line = {"display": "[Pasted text #1]", "timestamp": 1_700_000_000_000, "project": talk.cwd, "sessionId": logged.id}
+    writers.append(box.claude / "history.jsonl", line | {"pastedContents": {"1": {"contentHash": "abc"}}})
+    history = box.history()
+    rewrite(copy, SECRET, "gone"), rewrite(paste, SECRET, "gone")
+    history.refresh()
+    assert box.run("recover", "a.py").stdout == "second gone" and texts(history, logged) == ["first gone"]
+    assert SECRET.encode() not in box.stored_bytes()

@@ -12,7 +12,7 @@ from history_mcp.core.model import Entry, Role
 from history_mcp.sources.claude_code.markup import Voice, interpret, without_markup
 from history_mcp.sources.claude_code.state import key_of
 from history_mcp.sources.files import open_regular
-from history_mcp.sources.format import SESSION_ID
+from history_mcp.sources.format import SESSION_ID, stamp_at
 from history_mcp.sources.jsontext import LongText, Record, mapping, string
 from history_mcp.sources.lines import read_chunks
 from history_mcp.sources.text import Redact, folder_path, long_prose, prose
@@ -46,7 +46,9 @@ def _prompts(record: Record, time: int, paste_cache: Path, redact: Redact) -> It
         # Early versions named no session, so a project's day stands for one.
         day = datetime.fromtimestamp(time / 1000, UTC).date()
         conversation = str(uuid5(NAMESPACE_URL, f"history.jsonl {day} {project}"))
-    pastes = {key: _paste(mapping(paste), paste_cache) for key, paste in mapping(record.get("pastedContents")).items()}
+    side_files: dict[str, str] = {}
+    pasted = mapping(record.get("pastedContents"))
+    pastes = {key: _paste(mapping(paste), paste_cache, side_files) for key, paste in pasted.items()}
     has_lost_paste = not all(pastes.values()) and _PASTE_MARK.search(display) is not None
     if LongText in map(type, (display, *pastes.values())):
         texts = list(long_prose([display, *pastes.values()], redact, without_markup))
@@ -56,17 +58,20 @@ def _prompts(record: Record, time: int, paste_cache: Path, redact: Redact) -> It
     for number, text in enumerate(filter(None, texts)):
         origin = f"typed-{key_of(f'{conversation} {time} {number}')}"
         entry = Entry(Role.USER, text, time, origin, preview=has_lost_paste)
-        yield Prompt(conversation, project, entry, names_session)
+        yield Prompt(conversation, project, entry, names_session, side_files)
 
 
-def _paste(paste: Record, cache: Path) -> str:
+def _paste(paste: Record, cache: Path, side_files: dict[str, str]) -> str:
     if paste.get("type") == "image":
         return ""
     content, name = string(paste.get("content")), string(paste.get("contentHash"))
     if content or not _PASTE_NAME.fullmatch(name):
         return content
+    path = str(cache / f"{name}.txt")
+    if stamp := stamp_at(path):  # the log outlives its pastes by years
+        side_files[path] = stamp
     try:
-        with open_regular(cache / f"{name}.txt", follow_links=False) as file:
+        with open_regular(path, follow_links=False) as file:
             too_large = file.seek(0, 2) > _MAX_PASTE_BYTES
             file.seek(0)
             return "" if too_large else file.read().decode(errors="replace")

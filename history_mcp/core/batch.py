@@ -39,7 +39,7 @@ class Position(NamedTuple):
     offset: int = 0
     line: int = 0  # line ends before `offset`
     checksum: int = 0  # of all the bytes before `offset`
-    tail: int = 0  # of the last few of them
+    tail: int = 0  # of the last few of them; or what `Format.checksums` gives
     state: bytes = b""  # the parser's; it holds no unmasked text
 
 
@@ -64,6 +64,7 @@ class Batch:
     folders: set[str] = field(default_factory=set)  # every working folder that a record names
     side_files: dict[str, str] = field(default_factory=dict)  # stamps of the other files that its text came from
     whole: bool = False  # it is all of a transcript whose records may change, and which is never read in parts
+    unfinished: bool = False  # of a `whole` one: its last record says that it is still being written
     start_unchanged: bool = False  # of a `whole` one: what precedes its first entry is as it was, and is left out
     positional: bool = False  # its origins count records, so they shift if earlier ones are cut off
     deletes_undone: bool = False  # its agent deletes the records of a turn that is undone

@@ -15,8 +15,8 @@ KEPT_SECONDS = 30 * 86_400  # as long as Claude Code keeps its own
 
 
 def delete_old(settings: Settings, spared: Collection[str]) -> None:
-    """Delete those that have not changed for long, unless one of a conversation's files is `spared`."""
-    for paths in _by_conversation(settings, settings.sources).values():
+    """Delete those that have not changed for long, unless one of their files is `spared`."""
+    for paths in _by_name(settings, settings.sources).values():
         files = [file for path in paths for file in (path, *path.rglob("*"))]
         with suppress(OSError):
             is_old = all(time.time() - file.stat().st_mtime > KEPT_SECONDS for file in files if not file.is_dir())
@@ -26,16 +26,16 @@ def delete_old(settings: Settings, spared: Collection[str]) -> None:
 
 def delete_named(settings: Settings, ids: Collection[str]) -> list[Path]:
     """Returns the paths that could not be deleted."""
-    found = _by_conversation(settings, [DEFAULT_SOURCE, *settings.sources])
-    return _delete([path for name in found.keys() & ids for path in found[name]])
+    found = _by_name(settings, [DEFAULT_SOURCE, *settings.sources])
+    return _delete([path for name in found if name.partition(".orphaned-")[0] in ids for path in found[name]])
 
 
-def _by_conversation(settings: Settings, names: Collection[str]) -> dict[str, list[Path]]:
-    """Each conversation's transcripts, and the folder that its agent keeps beside them."""
+def _by_name(settings: Settings, names: Collection[str]) -> dict[str, list[Path]]:
+    """Each transcript, with the folder that its agent keeps beside it. One that was set aside has its own name."""
     found = defaultdict(list)
     for root in sources.rebuilt_roots(settings, names):
         for path in root.glob("*/*"):
-            found[path.name.removesuffix(".jsonl").partition(".orphaned-")[0]].append(path)
+            found[path.name.removesuffix(".jsonl")].append(path)
     return found
 
 

@@ -21,6 +21,7 @@ from history_mcp.masking import Redactor
 from history_mcp.sources.format import stamp_at
 from history_mcp.store import Store, readings, relations, remasking, tracking, upgrading
 from history_mcp.store.messages import Versions
+from history_mcp.store.schema import read_meta, write_meta
 from history_mcp.store.tracking import Policy, Seen
 from history_mcp.store.visibility import Visibility, known_config_folders
 
@@ -29,6 +30,7 @@ from history_mcp.store.visibility import Visibility, known_config_folders
 GRACE_SECONDS = 1.8
 _BYTES_PER_JOB = 4_000_000
 _FIRST_JOB_BYTES = 500_000
+_COMPARING_SHARE = 0.01  # of a server's time, at most, goes to the checksums of a database that keeps changing
 
 
 class TranscriptSyncer(Syncer):
@@ -43,6 +45,7 @@ class TranscriptSyncer(Syncer):
         self._prompt_stamps: dict[Path, str] = {}
         self._linked_stamps: dict[str, str] = {}
         self._polled_stamps: dict[Path, object] = {}
+        self._next_comparison: dict[Path, float] = {}
 
     def roots(self) -> Sequence[Path]:
         return list(self._roots)
@@ -69,11 +72,13 @@ class TranscriptSyncer(Syncer):
         found, seen = self._find(paths)
         for path in self._missing_since.keys() & found.keys():
             del self._missing_since[path]
-        yield from self._read(
-            [t for t in found.values() if self._needs_reading(t, seen, thorough)], seen, thorough, workers_for
-        )
+        changed = [t for t in found.values() if self._needs_reading(t, seen, thorough)]
+        yield from self._read(changed, seen, thorough, workers_for)
         # After the reading, so that a moved file has taken over its messages before its old path counts as deleted.
         self._retire([path for path in seen if path not in found], at_once=thorough)
+        for root in self._roots:
+            if (paths is None or str(root) in paths) and (thorough or not changed):  # new messages come first
+                yield from self._read_edited(root, found, thorough, workers_for)
         if paths is None or any(path not in found and Path(path) not in self._roots for path in paths):
             self._check_side_files(paths)
         yield from self._read_requested(workers_for)
@@ -192,6 +197,31 @@ class TranscriptSyncer(Syncer):
         if outdated:
             with self._store.database.writing() as sql:
                 relations.relate(sql)
+
+    def _read_edited(
+        self, root: Path, found: dict[str, Transcript], thorough: bool, workers_for: Callable[[int], Workers]
+    ) -> Iterator[Progress]:
+        """Read the transcripts that were edited in a way that their stamps do not show."""
+        start, is_database = time.monotonic(), os.path.isfile(root)  # noqa: PTH113 - never raises
+        if not (thorough or (is_database and start >= self._next_comparison.get(root, start))):
+            return
+        database, key = self._store.database, f"compared {stable_hash(ascii(root))}"
+        stamp = ascii(self._polled_stamps[root]) if is_database else None
+        with database.connection() as sql:
+            if stamp and stamp == read_meta(sql, key):
+                return
+        try:
+            checksums = self._roots[root].checksums(root)
+        except OSError:
+            return  # the scan reports a root that cannot be read
+        self._next_comparison[root] = start + (time.monotonic() - start) / _COMPARING_SHARE
+        with database.connection() as sql:
+            seen = tracking.seen(sql, list(checksums.keys() & found.keys()))
+        edited = [path for path, known in seen.items() if known.tail not in (0, checksums[path])]
+        yield from self._read([found[path] for path in edited], seen, False, workers_for)
+        if stamp and self._passed_over.keys().isdisjoint([str(root), *edited]):
+            with database.writing() as sql:
+                write_meta(sql, key, stamp)
 
     def _check_side_files(self, paths: Collection[str] | None) -> None:
         """Ask for a new reading of each transcript whose side file was edited or has arrived."""

@@ -17,7 +17,7 @@ from history_mcp.core.settings import Settings
 from history_mcp.core.shell import our_command
 from history_mcp.core.text import counted, one_line
 from history_mcp.library.pipeline import Pipeline
-from history_mcp.store import Store, printable, readings, tracking
+from history_mcp.store import Store, backups, printable, readings, tracking
 from history_mcp.store.reads import again_if_damaged
 from history_mcp.store.rescue import set_aside_files
 from history_mcp.store.schema import read_meta
@@ -60,6 +60,10 @@ def gather_status(pipeline: Pipeline) -> Status:
         labels, names = ", ".join(each.label for each in others.values()), json.dumps([*settings.sources, *others])
         advice = f"put `sources = {names}` at the top of {settings.config_path}"
         notices.append(f"Also on this machine, and not read: {labels}. For one history of all, {advice}.")
+    for each in map(sources.format_named, sources.NAMES):
+        if unread := each.unread():
+            place, sessions = printable(str(unread[0])), counted(unread[1], f"{each.label} session")
+            notices.append(f"Found and not read: {sessions} in {place}, whose layout is too old.")
     return Status(
         version=__version__,
         roots={str(root): os.path.exists(root) for root in sources.roots(settings)},  # noqa: PTH110
@@ -104,6 +108,11 @@ def _archive_notices(store: Store, settings: Settings) -> list[str]:
         f"Left out: {counted(count, 'conversation')} of {printable(folder)}, a config folder that is not read here. "
         "The `roots` setting joins Claude Code's folders into one history."
         for folder, count in sorted(left_out.items())
+    ]
+    notices += [
+        f"An upgrade left a copy of the earlier store at {printable(str(path))}. It keeps text that was masked or "
+        "edited out since; delete it once you are sure that you will not go back to the earlier release."
+        for path in backups.left_by_upgrades(store.path)
     ]
     if undecided:
         transcripts = counted(undecided, "transcript")

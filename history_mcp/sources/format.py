@@ -61,6 +61,10 @@ class Format(Protocol):
         """Whether there is a history in a root."""
         return bool(stamp_at(root))
 
+    def unread(self) -> tuple[Path, int] | None:
+        """A folder with conversations in a layout that is not read, and how many there are."""
+        return None
+
     def scan(self, root: Path) -> Iterable[Transcript | Problem]:
         """Every transcript in a root, and what had to be passed over."""
         return ()
@@ -68,6 +72,13 @@ class Format(Protocol):
     def identify(self, root: Path, path: str) -> Transcript | Problem | None:
         """The transcript that a change to this path may have changed; None if there is none."""
         return None
+
+    def checksums(self, root: Path) -> dict[str, int]:
+        """By path, a checksum of each transcript that can be edited without a change to its stamp.
+
+        `read` gives the same number as its position's `tail`. This may read all of the root. Raises OSError.
+        """
+        return {}
 
     def owner(self, transcript: Transcript) -> Transcript:
         """The transcript, with the conversation and subagent ids that only its content gives. Raises OSError."""

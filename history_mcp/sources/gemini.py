@@ -203,7 +203,8 @@ class _Messages(Dialogue):
             self._count(mapping(record.get("tokens")), record.get("model"))
             thoughts = objects_in(record.get("thoughts"))
             lines = (": ".join(filter(None, texts_in([t.get("subject"), t.get("description")]))) for t in thoughts)
-            self.say(Role.THINKING, *lines)
+            if "thoughts" in record:  # without them, it does not show that they were emptied
+                self.say(Role.THINKING, *lines)
             self.say(Role.ASSISTANT, *_texts(record))
             origin = self.origin
             for number, call in enumerate(objects_in(record.get("toolCalls"))):

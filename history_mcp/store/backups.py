@@ -28,6 +28,10 @@ def default_path(store: Path, label: str = "") -> Path:
     return next(path for path in candidates if not path.exists())
 
 
+def left_by_upgrades(store: Path) -> list[Path]:
+    return sorted((store.parent / "backups").glob(f"{store.stem}-format-*.sqlite3"))
+
+
 def write_copy(sql: sqlite3.Connection, target: Path, files: Iterable[SavedFile] = ()) -> None:
     """Write a whole store at `target`, or nothing, and note its path so that `forget` can edit it."""
     make_private_folder(target.parent)

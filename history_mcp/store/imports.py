@@ -23,7 +23,8 @@ def add(sql: sqlite3.Connection, batch: Batch, policy: Policy) -> int:
     # the latest title.
     is_older = max(entry.time for entry in batch.entries) < (known.ended or 0)
     merge = Merge(sql, known.key, Provenance(None, *policy.versions))
-    merge.take(Incoming([pack(entry) for entry in batch.entries], batch.seen, whole=True, only_adds=is_older))
+    packed = [pack(entry) for entry in batch.entries]
+    merge.take(Incoming(packed, batch.seen, whole=True, unfinished=True, only_adds=is_older))
     merging.renumber(sql, known.key)
     if not is_older:
         titles.add_titles(sql, known.key, 0, batch.titles)

@@ -38,7 +38,8 @@ class Incoming:
     seen: Collection[tuple[str, str, int]] = ()  # thread, origin and time of each record, even if it gave no message
     blanks: Collection[tuple[str, str, int]] = ()  # thread, role and time of each message that a record left empty
     written: int = LATEST_TIME - 1  # when its file was last written; 0 if that is known to be an older copy
-    whole: bool = False  # all of a transcript that its agent rewrites, so the last record may be unfinished
+    whole: bool = False  # all of a transcript that its agent rewrites
+    unfinished: bool = False  # of a `whole` one: it may have been copied while its last reply was being written
     positional: bool = False  # see `matching.match`
     deletes_undone: bool = False  # its agent deletes the records of a turn that is undone
     lists_records: bool = False  # the table `chains` has every record that was read of its transcripts
@@ -137,8 +138,10 @@ class Merge:
         end, kept = max((message.time for message in new), default=0), []
         alike = Counter((row.role, row.time) for row in rows)
         for row in rows:
-            # An older copy may stop within its last reply. And a positional origin may now name a neighbouring record.
-            is_unfinished = incoming.whole and row.time >= end and row.role != Role.USER
+            # An older copy may stop within its last reply, so that reply must show that it was emptied.
+            is_last_reply = incoming.whole and row.time >= end and row.role != Role.USER
+            is_unfinished = is_last_reply and (incoming.unfinished or (row.role, row.time) not in blanks)
+            # A positional origin may now name a neighbouring record.
             is_unsure = incoming.positional and (row.parser == self._provenance.parser or row.time >= end)
             is_dropped = (row.origin, row.time) in present and not is_unsure
             is_emptied = incoming.positional and (row.role, row.time) in blanks and alike[row.role, row.time] == 1
@@ -179,8 +182,8 @@ class Merge:
                 if _content(row) == _content(message) and file_paths[row.id] == {use.path for use in message.files}:
                     self._confirm(row, message, self._provenance, incoming)
                 else:
-                    is_last_reply = message.time == end and message.role != Role.USER
-                    self._revise(row, message, incoming, may_be_unfinished=incoming.whole and is_last_reply)
+                    is_last_reply = incoming.whole and message.time == end and message.role != Role.USER
+                    self._revise(row, message, incoming, is_last_reply=is_last_reply)
                 continue
             if self._was_left_out(message, rows, incoming) or self._was_scrubbed(message, incoming):
                 continue
@@ -220,7 +223,7 @@ class Merge:
         if (row.outcome, row.undone) != (message.outcome, message.undone):
             marks.amend(self._sql, row.id, message.outcome, undone=message.undone)
 
-    def _revise(self, row: StoredRow, message: Packed, incoming: Incoming, *, may_be_unfinished: bool) -> None:
+    def _revise(self, row: StoredRow, message: Packed, incoming: Incoming, *, is_last_reply: bool) -> None:
         """Replace a stored message that differs, unless the incoming one only shows less of the same."""
         _, provenance = incoming.saved.get((message.agent, message.identity), (0, self._provenance))
         if incoming.only_adds and (message.preview or not row.preview):
@@ -230,14 +233,14 @@ class Merge:
         old, text = messages.load_text(self._sql, row.id), messages.unpack(message.body)
         has_lost_its_call = _has_lost_its_call(row, message)
         shows_less = old != text and (
-            (message.preview and not row.preview) or (may_be_unfinished and old.startswith(text))
+            (message.preview and not row.preview) or (is_last_reply and incoming.unfinished and old.startswith(text))
         )
         is_only_less_tidy = has_lost_its_call and (row.role not in _RESULTS or set(old.split()) <= set(text.split()))
         if shows_less or is_only_less_tidy or self._was_scrubbed(message, incoming):
             self._confirm(row, message, keeping, incoming)
             return
         # A call with no outcome yet may still be given its arguments, and a preview gives way to its whole output.
-        was_draft = (may_be_unfinished and row.role == Role.CALL and not row.outcome) or row.preview > message.preview
+        was_draft = (is_last_reply and row.role == Role.CALL and not row.outcome) or row.preview > message.preview
         before = messages.load_entry(self._sql, row.id) if self._is_made_alike(row) and not was_draft else None
         # The file of a scrubbed edit probably had the secret too, so then its copy goes.
         if row.parts and b'"copy"' in row.parts and (old == text or not before):

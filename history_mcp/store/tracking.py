@@ -65,6 +65,7 @@ class Seen(NamedTuple):
     redactor: int
     verified: int
     excluded_project: str
+    tail: int
 
 
 def is_outdated(reading: Reading | Seen, versions: Versions) -> bool:

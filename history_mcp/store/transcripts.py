@@ -180,6 +180,7 @@ class TranscriptWriter:
                 batch.blanks,
                 written=0 if is_older_copy else max([self._written, *saved]),
                 whole=batch.whole,
+                unfinished=batch.unfinished or is_older_copy,
                 positional=batch.positional,
                 deletes_undone=batch.deletes_undone,
                 lists_records=batch.source == DEFAULT_SOURCE,

@@ -44,5 +44,5 @@ def test_the_store_follows_appends_undos_and_edits_before_the_checkpoint(box):
         talk.sql(f"DELETE FROM {table} WHERE {column} = ?", talk.last)
     talk.user("instead")
     assert stored(history, talk) == [*(f"step {each}" for each in range(5)), "step 5 (undone)", "instead"]
-    talk.sql("UPDATE part SET data = replace(data, 'step 0', 'scrubbed'), time_updated = time_updated + 1")
+    talk.sql("UPDATE part SET data = replace(data, 'step 0', 'scrubbed')")
     assert stored(history, talk)[:2] == ["scrubbed", "step 1"]

@@ -119,6 +119,20 @@ def test_opencodes_json_files_are_read_unless_they_were_moved(box):
     old = history.conversation("ses_old")
     assert (said(history, old), said(history, old, "ses_sub")) == ([("user", "the okapi")], [("task", "task")])
     assert (old.project, said(history, moved)) == (CWD, [("user", "the tapir")])
+    save(storage / "part/msg_ses_old/prt_1.json", {"type": "text", "text": "scrubbed"})
+    history.refresh()
+    assert said(history, old) == [("user", "scrubbed")]
+
+
+def test_status_names_the_sessions_that_only_opencodes_oldest_layout_has(box):
+    moved, folder = OpenCode(box.root).user("the tapir"), box.root / ".local/share/opencode"
+    save(folder / "storage/session/global/ses_copied.json", {})
+    for name in (moved.id, "ses_copied"):
+        save(folder / f"project/work-shop/storage/session/info/{name}.json", {})
+    history = box.history()
+    assert "Found and not read" not in " ".join(history.status().notices)
+    save(folder / "project/global/storage/session/info/ses_left.json", {})
+    assert f"1 OpenCode session in {folder / 'project'}" in " ".join(history.status().notices)
 
 
 def test_copilots_first_layout(box):

@@ -104,3 +104,22 @@ def test_a_rebuilt_transcript_is_deleted_a_month_after_its_last_use(box):
     for days, exists in ((29, True), (31, False)):
         os.utime(talk.path, (time.time() - days * 86_400,) * 2)
         assert texts(box.history(), talk) == ["One.", "The key is [redacted]."] and talk.path.exists() == exists
+
+
+def test_a_rebuilt_transcript_that_was_set_aside_is_deleted_though_its_conversation_goes_on(box):
+    talk = resumed(box, archived(box, box.talk().user("The key is wren-55501."))).user("Two.")
+    box.configure(r"secret_patterns = ['wren-\d+']")
+    resumed(box, talk).user("Three.")
+    [set_aside] = talk.path.parent.glob("*.orphaned-*")
+    os.utime(set_aside, (time.time() - 31 * 86_400,) * 2)
+    assert texts(box.history(), talk) == ["The key is [redacted].", "Two.", "Three."]
+    assert b"wren-55501" not in box.stored_bytes()
+
+
+def test_status_names_an_upgrades_copy_until_it_is_deleted(box, store_path):
+    shutil.copy(REPOSITORY / "fixtures/stores/format-2.sqlite3", store_path)
+    history = box.history()
+    [copy] = (box.home / "backups").glob("*.sqlite3")
+    assert str(copy) in " ".join(history.status().notices)
+    copy.unlink()
+    assert "backups" not in " ".join(history.status().notices).replace(str(box.root), "")

@@ -6,8 +6,9 @@ import time
 
 import pytest
 
+from history_mcp.sources.opencode import database
 from tests.agents import writers
-from tests.store.files import run_sql
+from tests.store.files import lines_of, run_sql
 from tests.store.test_merging import rewrite, with_side_file
 from tests.support import found, texts, wait_until
 
@@ -55,14 +56,85 @@ def test_a_scrub_outside_the_text_of_messages_is_erased_too(box, store_path, say
     assert not any(text in box.stored_bytes() for text in (SECRET.encode(), *(body for (body,) in contents)))
 
 
-@pytest.mark.parametrize("writer", writers.IN_FILES)
+def scrub(talk, old, new):
+    """In a database it is done by hand, so the rows keep their times."""
+    if isinstance(talk, writers.OpenCode):
+        for table in ("part", "session_message"):
+            talk.sql(f"UPDATE {table} SET data = replace(data, ?, ?)", old, new)
+    else:
+        rewrite(talk.path, old, new)
+
+
+@pytest.mark.parametrize("writer", writers.AGENTS)
 def test_a_scrub_of_the_last_reply_is_erased(box, writer):
     writers.turn_on(box, writer.source)
-    talk = writer(box.root).user("heron").reply(f"It is {SECRET}, I think.")
+    talk = writer(box.root).user("heron").reply(f"It is {SECRET}.")
     history = box.history()
-    rewrite(talk.path, SECRET, "gone")
+    for old, new, left in (
+        (SECRET, "XXXXXXXXX", ["It is XXXXXXXXX."]),
+        (" XXXXXXXXX.", "", ["It is"]),
+        ("It is", "", []),
+    ):
+        scrub(talk, old, new)
+        history.refresh()
+        assert texts(history, talk) == ["heron", *left] and old.strip().encode() not in box.stored_bytes()
+
+
+@pytest.mark.parametrize("writer", [writers.Gemini, writers.WholeGemini, writers.OpenCode, writers.OpenCode2])
+@pytest.mark.parametrize("kind", ["thought", "output"])
+def test_an_emptied_last_thought_or_output_goes(box, writer, kind):
+    writers.turn_on(box, writer.source)
+    talk = writer(box.root).user("heron")
+    talk.think(SECRET) if kind == "thought" else talk.run("env", SECRET)
+    history = box.history()
+    scrub(talk, SECRET, "")
     history.refresh()
-    assert texts(history, talk) == ["heron", "It is gone, I think."] and SECRET.encode() not in box.stored_bytes()
+    assert texts(history, talk) == ["heron", *["env"] * (kind == "output")]
+
+
+@pytest.mark.parametrize("so_far", ["", "First, take"])
+def test_a_copy_of_opencodes_database_from_within_the_last_reply_takes_nothing_away(box, so_far):
+    writers.turn_on(box, "opencode")
+    talk = writers.OpenCode(box.root).user("heron")
+    talk.message("assistant", {"type": "text", "text": so_far}, time={"created": 1})
+    older = talk.path.read_bytes()
+    talk.sql("UPDATE part SET data = json_set(data, '$.text', 'First, take two eggs.') WHERE message_id = ?", talk.last)
+    talk.sql("UPDATE message SET data = json_set(data, '$.time.completed', 2) WHERE id = ?", talk.last)
+    history = box.history()
+    talk.path.write_bytes(older)
+    history.refresh()
+    assert texts(history, talk) == ["heron", "First, take two eggs."]
+
+
+def test_a_gemini_log_that_is_cut_within_its_last_reply_takes_nothing_away(box):
+    writers.turn_on(box, "gemini")
+    talk = writers.Gemini(box.root).user("heron")
+    call = {"id": "1", "name": "run_shell_command", "args": {"command": "ls"}, "status": "executing"}
+    talk.message("gemini", "Looking.", thoughts=[{"description": "Hm."}], toolCalls=[call])
+    talk.line(talk.messages[-1] | {"toolCalls": [call | {"status": "success", "resultDisplay": "a.py"}]})
+    history, held = box.history(), lines_of(talk)
+    for cut in range(1, 5):
+        talk.path.write_bytes(b"".join(held[:-cut]))
+        history.refresh()
+        assert texts(history, talk) == ["heron", "Hm.", "Looking.", "ls", "a.py"]
+
+
+def test_a_running_server_follows_an_edit_in_opencodes_database(box):
+    writers.turn_on(box, "opencode")
+    talk, history = writers.OpenCode(box.root).user(SECRET), box.history()
+    history.watch()
+    talk.reply("stork")
+    wait_until(lambda: texts(history, talk) == [SECRET, "stork"])
+    scrub(talk, SECRET, "gone")
+    wait_until(lambda: history.catch_up() and texts(history, talk) == ["gone", "stork"])
+
+
+def test_opencodes_database_is_not_read_through_again_until_it_changes(box, monkeypatch):
+    writers.turn_on(box, "opencode")
+    writers.OpenCode(box.root).user("heron")
+    box.history().close()
+    monkeypatch.setattr(database, "checksums", None)
+    assert found(box.history(), "heron")
 
 
 @pytest.mark.parametrize("kind", ["user", "reply", "think"])

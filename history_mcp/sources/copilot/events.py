@@ -122,7 +122,9 @@ class Events(Dialogue):
             self.say(Role.RECAP, text)
 
     def _once(self, role: Role, text: str) -> None:
-        if text.strip() and (said := stable_hash(f"{self.agent} {text}")) != self.state.latest.get(role.value):
+        if not text.strip():
+            self.say(role)  # the store learns that it is empty
+        elif (said := stable_hash(f"{self.agent} {text}")) != self.state.latest.get(role.value):
             self.state.latest[role.value] = said
             self.say(role, text)
 

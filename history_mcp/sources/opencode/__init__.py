@@ -34,10 +34,17 @@ class OpenCode(Format):
         return ["opencode", "--session", conversation]
 
     def roots(self, settings: Settings) -> list[Path]:
-        folder = home_of("XDG_DATA_HOME", "~/.local/share") / "opencode"
+        folder = _data_folder()
         if named := os.environ.get("OPENCODE_DB", "").strip():
             return [folder / os.path.expanduser(named)]  # noqa: PTH111
         return [*_databases(folder), *filter(stamp_at, [folder.joinpath(*_SESSION_FILES)])]
+
+    def unread(self) -> tuple[Path, int] | None:
+        """The first releases kept a `storage` for each project. Later ones copied most of its sessions, not all."""
+        folder = _data_folder()
+        if left := {path.stem for path in folder.glob("project/*/storage/session/info/*.json")}:
+            left -= {path.stem for path in folder.joinpath(*_SESSION_FILES).glob("*/*.json")} | _in_databases(folder)
+        return (folder / "project", len(left)) if left else None
 
     def polled(self, root: Path) -> list[Path]:
         return [root, Path(f"{root.resolve()}-wal")]
@@ -71,6 +78,11 @@ class OpenCode(Format):
         found = self._scan_files(root) if _holds_files(root) else ()
         return next((each for each in found if each.path == path), None)
 
+    def checksums(self, root: Path) -> dict[str, int]:
+        if _holds_files(root):
+            return {each.path: _checksum_of_files(Path(each.path)) for each in self._scan_files(root)}
+        return {str(root / name): each for name, each in database.checksums(root).items() if session_id(name)}
+
     def is_appended(self, transcript: Transcript) -> bool:
         return False
 
@@ -87,11 +99,8 @@ class OpenCode(Format):
 
     def _scan_files(self, root: Path) -> list[Transcript | Problem]:
         """The sessions that the move to a database left behind. It also left the files of those that it did move."""
-        moved: set[str] = set()
         listed = list(files_below(root, 2))
-        for path in _databases(root.parents[1]) if listed else ():
-            with suppress(OSError):
-                moved |= database.session_ids(path)
+        moved = _in_databases(root.parents[1]) if listed else set()
         paths = {Path(item).stem: item for item in listed if isinstance(item, str) and item.endswith(".json")}
         left = {name: path for name, path in paths.items() if name not in moved and session_id(name)}
         parents = {name: session_id(read_sidecar(Path(path)).get("parentID")) for name, path in left.items()}
@@ -100,6 +109,19 @@ class OpenCode(Format):
             for name, path in left.items()
         ]
         return [*filter(None, found), *(item for item in listed if isinstance(item, Problem))]
+
+
+def _data_folder() -> Path:
+    return home_of("XDG_DATA_HOME", "~/.local/share") / "opencode"
+
+
+def _in_databases(folder: Path) -> set[str]:
+    """The ids of the sessions that a folder's databases hold."""
+    found: set[str] = set()
+    for path in _databases(folder):
+        with suppress(OSError):
+            found |= database.session_ids(path)
+    return found
 
 
 def _databases(folder: Path) -> list[Path]:
@@ -122,15 +144,25 @@ def _thread_of(session: str, parents: dict[str, str]) -> tuple[str, str]:
     return top, "" if top == session else session
 
 
+def _checksum_of_files(session: Path) -> int:
+    storage = session.parents[2]
+    messages = _paths_below(storage / "message" / session.stem)
+    parts = [part for message in messages for part in _paths_below(storage / "part" / Path(message).stem)]
+    return stable_hash(" ".join(map(stamp_at, messages + parts)))
+
+
 def _session_in_files(path: Path) -> Session:
-    storage, messages = path.parents[2], []
+    storage, messages, checksum = path.parents[2], [], _checksum_of_files(path)
     for name, message in _objects_below(storage / "message" / path.stem):
         parts = [part for _, part in _objects_below(storage / "part" / name)]
         created = integer(mapping(message.get("time")).get("created"))
         messages.append(message | {"id": name, "created": created, "parts": parts})
-    return Session(read_sidecar(path), sorted(messages, key=lambda message: message["created"]))
+    return Session(read_sidecar(path), sorted(messages, key=lambda message: message["created"]), checksum=checksum)
 
 
 def _objects_below(folder: Path) -> Iterator[tuple[str, Record]]:
-    paths = (Path(item) for item in files_below(folder, 1) if isinstance(item, str) and item.endswith(".json"))
-    return ((path.stem, read_sidecar(path)) for path in paths if session_id(path.stem))
+    return ((path.stem, read_sidecar(path)) for path in map(Path, _paths_below(folder)) if session_id(path.stem))
+
+
+def _paths_below(folder: Path) -> list[str]:
+    return [item for item in files_below(folder, 1) if isinstance(item, str) and item.endswith(".json")]

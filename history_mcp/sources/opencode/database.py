@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 import orjson
 
@@ -23,6 +24,7 @@ class Session(NamedTuple):
     messages: list[Record]  # in order, each with its `id`, `created` and `parts`
     original: str = ""  # the session that it was forked from
     damaged: int = 0  # rows that are not JSON
+    checksum: int = 0
 
 
 class _Tables(NamedTuple):
@@ -68,6 +70,12 @@ def session_ids(path: Path) -> set[str]:
         return {name for query in queries for (name,) in sql.execute(query)}
 
 
+def checksums(path: Path) -> Counter[str]:
+    """Of each session's rows. An edit by hand leaves their times as they were. Raises OSError."""
+    with _snapshot(path) as sql:
+        return _checksums(sql, "TRUE")
+
+
 def read_session(path: Path, name: str) -> Session:
     """Without the messages that a fork shares with its original. Raises OSError."""
     about: Record = {}
@@ -82,8 +90,9 @@ def read_session(path: Path, name: str) -> Session:
         if not about:
             raise FileNotFoundError(path / name)
         original, copied = _fork(sql, used, about, messages)
+        checksum = _checksums(sql, "session_id = ?", name)[name]
     about |= {column: _value(about.get(column), damaged) for column in ("permission", "revert")}
-    return Session(about, messages[copied:], original, len(damaged))
+    return Session(about, messages[copied:], original, len(damaged), checksum)
 
 
 @contextmanager
@@ -140,6 +149,14 @@ def _summaries(
         time = max(found[name].time, *map(milliseconds, changed[::2]))
         found[name] = found[name]._replace(time=time, changes=ascii(changed))
     return found | same
+
+
+def _checksums(sql: sqlite3.Connection, condition: str, *values: str) -> Counter[str]:
+    found = Counter[str]()
+    for table in {name for tables in _present(sql) for name in tables[1:] if name}:
+        for name, data in sql.execute(f"SELECT session_id, CAST(data AS BLOB) FROM {table} WHERE {condition}", values):
+            found[name] += crc32(data or b"")
+    return found
 
 
 def _fork(sql: sqlite3.Connection, tables: _Tables, session: Record, messages: list[Record]) -> tuple[str, int]:

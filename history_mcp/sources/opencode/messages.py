@@ -69,6 +69,9 @@ class SessionReader(Dialogue):
         undone = accumulate((message["id"] == undone_from for message in session.messages), max)
         batch = read_rewritten(self, list(zip(session.messages, undone, strict=True)), last_position)
         batch.cwd, batch.deletes_undone = folder_path(session.about.get("directory")), True
+        times = mapping(session.messages[-1].get("time")) if session.messages else {}
+        batch.unfinished = "created" in times and "completed" not in times
+        batch.position = batch.position._replace(tail=session.checksum)
         return batch
 
     def read(self, record: Record) -> None:

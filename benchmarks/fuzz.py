@@ -139,7 +139,8 @@ def check_case(rng: random.Random, root: Path, data: bytes, redact: Redactor) ->
     assert titles[-1:] == ["the end"], "the record after the damage was lost"
     for _, prompts in read_prompts(path, Position(), redact):
         for prompt in prompts:
-            check_entry(prompt.entry)
+            if prompt.entry.text:
+                check_entry(prompt.entry)
 
 
 def shrink_limits(rng: random.Random) -> None:

@@ -1,6 +1,7 @@
 """What a source hands to the store: which transcript, how far it was read, and what that stretch holds."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -83,3 +84,8 @@ class Batch:
     outcomes: list[tuple[str, str, Outcome]] = field(default_factory=list)  # thread, call, and how that ended
     rewinds: list[tuple[str, str]] = field(default_factory=list)  # origins: the first undone message, its replacement
     pull_requests: list[tuple[int, str, int]] = field(default_factory=list)  # number, URL, time: those a record states
+
+
+def last_written(stamps: Iterable[str]) -> int:
+    """The latest time of change among plain files' stamps, in milliseconds; 0 if all the files are missing."""
+    return max((int(stamp.split()[1]) // 1_000_000 for stamp in stamps if stamp), default=0)

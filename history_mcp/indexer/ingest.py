@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from history_mcp.core.batch import Position, Transcript
+from history_mcp.core.batch import Position, Transcript, last_written
 from history_mcp.core.errors import HistoryError, describe_bug
 from history_mcp.core.model import stable_hash
 from history_mcp.core.results import Problem
@@ -141,7 +141,7 @@ def read_prompt_log(
     for position, prompts in reader.read_prompts(path, start, redact):
         pastes = {path: stamp for prompt in prompts for path, stamp in prompt.side_files.items()}
         with database.writing() as sql:
-            add_prompts(sql, prompts, policy, repository_of)
+            add_prompts(sql, prompts, policy, repository_of, last_written([stamp, *pastes.values()]))
             tracking.advance(sql, reading, position, versions, pastes)
     with database.writing() as sql:
         tracking.change(sql, reading.id, stamp=stamp)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 SESSION_ID = re.compile(r"\w[\w.-]{0,199}")  # what we accept from a record: it must be usable as a folder's name
 
+# Sync tools and file managers add to a copy's name: ".sync-conflict-…", " (conflicted copy …)", " 2", "-HOSTNAME".
+_NAME_OF_ORIGINAL = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=[-_.~ (])|agent-[\w-]+(?=[.~ (])")
 _UNDECODABLE = re.compile("[\ud800-\udfff]")
 
 
@@ -140,6 +142,11 @@ def home_of(variable: str, default: str) -> Path:
 def session_id(value: object) -> str:
     """A field that should be a conversation's id; empty if it is anything else."""
     return value if type(value) is str and SESSION_ID.fullmatch(value) else ""
+
+
+def name_of_original(name: str) -> str:
+    """The name of a folder, or of a file without its suffix, less what marks it as a copy."""
+    return copy[0] if (copy := _NAME_OF_ORIGINAL.match(name)) else name
 
 
 def files_below(folder: str | Path, depth: int) -> Iterator[str | Problem]:

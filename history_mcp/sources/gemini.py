@@ -21,7 +21,15 @@ from history_mcp.core.settings import Settings
 from history_mcp.sources.calls import flatten
 from history_mcp.sources.dialogue import Dialogue, DialogueState, id_of, parsed
 from history_mcp.sources.files import open_regular, read_object, read_sidecar
-from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
+from history_mcp.sources.format import (
+    Format,
+    describe_file,
+    files_below,
+    home_of,
+    name_of_original,
+    session_id,
+    stamp_at,
+)
 from history_mcp.sources.jsontext import (
     LongText,
     Record,
@@ -97,16 +105,18 @@ class Gemini(Format):
         match Path(path).relative_to(root).parts:
             case [project, "chats", _] if stem.startswith("session-"):
                 return describe_file(path, self.name, stem[-8:], "", project)
-            case [project, "chats", parent, _] if session_id(parent) and session_id(stem):
+            case [project, "chats", parent, _] if session_id(parent := name_of_original(parent)) and session_id(stem):
                 return describe_file(path, self.name, parent, stem, project)
         return None
 
     def owner(self, transcript: Transcript) -> Transcript:
-        if transcript.agent:
-            return transcript
         with open_regular(transcript.path) as file:
             named = _SESSION_ID.search(file.read(4096).decode(errors="replace"))
-        return transcript._replace(conversation=session_id(named and named[1]))
+        own = session_id(named and named[1])
+        if not transcript.agent:
+            return transcript._replace(conversation=own)
+        is_copy = own not in ("", transcript.conversation) and transcript.agent.startswith(own)  # a sync tool's
+        return transcript._replace(agent=own) if is_copy else transcript
 
     def is_appended(self, transcript: Transcript) -> bool:
         return False

@@ -29,6 +29,9 @@ _COPIES = (
     f"SELECT key FROM conversations WHERE continues IN (SELECT id FROM conversations WHERE key {_CHOSEN}) "
     "AND EXISTS (SELECT 1 FROM messages WHERE conversation = key AND agent = '' AND number BETWEEN 1 AND 2 "
     "AND +role = 'recap')",
+    # These agents' forks are stored without the turns that they copied, but only while the original's file has them.
+    "SELECT key FROM conversations WHERE source IN ('codex', 'opencode') "
+    f"AND (continues, source) IN (SELECT id, source FROM conversations WHERE key {_CHOSEN})",
     "SELECT logged.key FROM conversations AS chosen JOIN conversations AS logged USING (project) "
     f"WHERE chosen.key {_CHOSEN} AND logged.prompts_only AND logged.ended >= chosen.started - :margin "
     "AND logged.started <= chosen.ended + :margin AND EXISTS (SELECT 1 FROM messages WHERE conversation = logged.key "
@@ -76,7 +79,7 @@ def save_forgotten_list(sql: sqlite3.Connection, store: Path) -> None:
 
 
 def conversations_with_copies(sql: sqlite3.Connection, keys: Collection[int]) -> set[int]:
-    """Other conversations that hold these ones' text: resumed copies, handed plans, and prompts from the log."""
+    """Other conversations that hold these ones' text: resumed copies, forks, handed plans and logged prompts."""
     values = {"keys": orjson.dumps(list(keys)).decode(), "margin": prompts.SAME_PROMPT_MILLISECONDS}
     return {key for query in _COPIES for (key,) in sql.execute(query, values)} - set(keys)
 
@@ -84,11 +87,17 @@ def conversations_with_copies(sql: sqlite3.Connection, keys: Collection[int]) ->
 def only_copies(sql: sqlite3.Connection, ids: Collection[str]) -> set[str]:
     """Those of the conversations that have a message which no agent's file could give again."""
     query = (
-        "SELECT DISTINCT iif(rebuilt, NULL, path) FROM conversations JOIN messages ON messages.conversation = key "
-        "LEFT JOIN readings ON readings.id = reading "
+        "SELECT DISTINCT reading, iif(rebuilt, NULL, path) FROM conversations "
+        "JOIN messages ON messages.conversation = key LEFT JOIN readings ON readings.id = reading "
         "WHERE conversations.id = ? AND number AND (reading NOTNULL OR NOT prompts_only)"
     )
-    return {name for name in ids if not all(_is_there(path) for (path,) in sql.execute(query, (name,)).fetchall())}
+    side_files = tracking.side_files(sql)
+
+    def is_whole(reading: int, path: bytes | None) -> bool:
+        read = (side for side, stamp in side_files.get(reading, {}).items() if stamp)
+        return _is_there(path) and all(map(os.path.exists, read))
+
+    return {name for name in ids if not all(is_whole(*row) for row in sql.execute(query, (name,)).fetchall())}
 
 
 def _is_there(path: bytes | None) -> bool:

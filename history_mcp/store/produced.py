@@ -16,6 +16,11 @@ _GIT = rf"\bgit(?:\.exe)?(?: +(?:-[Cc]|--git-dir|--work-tree) +{_WORD}| +-{_WORD
 _COMMITTING = re.compile(
     r"(?<![\w=-])commit|\bgit\b[^\n|;&]{0,300} (?:cherry-pick|revert|rebase|merge|ci|cm)\b|\bgt \w"
 )
+# A command that only shows text, with its arguments. A log or a file that it shows may hold git's report of a commit.
+_ONLY_SHOWING = re.compile(
+    rf"""(?:^|[;&|]) *+(?:cat|grep|rg|head|tail|{_GIT}(?:log|show|grep)) (?:"[^"\n$]*+"|'[^'\n]*+'|[^\n;&|"'$])*+""",
+    re.MULTILINE,
+)
 _GIT_COMMIT = re.compile(rf"{_GIT}commit\b(?!-)")
 _GIT_LOG = re.compile(rf"{_GIT}(?:log|show)\b")
 _GIT_HEAD = re.compile(
@@ -106,7 +111,7 @@ def derive(sql: sqlite3.Connection, key: int, appended: Sequence[Packed] | None)
             commands[row.agent, row.call] = unpack(row.body)
         elif row.role in ("output", "error") and row.action == "command" and row.call:
             command = commands.pop((row.agent, row.call), "") or _command_of(sql, row, result)
-            if ("commit" in command or "git" in command or "gt " in command) and _COMMITTING.search(command):
+            if _may_commit(command):
                 commits = _commits(command, unpack(row.body), failed=row.role == "error")
             elif "git" in command and row.role == "output" and _GIT_LOG.search(command):
                 commits = _logged(_command_before(sql, row, result), unpack(row.body))
@@ -119,6 +124,11 @@ def derive(sql: sqlite3.Connection, key: int, appended: Sequence[Packed] | None)
             sql.execute(_ADD_COMMIT, result | {"first": sha, "second": one_line(subject, _SUBJECT_CHARACTERS)})
         for url, number in pull_requests:
             sql.execute(_ADD_PULL_REQUEST, result | {"first": url, "second": int(number)})
+
+
+def _may_commit(command: str) -> bool:
+    has_word = "commit" in command or "git" in command or "gt " in command  # much faster than the patterns
+    return bool(has_word and _COMMITTING.search(command) and _COMMITTING.search(_ONLY_SHOWING.sub(";", command)))
 
 
 def _command_of(sql: sqlite3.Connection, row: _MessageRow | Packed, result: Mapping[str, object]) -> str:

@@ -21,8 +21,13 @@ _IS_PROMPT = f"agent = '' AND role IN {SPOKEN_ROLES} AND role = 'user'"
 
 
 def add_prompts(
-    sql: sqlite3.Connection, prompts: Sequence[Prompt], policy: Policy, repository_of: Callable[[str], str]
+    sql: sqlite3.Connection,
+    prompts: Sequence[Prompt],
+    policy: Policy,
+    repository_of: Callable[[str], str],
+    written: int,
 ) -> None:
+    """`written` is when the log was last changed."""
     grouped = defaultdict(list)
     for prompt in prompts:
         grouped[prompt.conversation].append(prompt)
@@ -41,11 +46,12 @@ def add_prompts(
         places = (known.project, *conversations.split_paths(known.visited))
         if any(is_excluded(place, policy.excluded) for place in places) or _has_transcript(sql, known):
             continue
-        messages = [pack(prompt.entry) for prompt in group]
-        if not group[0].names_session:
+        messages = [pack(prompt.entry) for prompt in group if prompt.entry.text]
+        emptied = [("", prompt.entry.origin, prompt.entry.time) for prompt in group if not prompt.entry.text]
+        if messages and not group[0].names_session:
             messages = _of_no_other_conversation(sql, messages, project, forgotten)
         merge = Merge(sql, known.key, Provenance(None, *policy.versions))
-        merge.take(Incoming(messages))
+        merge.take(Incoming(messages, emptied, written=written))
         if merge.added:
             place = {} if known.project else {"project": project, "repository": repository}
             conversations.update(sql, known.key, prompts_only=True, archived=True, **place)

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Callable
 
-from history_mcp.core.batch import Batch, Position, Transcript
+from history_mcp.core.batch import Batch, Position, Transcript, last_written
 from history_mcp.core.exclusion import excluded_owner, is_excluded, may_be_excluded
 from history_mcp.core.model import DEFAULT_SOURCE, stable_hash
 from history_mcp.store import chains, conversations, marks, matching, prompts, readings, titles, tracking
@@ -172,13 +172,12 @@ class TranscriptWriter:
         merge.unsettled = prompts.drop_covered_prompts(sql, reading.conversation, packed)
         packed = [matching.with_stored_agent(sql, reading, message) for message in packed]
         given_before = readings.message_ids(sql, reading.id) if batch.whole else set()
-        saved = (int(stamp.split()[1]) // 1_000_000 for stamp in batch.side_files.values() if stamp)
         merge.take(
             Incoming(
                 packed,
                 batch.seen,
                 batch.blanks,
-                written=0 if is_older_copy else max([self._written, *saved]),
+                written=0 if is_older_copy else max(self._written, last_written(batch.side_files.values())),
                 whole=batch.whole,
                 unfinished=batch.unfinished or is_older_copy,
                 positional=batch.positional,

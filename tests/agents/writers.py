@@ -53,6 +53,9 @@ class Codex:
             self.line(record["type"], **record["payload"])
         return self
 
+    def fork(self):
+        return type(self)(self.home, self.cwd, forked_from_id=self.id).replay(self)
+
     def item(self, kind, **fields):
         return self.line("response_item", type=kind, **fields)
 
@@ -396,6 +399,13 @@ class OpenCode:
     def delegate(self, task, report):
         type(self)(self.home, self.cwd, parent=self.id).user(task).reply(report)
         return self
+
+    def fork(self):
+        fork = OpenCode(self.home, self.cwd)
+        copy = "INSERT INTO {0} SELECT id || 'f', ?, time_created, time_updated, data{1} FROM {0} WHERE session_id = ?"
+        self.sql(copy.format("message", ""), fork.id, self.id)
+        self.sql(copy.format("part", ", message_id || 'f'"), fork.id, self.id)
+        return fork
 
 
 class OpenCode2(OpenCode):

@@ -181,6 +181,44 @@ def test_a_conflict_copy_is_the_same_conversation(box, suffix):
     assert "kept 1 message " in " ".join(history.status().notices)
 
 
+@pytest.mark.parametrize("suffix", [".sync-conflict-20260301-101500-ABC", " (conflicted copy)", "-PC"])
+@pytest.mark.parametrize("copied", ["files", "folders"])
+def test_conflict_copies_of_any_agents_files_and_folders_add_nothing(box, suffix, copied):
+    writers.turn_on(box, "codex", "gemini", "copilot")
+    claude = box.talk().user("heron")
+    talks = [
+        writer(box.root).user("heron").delegate("look", "seen")
+        for writer in (writers.Codex, writers.Gemini, writers.Copilot)
+    ]
+    flat = writers.Copilot(box.root).user("heron")
+    flat.path.rename(flat.path.parents[1] / f"{flat.id}.jsonl")
+    if copied == "folders":
+        claude.subagent().user("look")
+    history = box.history()
+    before = history.status()
+    for path in list(box.root.rglob("*")):
+        if copied == "files" and path.suffix == ".jsonl":
+            shutil.copy(path, path.with_stem(path.stem + suffix))
+        elif copied == "folders" and path.name in [talk.id for talk in (claude, *talks)]:
+            shutil.copytree(path, path.with_name(path.name + suffix))
+    history.refresh()
+    after = history.status()
+    assert (after.conversations, after.messages, after.files > before.files) == (5, before.messages, True)
+
+
+def test_a_turn_that_only_the_conflict_copy_of_a_copilot_log_has_is_kept(box):
+    writers.turn_on(box, "copilot")
+    talk = writers.Copilot(box.root).user("heron").reply("A bird.")
+    original, talk.path = talk.path, shutil.copy(talk.path, talk.path.with_stem("events (conflicted copy)"))
+    talk.user("stork")
+    history = box.history()
+    talk.path = original
+    talk.user("crane")
+    history.refresh()
+    said = [(each.text, each.undone) for each in history.messages(talk.id)]
+    assert said == [(text, False) for text in ("heron", "A bird.", "stork", "crane")]
+
+
 def test_a_conflict_copy_that_was_stored_as_its_own_conversation_joins_its_original(box, store_path):
     talk = box.talk().user("heron")
     copy = shutil.copy(talk.path, talk.path.with_stem("copy"))
@@ -236,11 +274,7 @@ def test_a_transcript_that_is_read_whole_keeps_what_an_older_copy_lacks(box, sto
 def test_an_opencode_fork_keeps_the_turn_that_its_original_undoes(box):
     writers.turn_on(box, "opencode")
     original = writers.OpenCode(box.root).user("heron").user("bittern")
-    fork = writers.OpenCode(box.root)
-    copy = "INSERT INTO {} SELECT id || 'f', ?, time_created, time_updated, data{} FROM {} WHERE session_id = ?"
-    fork.sql(copy.format("message", "", "message"), fork.id, original.id)
-    fork.sql(copy.format("part", ", message_id || 'f'", "part"), fork.id, original.id)
-    fork.user("go on")
+    fork = original.fork().user("go on")
     history = box.history()
     original.sql("DELETE FROM message WHERE id = ?", original.last)
     original.user("another way")

@@ -9,6 +9,7 @@ import pytest
 
 from tests.agents import writers
 from tests.store.files import lines_of, recall, run_sql
+from tests.store.test_merging import with_side_file
 from tests.support import REPOSITORY, found, texts
 
 
@@ -33,6 +34,14 @@ def test_forget_warns_only_of_messages_that_no_file_has(box):
     shortened.path.write_bytes(lines_of(shortened)[0])
     assert "only copy" not in box.run("forget", whole.id, "--yes").stdout
     assert "only copy" in box.run("forget", shortened.id, "--yes").stdout
+
+
+def test_forget_warns_of_a_long_output_whose_side_file_is_gone(box):
+    (whole, _), (partial, side) = with_side_file(box), with_side_file(box)
+    box.history()
+    side.unlink()
+    assert "only copy" not in box.run("forget", whole.id, "--yes").stdout
+    assert "only copy" in box.run("forget", partial.id, "--yes").stdout
 
 
 def test_restore_does_not_forget_the_only_copy_of_an_import(box):
@@ -81,6 +90,15 @@ def test_forget_names_the_conversation_that_was_handed_its_plan(box, edit):
     pointer = f"If you need specific details from before exiting plan mode, read the full transcript at: {first.path}"
     second = box.talk().user(f"Implement the following plan:\n\n{plan}{edit}\n\n{pointer}", planContent=plan + edit)
     assert second.id in box.run("forget", first.id, "--yes").stdout
+
+
+@pytest.mark.parametrize("writer", [writers.Codex, writers.OpenCode])
+def test_forget_names_a_fork_whose_copied_turns_are_not_stored_yet(box, writer):
+    writers.turn_on(box, writer.source)
+    original = writer(box.root).user("heron").reply("A bird.")
+    fork, other = original.fork().user("go on"), writer(box.root).user("stork")
+    said = box.run("forget", original.id, "--yes").stdout
+    assert fork.id in said and other.id not in said
 
 
 def test_a_rebuilt_transcript_is_resumed_again_only_while_it_is_current(box):

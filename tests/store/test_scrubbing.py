@@ -8,7 +8,7 @@ import pytest
 
 from history_mcp.sources.opencode import database
 from tests.agents import writers
-from tests.store.files import lines_of, run_sql
+from tests.store.files import lines_of, recall, run_sql
 from tests.store.test_merging import rewrite, with_side_file
 from tests.support import found, texts, wait_until
 
@@ -282,3 +282,17 @@ def test_a_scrub_of_claude_codes_copy_of_a_file_and_of_a_paste_is_followed(box):
     history.refresh()
     assert box.run("recover", "a.py").stdout == "second gone" and texts(history, logged) == ["first gone"]
     assert SECRET.encode() not in box.stored_bytes()
+
+
+@pytest.mark.parametrize("left", ["gone", ""])
+@pytest.mark.parametrize("names_session", [True, False])
+def test_a_scrub_of_the_prompt_log_outlasts_an_older_copy_of_it(box, left, names_session):
+    talk, log = box.talk(), box.claude / "history.jsonl"
+    talk.id = talk.id if names_session else None
+    recall(box, talk, SECRET, 90), recall(box, talk, "heron", 89)
+    older, history = log.read_bytes(), box.history()
+    rewrite(log, SECRET, left)
+    history.refresh()
+    put_back(log, older, days_old=1)
+    history.refresh()
+    assert history.status().messages == 1 + bool(left) and SECRET.encode() not in box.stored_bytes()

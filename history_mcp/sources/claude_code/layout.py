@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,15 +9,13 @@ from history_mcp.core.batch import Transcript as Transcript
 from history_mcp.core.model import DEFAULT_SOURCE
 from history_mcp.core.results import Problem
 from history_mcp.core.system import long_path
-from history_mcp.sources.format import describe_file, problem_with
+from history_mcp.sources.format import describe_file, name_of_original, problem_with
 
 REBUILT = "72656275-696c-4000-8000-"  # begins the uuid of each record in a transcript of our own making
 
 _SUBAGENTS = "subagents"
 _AGENT_PREFIX = "agent-"
 _HOUSEKEEPING = ("agent-acompact-", "agent-aprompt_suggestion-")
-# Sync tools and file managers add to a copy's name: ".sync-conflict-…", " (conflicted copy …)", " 2", "-HOSTNAME".
-_NAME_OF_ORIGINAL = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=[-_.~ (])|agent-[\w-]+(?=[.~ (])")
 _MAX_DEPTH = 8
 
 
@@ -75,9 +72,9 @@ def _owner(parts: Sequence[str]) -> tuple[str, str] | None:
     """The conversation and the subagent that a path below the root belongs to."""
     if len(parts) < 2 or not parts[-1].endswith(".jsonl") or parts[-1].startswith((".", *_HOUSEKEEPING)):
         return None
-    stem = parts[-1].removesuffix(".jsonl").partition(".orphaned-")[0]
-    stem = copy[0] if (copy := _NAME_OF_ORIGINAL.match(stem)) else stem
+    stem = name_of_original(parts[-1].removesuffix(".jsonl").partition(".orphaned-")[0])
     agent = stem.removeprefix(_AGENT_PREFIX) if stem.startswith(_AGENT_PREFIX) else ""
     if len(parts) == 2:
         return ("", agent) if agent else (stem, "")
-    return (parts[1], agent) if agent and 3 < len(parts) <= _MAX_DEPTH and parts[2] == _SUBAGENTS else None
+    is_subagent = agent and 3 < len(parts) <= _MAX_DEPTH and parts[2] == _SUBAGENTS
+    return (name_of_original(parts[1]), agent) if is_subagent else None

@@ -24,7 +24,10 @@ _PASTE_NAME = re.compile(r"\w{1,128}")
 
 
 def read_prompts(path: Path, position: Position, redact: Redact) -> Iterator[tuple[Position, list[Prompt]]]:
-    """The prompts after a position, in batches, each with the position after it. Raises OSError."""
+    """The prompts after a position, in batches, each with the position after it. Raises OSError.
+
+    A prompt with no text may have been emptied by a scrubber.
+    """
     time = int(position.state or 0)
     for chunk in read_chunks(str(path), position):
         times = [milliseconds(record.get("timestamp")) for record in chunk.records]
@@ -39,7 +42,7 @@ def read_prompts(path: Path, position: Position, redact: Redact) -> Iterator[tup
 def _prompts(record: Record, time: int, paste_cache: Path, redact: Redact) -> Iterator[Prompt]:
     display = string(record.get("display"))
     said = interpret(display)
-    if said.voice is not Voice.PERSON:
+    if said.voice is not Voice.PERSON and display.strip():
         return
     project, conversation = folder_path(record.get("project")), string(record.get("sessionId"))
     if not (names_session := bool(SESSION_ID.fullmatch(conversation))):
@@ -47,7 +50,7 @@ def _prompts(record: Record, time: int, paste_cache: Path, redact: Redact) -> It
         day = datetime.fromtimestamp(time / 1000, UTC).date()
         conversation = str(uuid5(NAMESPACE_URL, f"history.jsonl {day} {project}"))
     side_files: dict[str, str] = {}
-    pasted = mapping(record.get("pastedContents"))
+    pasted = mapping(record.get("pastedContents")) if said.text else {}
     pastes = {key: _paste(mapping(paste), paste_cache, side_files) for key, paste in pasted.items()}
     has_lost_paste = not all(pastes.values()) and _PASTE_MARK.search(display) is not None
     if LongText in map(type, (display, *pastes.values())):
@@ -55,7 +58,7 @@ def _prompts(record: Record, time: int, paste_cache: Path, redact: Redact) -> It
     else:
         text = _PASTE_MARK.sub(lambda mark: pastes.pop(mark[1], "") or mark[0], said.text)
         texts = [prose("\n\n".join([text, *pastes.values()]), redact)]
-    for number, text in enumerate(filter(None, texts)):
+    for number, text in enumerate([*filter(None, texts)] or [""]):
         origin = f"typed-{key_of(f'{conversation} {time} {number}')}"
         entry = Entry(Role.USER, text, time, origin, preview=has_lost_paste)
         yield Prompt(conversation, project, entry, names_session, side_files)

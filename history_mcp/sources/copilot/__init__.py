@@ -12,13 +12,22 @@ from history_mcp.core.results import Problem
 from history_mcp.core.settings import Settings
 from history_mcp.sources.copilot.events import WORKSPACE, Events, EventState
 from history_mcp.sources.files import read_object
-from history_mcp.sources.format import Format, describe_file, files_below, home_of, session_id, stamp_at
+from history_mcp.sources.format import (
+    Format,
+    describe_file,
+    files_below,
+    home_of,
+    name_of_original,
+    session_id,
+    stamp_at,
+)
 from history_mcp.sources.jsontext import Record, mapping, objects_in
 from history_mcp.sources.lines import read_chunks
 from history_mcp.sources.text import Redact
 
 _LOGS, _FIRST_LAYOUT, _EVENTS = "session-state", "history-session-state", "events.jsonl"
 _SUFFIXES = (".jsonl", ".json")
+_EVENTS_OR_COPY = re.compile(r"events(?:[-_.~ (].*)?\.jsonl")
 _FIRST_LAYOUT_NAME = re.compile(r"session_(\w[\w-]{0,100}?)(?:_\d{10,})?\.json")
 _TIMELINE_TEXTS = {"user": "user.message", "copilot": "assistant.message", "assistant": "assistant.message"}
 
@@ -41,15 +50,16 @@ class Copilot(Format):
 
     def identify(self, root: Path, path: str) -> Transcript | Problem | None:
         match Path(path).relative_to(root).parts:
-            case [name] if name.endswith(".jsonl") and (session := session_id(name.removesuffix(".jsonl"))):
+            case [name] if name.endswith(".jsonl") and (session := _session_named(name.removesuffix(".jsonl"))):
                 return describe_file(path, self.name, session)
             case [name] if root.name == _FIRST_LAYOUT and (named := _FIRST_LAYOUT_NAME.fullmatch(name)):
                 # Resuming it writes a log, and leaves this file behind.
                 logs = root.with_name(_LOGS) / named[1] / _EVENTS, root.with_name(_LOGS) / f"{named[1]}.jsonl"
                 return None if any(map(stamp_at, logs)) else describe_file(path, self.name, named[1])
-            case [folder, name] if name in (_EVENTS, WORKSPACE) and session_id(folder):
+            case [folder, name] if (name == WORKSPACE or _EVENTS_OR_COPY.fullmatch(name)) and _session_named(folder):
                 about = str(stable_hash(stamp_at(root / folder / WORKSPACE)))
-                return describe_file(str(root / folder / _EVENTS), self.name, folder, extra=about)
+                log = str(root / folder / _EVENTS) if name == WORKSPACE else path
+                return describe_file(log, self.name, _session_named(folder), extra=about)
         return None
 
     def is_appended(self, transcript: Transcript) -> bool:
@@ -70,6 +80,10 @@ class Copilot(Format):
 
     def is_summary(self, recap: str) -> bool:
         return "<overview>" in recap
+
+
+def _session_named(name: str) -> str:
+    return session_id(name_of_original(name))
 
 
 def _events_in(session: Record) -> Iterator[Record]:

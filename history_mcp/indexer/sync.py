@@ -30,7 +30,7 @@ from history_mcp.store.visibility import Visibility, known_config_folders
 GRACE_SECONDS = 1.8
 _BYTES_PER_JOB = 4_000_000
 _FIRST_JOB_BYTES = 500_000
-_COMPARING_SHARE = 0.01  # of a server's time, at most, goes to the checksums of a database that keeps changing
+_COMPARING_SHARE = 0.01  # of a server's time, at most, goes to side files' stamps, or to a database's checksums
 
 
 class TranscriptSyncer(Syncer):
@@ -46,6 +46,7 @@ class TranscriptSyncer(Syncer):
         self._linked_stamps: dict[str, str] = {}
         self._polled_stamps: dict[Path, object] = {}
         self._next_comparison: dict[Path, float] = {}
+        self._next_side_check = 0.0
 
     def roots(self) -> Sequence[Path]:
         return list(self._roots)
@@ -80,7 +81,7 @@ class TranscriptSyncer(Syncer):
             if (paths is None or str(root) in paths) and (thorough or not changed):  # new messages come first
                 yield from self._read_edited(root, found, thorough, workers_for)
         if paths is None or any(path not in found and Path(path) not in self._roots for path in paths):
-            self._check_side_files(paths)
+            self._check_side_files(paths, thorough=thorough)
         yield from self._read_requested(workers_for)
         if paths is None and not self._settings.scratch:
             rebuilt.delete_old(self._settings, spared=self._passed_over)
@@ -202,8 +203,8 @@ class TranscriptSyncer(Syncer):
         self, root: Path, found: dict[str, Transcript], thorough: bool, workers_for: Callable[[int], Workers]
     ) -> Iterator[Progress]:
         """Read the transcripts that were edited in a way that their stamps do not show."""
-        start, is_database = time.monotonic(), os.path.isfile(root)  # noqa: PTH113 - never raises
-        if not (thorough or (is_database and start >= self._next_comparison.get(root, start))):
+        start, is_database = time.thread_time(), os.path.isfile(root)  # noqa: PTH113 - never raises
+        if not (thorough or (is_database and time.monotonic() >= self._next_comparison.get(root, 0))):
             return
         database, key = self._store.database, f"compared {stable_hash(ascii(root))}"
         stamp = ascii(self._polled_stamps[root]) if is_database else None
@@ -214,7 +215,7 @@ class TranscriptSyncer(Syncer):
             checksums = self._roots[root].checksums(root)
         except OSError:
             return  # the scan reports a root that cannot be read
-        self._next_comparison[root] = start + (time.monotonic() - start) / _COMPARING_SHARE
+        self._next_comparison[root] = _next_turn(start)
         with database.connection() as sql:
             seen = tracking.seen(sql, list(checksums.keys() & found.keys()))
         edited = [path for path, known in seen.items() if known.tail not in (0, checksums[path])]
@@ -223,8 +224,11 @@ class TranscriptSyncer(Syncer):
             with database.writing() as sql:
                 write_meta(sql, key, stamp)
 
-    def _check_side_files(self, paths: Collection[str] | None) -> None:
+    def _check_side_files(self, paths: Collection[str] | None, *, thorough: bool) -> None:
         """Ask for a new reading of each transcript whose side file was edited or has arrived."""
+        if paths is None and not thorough and time.monotonic() < self._next_side_check:
+            return  # a server that polls scans every second
+        start = time.thread_time()
         with self._store.database.connection() as sql:
             noted = tracking.side_files(sql)
         for reading, stamps in noted.items():
@@ -232,6 +236,8 @@ class TranscriptSyncer(Syncer):
             if any(stamp_at(path) not in ("", stamps[path]) for path in named):
                 with self._store.database.writing() as sql:
                     tracking.read_again(sql, "id = ?", reading)
+        if paths is None:
+            self._next_side_check = _next_turn(start)
 
     def _read_requested(self, workers_for: Callable[[int], Workers]) -> Iterator[Progress]:
         """Read the files that the store has asked for, such as a conversation's copy in a second folder."""
@@ -287,6 +293,11 @@ class TranscriptSyncer(Syncer):
                 except OSError as error:
                     self._passed_over[str(path)] = Problem(str(path), 0, f"cannot be read: {error.strerror or error}")
             self._prompt_stamps[path] = stamp
+
+
+def _next_turn(start: float) -> float:
+    """When a comparison that began at this `thread_time` may be made again."""
+    return time.monotonic() + (time.thread_time() - start) / _COMPARING_SHARE
 
 
 def _bytes_to_read(transcript: Transcript, known: Seen | None) -> int:

@@ -18,7 +18,7 @@ _COMMITTING = re.compile(
 )
 # A command that only shows text, with its arguments. A log or a file that it shows may hold git's report of a commit.
 _ONLY_SHOWING = re.compile(
-    rf"""(?:^|[;&|]) *+(?:cat|grep|rg|head|tail|{_GIT}(?:log|show|grep)) (?:"[^"\n$]*+"|'[^'\n]*+'|[^\n;&|"'$])*+""",
+    rf"""(?:^|[;&|]) *+(?:cat|grep|rg|head|tail|{_GIT}(?:log|show|grep)) (?:"[^"\n$]*+"|'[^'\n]*+'|[^\n;&|"'$])*""",
     re.MULTILINE,
 )
 _GIT_COMMIT = re.compile(rf"{_GIT}commit\b(?!-)")

@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from history_mcp.core.errors import InputError
-from history_mcp.core.model import TOOL_TEXT, Message, Role
+from history_mcp.core.model import TOOL_TEXT, Message, Role, is_plan
 from history_mcp.core.paths import encoded
 from history_mcp.library.reader import Reader
 from history_mcp.views.export import Document
@@ -32,6 +32,7 @@ def export_document(history: Reader, session_id: str, options: ExportOptions) ->
 
     def messages(agent: str) -> Iterator[Message]:
         found = history.messages(conversation.id, agent, start=1 if agent else options.first or 1, roles=roles)
+        found = (each for each in found if not (options.no_tools and _is_report(each)))
         return found if agent else takewhile(lambda each: each.number <= (options.last or each.number), found)
 
     threads = [] if options.no_tools else history.threads(conversation.id)
@@ -42,6 +43,14 @@ def export_document(history: Reader, session_id: str, options: ExportOptions) ->
     if options.short_paths:
         document = _rewritten(document, _home_shortener([conversation.project, conversation.repository, *files]))
     return document
+
+
+def _is_report(message: Message) -> bool:
+    """Whether it may be what a background subagent or another agent sent in.
+
+    The store does not tell those from other recaps, except from a plan and a compaction's summary.
+    """
+    return message.role is Role.RECAP and not (is_plan(message) or message.compacted)
 
 
 def _within_range(document: Document, history: Reader, options: ExportOptions) -> Document:

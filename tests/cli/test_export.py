@@ -88,6 +88,19 @@ def test_a_shared_export_has_no_thinking_and_no_home_folder(box, kind, home):
     assert not re.search("ann.{1,2}lee|pangolin", exported)
 
 
+@pytest.mark.parametrize("kind", ["md", "html", "json"])
+def test_no_tools_leaves_out_every_agents_report_and_keeps_plans_and_summaries(box, kind):
+    talk = box.talk().user("Survey the river.").tool("ExitPlanMode", {"plan": "# Two spans"}, "User has approved.")
+    talk.tool("Task", {"description": "Survey", "prompt": "Sound it."}, "A pangolin was waited for.")
+    talk.user("<task-notification><summary>Done</summary><result>A background pangolin.</result></task-notification>")
+    talk.user('<teammate-message teammate_id="diver">A pangolin of the team.</teammate-message>')
+    talk.append(talk.record("system", subtype="compact_boundary"))
+    talk.user("This session is being continued. Summary: a bridge.", isCompactSummary=True).claude("All done.")
+    whole, shared = (box.run("export", talk.id, "-f", kind, *flags).stdout for flags in ([], ["--no-tools"]))
+    assert "background pangolin" in whole and "pangolin of the team" in whole and "pangolin" not in shared
+    assert all(words in shared for words in ("Survey the river.", "Two spans", "a bridge", "All done."))
+
+
 def test_a_mistake_overwrites_nothing(box, talk, tmp_path):
     kept = tmp_path / "kept.md"
     kept.write_text("mine")

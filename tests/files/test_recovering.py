@@ -143,7 +143,7 @@ def edited_in_part(talk, text, path=PATH):
 
 
 def test_a_file_that_was_read_only_in_part_is_borrowed_from_the_next_whole_read(box):
-    disk = edited_in_part(box.talk(days_ago=3), LONG)
+    disk = edited_in_part(box.talk(days_ago=3.5), LONG)
     reader = Disk(box.talk(days_ago=2), disk.text).read().talk
     history = box.history()
     found = history.recover(PATH, at=disk.talk.id)
@@ -156,13 +156,13 @@ def test_a_file_that_was_read_only_in_part_is_borrowed_from_the_next_whole_read(
 @pytest.mark.parametrize(
     ("text", "name", "days_ago", "is_borrowed"),
     [
-        (LONG, "retry.py", 2, True),
-        (LONG, "retry.py", 9, False),
-        (LONG, "old/retry.py", 2, False),
-        (f"{LONG}# one more line\n", "retry.py", 2, False),
-        (LONG.replace("* 31\n", "* 0\n"), "retry.py", 2, False),
+        (LONG, "retry.py", 1.5, True),
+        (LONG, "retry.py", 2.5, False),
+        (LONG, "old/retry.py", 1.5, False),
+        (f"{LONG}# one more line\n", "retry.py", 1.5, False),
+        (LONG.replace("* 31\n", "* 0\n"), "retry.py", 1.5, False),
     ],
-    ids=["fits", "long ago", "another file", "another length", "another line"],
+    ids=["fits", "over a day ago", "another file", "another length", "another line"],
 )
 def test_a_text_is_borrowed_from_another_worktree_only_if_it_is_near_and_fits(box, text, name, days_ago, is_borrowed):
     tree = box.talk("/work/shop/.claude/worktrees/fix", days_ago=days_ago)
@@ -178,7 +178,7 @@ def test_a_later_text_that_only_has_the_edited_lines_is_not_borrowed(box):
 
 
 def test_a_borrowed_text_goes_with_the_conversation_that_had_it(box):
-    reader = Disk(box.talk("/work/clone", days_ago=2), LONG, "/work/clone/retry.py").read().talk
+    reader = Disk(box.talk("/work/clone", days_ago=1.5), LONG, "/work/clone/retry.py").read().talk
     disk = edited_in_part(box.talk(days_ago=1), LONG)
     assert box.run("recover", PATH).stdout == disk.text
     box.configure('exclude_projects = ["/work/clone"]')

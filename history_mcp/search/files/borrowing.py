@@ -11,10 +11,11 @@ from functools import cache
 from history_mcp.core.evidence import Evidence
 from history_mcp.search.files.checks import fits_patch, fits_read, results_of
 from history_mcp.search.files.replay import Revision
-from history_mcp.search.files.steps import Step
+from history_mcp.search.files.steps import Step, path_key
 
 # A text from further off has too often changed in lines that no record shows.
 _MAX_TIME_APART = timedelta(days=2)
+_MAX_TIME_APART_IN_ANOTHER_COPY = timedelta(days=1)  # a worktree or clone is often on another branch
 _MAX_TRIED = 30
 
 
@@ -24,12 +25,22 @@ def borrowed_starts(runs: Iterable[Sequence[Step]], recorded: Callable[[], Seque
     for run in runs:
         if not (any(step.edits for step in run) and _has_line_count(run)):
             continue
-        near = sorted(recorded(), key=lambda revision: abs(revision.step.time - run[-1].time))[:_MAX_TRIED]
-        texts = (text_of(each) for each in near if abs(each.step.time - run[-1].time) <= _MAX_TIME_APART)
+        texts = map(text_of, _nearest(recorded(), run[-1]))
         fitting = (start for text in dict.fromkeys(texts) if text for start in _starts(run, text))
         if best := min(fitting, key=lambda start: start[0], default=None):
             starts[run[best[0]]] = best[1]
     return starts
+
+
+def _nearest(revisions: Iterable[Revision], step: Step) -> list[Revision]:
+    def time_apart(revision: Revision) -> timedelta:
+        return abs(revision.step.time - step.time)
+
+    def is_near(revision: Revision) -> bool:
+        is_same_copy = path_key(revision.step.path) == path_key(step.path)
+        return time_apart(revision) <= (_MAX_TIME_APART if is_same_copy else _MAX_TIME_APART_IN_ANOTHER_COPY)
+
+    return sorted(filter(is_near, revisions), key=time_apart)[:_MAX_TRIED]
 
 
 def _starts(run: Sequence[Step], text: str) -> Iterator[tuple[int, str]]:

@@ -3,11 +3,14 @@
 import os
 import re
 import subprocess
+from contextlib import contextmanager
 from functools import cached_property
 
 import httpx2
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
+
+from tests.support import wait_until
 
 
 class Reader:
@@ -53,6 +56,15 @@ def clipboard(page, what):
     expect(page.locator("#toast")).to_have_text(f"Copied {what}")
     page.locator("#toast").evaluate("toast => void (toast.textContent = '')")
     return page.evaluate("navigator.clipboard.readText()")
+
+
+@contextmanager
+def slow_answer(page, address):
+    """Holds back the first request whose address has this pattern. Yields a function that waits until it is made."""
+    held = []
+    page.route(re.compile(address), lambda route: route.continue_() if held else held.append(route))
+    yield lambda: wait_until(lambda: page.evaluate("0") or held)  # Playwright hears of requests only during its calls
+    held[0].continue_()
 
 
 def accessibility_faults(page):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import wait_until
-from tests.web.reader import Reader
+from tests.web.reader import Reader, slow_answer
 
 REJECTED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
 # All that a person could see or follow, with every fold open.
@@ -144,6 +144,35 @@ def test_growth_keeps_the_place_and_the_folds_and_reaches_find_and_the_end(box, 
         expect(tab.locator("#count")).to_have_text("245 messages")
         assert tab.locator("#m204").bounding_box()["y"] == pytest.approx(top, abs=2)
         expect(tab.locator("#m204")).to_be_focused()
+
+
+def test_growth_does_not_cancel_a_search_that_is_under_way(box, tab):
+    talk = box.talk().user("The numbat report is late.")
+    history = box.history()
+    with Reader(box) as reader:
+        tab.goto(reader.link)
+        with slow_answer(tab, "q=numbat") as asked:
+            tab.get_by_role("searchbox").evaluate("box => { box.value = 'numbat'; box.form.requestSubmit(); }")
+            asked()
+            talk.claude("It is on its way.")
+            history.refresh()
+            for _ in range(2):  # the page has acted on the first of these once it makes the second
+                tab.wait_for_event("request", lambda request: "/state" in request.url)
+        expect(tab.locator("[data-item]")).to_be_focused()
+
+
+def test_growth_does_not_cancel_a_find_that_is_under_way(box, tab):
+    talk = box.talk().user("The numbat report is late.")
+    box.history().close()
+    with Reader(box) as reader:
+        tab.goto(reader.link)
+        tab.goto(f"{reader.url}/c/{talk.id}")
+        with slow_answer(tab, "q=numbat") as asked:
+            tab.get_by_role("searchbox").fill("numbat")
+            asked()
+            talk.user("Ask the other numbat.")
+            expect(tab.locator("#outline")).to_contain_text("other numbat")
+        expect(tab.locator("#found")).to_have_text("1 of 2")
 
 
 @pytest.mark.parametrize("path", ["/", "/day/{day}", "/totals", "/?q=walrus"])

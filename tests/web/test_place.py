@@ -6,8 +6,14 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import wait_until
+from tests.web.reader import slow_answer
 
 SHORT = {"width": 1300, "height": 300}
+# The page's own timer was set first and is shorter, so it has run when this one does.
+SCROLL_AND_REST = """new Promise((done) => {
+  addEventListener("scroll", () => setTimeout(done, 500), { once: true });
+  scrollBy(0, -100);
+})"""
 
 
 def test_back_to_home_keeps_the_scroll(page):
@@ -42,6 +48,19 @@ def test_j_goes_on_from_what_is_in_view(page, site, path):
     page.keyboard.press("j")
     expect(page.locator("main :focus")).to_be_in_viewport()
     assert page.evaluate("scrollY") > scrolled - 100 and not first.evaluate("element => element.matches(':focus')")
+
+
+@pytest.mark.parametrize("way", ["outline", "back"])
+def test_a_scroll_while_a_jump_is_fetched_does_not_change_where_it_lands(page, site, way):
+    page.goto(f"{site.url}/c/{site.long.id}?at=37")
+    page.keyboard.press("G")
+    expect(page.locator("#m400")).to_be_focused()
+    with slow_answer(page, "around=") as asked:
+        page.go_back() if way == "back" else page.get_by_role("link", name="Prompt 10:").click()
+        asked()
+        page.evaluate(SCROLL_AND_REST)
+    expect(page.locator("#m37")).to_be_in_viewport()
+    assert page.locator("#m37").bounding_box()["y"] < 120
 
 
 def test_each_query_is_one_step_of_the_browsers_history(page, site):

@@ -18,6 +18,7 @@ const isTall = (row) => row.offsetHeight > innerHeight * 0.7;
 const linkedRow = () => rowOf(Number(parameter("m")));
 const addressedNumber = () => Number(parameter("at") ?? parameter("m") ?? (parameter("day") ? dayStart : 1));
 let scrollTimer;
+let jumpsUnderWay = 0; // during one, the address names where it leads and not what is in view
 
 function topNumber() {
   const top = rowsOf(mainWindow()).find(isInView);
@@ -32,6 +33,7 @@ function markLinkedRow(root) {
 }
 
 function notePlace() {
+  if (jumpsUnderWay) return;
   const top = topNumber();
   markInOutline(top);
   const isImplied = linkedRow() ? isInView(linkedRow()) : top === 1 && !parameter("m");
@@ -60,13 +62,13 @@ function showLinkedRow(row) {
 }
 
 async function returnToPlace() {
-  await reach(addressedNumber());
+  jumpsUnderWay++;
+  await reach(addressedNumber()).finally(() => jumpsUnderWay--);
   showPlace();
 }
 
 /** A jump is a step of the browser's history. */
 async function jump(values) {
-  clearTimeout(scrollTimer);
   history.pushState(null, "", withValues(location.href, { at: null, m: null, day: null, ...values }));
   showOutline(false);
   await returnToPlace();
@@ -164,5 +166,5 @@ drawn();
 refreshOutline();
 follow(async () => {
   await refresh();
-  await Promise.all([refreshOutline(), loadHandoff(), find.look()]);
+  await Promise.all([refreshOutline(), loadHandoff(), find.lookAgain()]);
 }, REFRESH_MS);

@@ -76,7 +76,7 @@ function showCount() {
 }
 
 /** Asks where the box's text is. The current place stays current if it is still among them. */
-export async function look() {
+async function look() {
   request?.abort();
   request = new AbortController();
   const { signal } = request;
@@ -89,6 +89,12 @@ export async function look() {
   paint();
   showCount();
   return true;
+}
+
+/** For text that has arrived since. It first lets what the person typed be found, since looking would cancel that. */
+export async function lookAgain() {
+  for (let awaited; awaited !== finding; ) await (awaited = finding);
+  await look();
 }
 
 async function findTyped() {

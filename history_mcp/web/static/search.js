@@ -25,6 +25,7 @@ async function show({ isPart = false } = {}) {
   const { signal } = request;
   const html = await get(withValues(location.href, { part: isPart ? 1 : null }), { signal, showsErrors: true });
   if (signal.aborted) return false;
+  request = null;
   if (html === null) {
     $("#state").value = "stale"; // so that it is fetched once the reader answers again
     return false;
@@ -119,4 +120,5 @@ addEventListener("pageshow", ({ persisted }) => persisted && fillForm());
 
 showChosenDay();
 if (!keepPlace() && !$(".searching")) box.focus({ preventScroll: true });
-follow(show, REFRESH_MS);
+// A refresh would cancel a search that is under way, and that search brings a fresh page anyway.
+follow(() => request || show(), REFRESH_MS);

@@ -60,6 +60,13 @@ def test_the_shell_commands(home, talk):
     assert "数据库" in page.read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(("since", "until"), [("1970-01-01", "9999-12-31"), ("0001", "3001-01")])
+def test_dates_that_mean_all_time(home, talk, since, until):
+    for command in (["search", "pelican"], ["recent", "--detail"], ["stats", "--by", "project"]):
+        assert "Shop" in run(home, *command, "--since", since, "--until", until, env={"TZ": "EST5EDT"})
+    assert "naïve" in run(home, "recover", "birds.py", "--at", until)
+
+
 def test_files_and_stats(home, talk):
     path = Path(talk.cwd, "birds.py")
     assert run(home, "recover", path, text=False) == "naïve = True\nacknowledge()\n".encode()

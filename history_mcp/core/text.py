@@ -64,6 +64,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def in_local_zone(time: datetime) -> datetime:
+    """As `astimezone`, but also for the far-off years that people write for "all time", which Windows refuses."""
+    if 1970 < time.year < 3000:
+        return time.astimezone()
+    return time.replace(tzinfo=time.tzinfo or datetime.now().astimezone().tzinfo)
+
+
 def day(time: datetime) -> str:
     """The local date."""
     return f"{time.astimezone():%Y-%m-%d}"

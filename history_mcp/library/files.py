@@ -12,7 +12,7 @@ from history_mcp.core.errors import InputError, NotFoundError
 from history_mcp.core.evidence import MAX_FILE_CHARS
 from history_mcp.core.model import Conversation, Message
 from history_mcp.core.pages import Page
-from history_mcp.core.text import quoted
+from history_mcp.core.text import in_local_zone, quoted
 from history_mcp.library.pages.read import page_size
 from history_mcp.library.pages.selector import find_thread
 from history_mcp.library.requests import ReadRequest
@@ -102,7 +102,7 @@ def blame_text(storage: Storage, index: "Index", path: str, text: str, until: da
         raise InputError("until must be a datetime.")
     if len(text) > MAX_FILE_CHARS:
         raise InputError(f"The text has {len(text):,} characters and the limit is {MAX_FILE_CHARS:,}; give a part.")
-    return blame(Files(storage), index.snapshot, typed_path(path), text, until and until.astimezone())
+    return blame(Files(storage), index.snapshot, typed_path(path), text, until and in_local_zone(until))
 
 
 def message_at(storage: Storage, conversation: Conversation, agent: str, number: int) -> Message:

@@ -1,11 +1,11 @@
 """Dates as people write them: in `since` and `until`, and as a time phrase inside a query. All in local time."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, UTC, datetime, timedelta
 from typing import NamedTuple
 
 from history_mcp.core.errors import InputError
-from history_mcp.core.text import quoted
+from history_mcp.core.text import in_local_zone, quoted
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _DAY_NAMES = "monday tuesday wednesday thursday friday saturday sunday"
@@ -116,7 +116,7 @@ def _span(text: str, now: datetime | None) -> TimeSpan:
     clock = (now or datetime.now(UTC)).astimezone().replace(tzinfo=None)
     words = " ".join(re.sub("[\u2010-\u2015\u2212]", "-", text).strip().strip("\"'“”").lower().split())
     span = _relative(words, clock) or _numeric(words) or _spelled(words, clock)
-    return TimeSpan(span.start.astimezone(), span.end.astimezone())
+    return TimeSpan(in_local_zone(span.start), in_local_zone(span.end))
 
 
 def _relative(words: str, now: datetime) -> TimeSpan | None:
@@ -203,7 +203,7 @@ def _whole(unit: str, within: datetime) -> TimeSpan:
         start -= timedelta(days=start.weekday())
     elif unit in ("month", "year"):
         start = start.replace(day=1, month=1 if unit == "year" else start.month)
-    return TimeSpan(start, _moved(start, unit, 1))
+    return TimeSpan(start, _moved(start, unit, 1) if start.year < MAXYEAR else datetime.max)
 
 
 def _moved(instant: datetime, unit: str, count: int) -> datetime:

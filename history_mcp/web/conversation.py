@@ -1,7 +1,7 @@
 """A conversation's page, and the parts of it that its script asks for."""
 
 import re
-from datetime import date, datetime, time
+from datetime import datetime, time
 
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from history_mcp.core.errors import InputError, NotFoundError
 from history_mcp.core.model import Conversation, Role, is_plan
 from history_mcp.core.shell import our_command
-from history_mcp.core.text import quoted
+from history_mcp.core.text import in_local_zone, quoted
 from history_mcp.library.exporting import ExportOptions, export_document
 from history_mcp.library.history import ManagedHistory
 from history_mcp.sources import format_named
@@ -23,7 +23,6 @@ from history_mcp.web.pages import download, page_state
 from history_mcp.web.threads import ThreadReader, Window
 
 _EXPORTS = {"html": (as_html, "text/html"), "md": (as_markdown, "text/markdown")}
-_EARLIEST_DAY = date(1971, 1, 1)  # an earlier one has no local time on some systems
 
 
 def page(request: Request, history: ManagedHistory) -> Response:
@@ -34,7 +33,7 @@ def page(request: Request, history: ManagedHistory) -> Response:
         reader.row(reader.linked)  # raises if there is no such message
     place = number(request, "at") or reader.linked
     if not place and (day := request.query_params.get("day")):
-        place = reader.first_since(datetime.combine(max(parse_date(day), _EARLIEST_DAY), time()).astimezone())
+        place = reader.first_since(in_local_zone(datetime.combine(parse_date(day), time())))
     place = min(place or 1, reader.count)
     return reader.render(
         "conversation.html",

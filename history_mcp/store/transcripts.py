@@ -13,6 +13,7 @@ from history_mcp.store.conversations import Known
 from history_mcp.store.database import Database
 from history_mcp.store.merging import Incoming, Merge
 from history_mcp.store.messages import Packed, Provenance, give_outcomes, mend_times, pack
+from history_mcp.store.schema import ask_all_to_purge
 from history_mcp.store.tracking import Policy, Reading
 
 
@@ -205,6 +206,9 @@ class TranscriptWriter:
         chains.add_records(sql, key, reading.id, records)
         titles.add_titles(sql, key, reading.id, batch.titles)
         for agent, description in batch.agents.items():
+            query = "SELECT 1 FROM threads WHERE conversation = ? AND agent = ? AND description NOT IN ('', ?)"
+            if self._last_matched_time and sql.execute(query, (key, agent, description)).fetchone():
+                ask_all_to_purge(sql)  # it was read before with another description, which a scrubber may have edited
             sql.execute("INSERT OR REPLACE INTO threads VALUES (?, ?, ?)", (key, agent, description))
         conversations.note_facts(sql, key, batch)
         for outcome in batch.outcomes:

@@ -1,5 +1,6 @@
 """Text that is edited out of a transcript leaves every place in the store, and an older copy does not bring it back."""
 
+import json
 import os
 import shutil
 import time
@@ -166,6 +167,18 @@ def test_an_older_copy_does_not_bring_a_secret_back_even_once_it_is_continued(bo
     run_sql(store_path, "UPDATE readings SET parser = 0, stamp = ''")
     history.refresh()
     assert texts(history, talk) == [*scrubbed, "crane"] and SECRET.encode() not in box.stored_bytes()
+
+
+@pytest.mark.parametrize("sidecar", ["custom-title.json", "subagents/agent-a7c41e9.meta.json"])
+def test_a_scrub_of_a_sidecar_alone_is_followed(box, sidecar):
+    talk = box.talk().user("heron")
+    talk.subagent("a7c41e9").user("stork")
+    (path := talk.path.with_suffix("") / sidecar).write_text(json.dumps(dict.fromkeys(("title", "name"), SECRET)))
+    history = box.history()
+    assert SECRET in history.read(talk.id).text + history.read(talk.id, agent="a7c41e9").text
+    rewrite(path, SECRET, "gone")
+    history.refresh()
+    assert SECRET.encode() not in box.stored_bytes()
 
 
 def test_a_copy_that_the_scrubber_missed_does_not_bring_a_secret_back(box):

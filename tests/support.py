@@ -131,7 +131,10 @@ class Box:
 
     def stored_bytes(self):
         files = [path for folder in (self.home, self.index) for path in folder.rglob("*") if path.is_file()]
-        return b"".join(path.read_bytes() for path in files)
+        try:
+            return b"".join(path.read_bytes() for path in files)
+        except FileNotFoundError:  # a running indexer has merged some, and their text is in a new file
+            return self.stored_bytes()
 
 
 def found(history, query, **options):

@@ -215,7 +215,7 @@ class TranscriptSyncer(Syncer):
             checksums = self._roots[root].checksums(root)
         except OSError:
             return  # the scan reports a root that cannot be read
-        self._next_comparison[root] = _next_turn(start)
+        self._next_comparison[root] = _next_comparison_time(start)
         with database.connection() as sql:
             seen = tracking.seen(sql, list(checksums.keys() & found.keys()))
         edited = [path for path, known in seen.items() if known.tail not in (0, checksums[path])]
@@ -237,7 +237,7 @@ class TranscriptSyncer(Syncer):
                 with self._store.database.writing() as sql:
                     tracking.read_again(sql, "id = ?", reading)
         if paths is None:
-            self._next_side_check = _next_turn(start)
+            self._next_side_check = _next_comparison_time(start)
 
     def _read_requested(self, workers_for: Callable[[int], Workers]) -> Iterator[Progress]:
         """Read the files that the store has asked for, such as a conversation's copy in a second folder."""
@@ -295,7 +295,7 @@ class TranscriptSyncer(Syncer):
             self._prompt_stamps[path] = stamp
 
 
-def _next_turn(start: float) -> float:
+def _next_comparison_time(start: float) -> float:
     """When a comparison that began at this `thread_time` may be made again."""
     return time.monotonic() + (time.thread_time() - start) / _COMPARING_SHARE
 

@@ -192,7 +192,7 @@ class Answers:
             "tool question": is_tool * asks,
             "late": (np.arange(len(context.rows)) - thread_starts.repeat(sizes)) / sizes.repeat(sizes),
             "long conversation": np.log(np.bincount(context.keys).take(context.keys)),
-            # Other wordings find what a paraphrase would, and also in tool text, which has no vectors.
+            # Meaning favours prose, since tool text has no vectors. So it counts less when there are other wordings.
             "meaning": (self._closeness - _RELATED).clip(0) / len(wordings),
         }
         return {name: np.asarray(values, np.float32) for name, values in features.items()}

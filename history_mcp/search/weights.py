@@ -51,7 +51,7 @@ ANSWER = {
     "late": 0.5,  # how far into its conversation it is
     "long conversation": -0.5,  # the logarithm of the number of its conversation's messages
     "given up": -2.0,  # its turn was undone, or it is a call or a plan that failed or was turned down
-    "meaning": 5.0,  # how close it is to the query in meaning, beyond being related; divided by the number of wordings
+    "meaning": 5.0,  # its closeness to the query in meaning, above a threshold, divided by the number of wordings
 }
 
 # Of the best hit (verdict.py). Above 0, the topic is likelier to have been discussed than not.

@@ -179,10 +179,11 @@ def stamp_of(status: os.stat_result, extra: str = "") -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}{extra and f':{extra}'} {status.st_ino}"
 
 
-def note_side_file(stamps: dict[str, str], path: str) -> None:
-    """Call it before reading the file. A missing one is noted too, since a sync tool may bring it later."""
+def note_side_file(stamps: dict[str, str], path: str, *, may_arrive: bool = True) -> None:
+    """Call this before reading the file. A missing file is noted too if it `may_arrive`, as from a sync tool."""
     with suppress(ValueError):  # a record may give a path that no file can have
-        stamps.setdefault(path, stamp_at(path))
+        if (stamp := stamp_at(path)) or may_arrive:
+            stamps.setdefault(path, stamp)
 
 
 def has_grown(before: str, now: str) -> bool:

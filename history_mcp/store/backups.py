@@ -22,14 +22,18 @@ class SavedFile(NamedTuple):
     data: bytes
 
 
+def _folder(store: Path) -> Path:
+    return store.parent / "backups"
+
+
 def default_path(store: Path, label: str = "") -> Path:
     name = "-".join(filter(None, (store.stem, label, f"{datetime.now():%Y%m%d-%H%M%S}")))
-    candidates = (store.parent / "backups" / f"{name}{f'-{n}' if n > 1 else ''}.sqlite3" for n in count(1))
+    candidates = (_folder(store) / f"{name}{f'-{n}' if n > 1 else ''}.sqlite3" for n in count(1))
     return next(path for path in candidates if not path.exists())
 
 
 def left_by_upgrades(store: Path) -> list[Path]:
-    return sorted((store.parent / "backups").glob(f"{store.stem}-format-*.sqlite3"))
+    return sorted(_folder(store).glob(f"{store.stem}-format-*.sqlite3"))
 
 
 def write_copy(sql: sqlite3.Connection, target: Path, files: Iterable[SavedFile] = ()) -> None:
@@ -65,4 +69,4 @@ def workspace(store: Path) -> Path:
 def known_copies(sql: sqlite3.Connection, store: Path) -> list[Path]:
     """The paths at which backups were written. Some may be gone."""
     noted = {Path(os.fsdecode(path)) for (path,) in sql.execute("SELECT path FROM backups")}
-    return sorted({*noted, *(store.parent / "backups").glob(f"{store.stem}-*.sqlite3")} - {store})
+    return sorted({*noted, *_folder(store).glob(f"{store.stem}-*.sqlite3")} - {store})

@@ -93,11 +93,11 @@ def only_copies(sql: sqlite3.Connection, ids: Collection[str]) -> set[str]:
     )
     side_files = tracking.side_files(sql)
 
-    def is_whole(reading: int, path: bytes | None) -> bool:
-        read = (side for side, stamp in side_files.get(reading, {}).items() if stamp)
-        return _is_there(path) and all(map(os.path.exists, read))
+    def can_be_read_again(reading: int, path: bytes | None) -> bool:
+        were_there = (file for file, stamp in side_files.get(reading, {}).items() if stamp)
+        return _is_there(path) and all(map(os.path.exists, were_there))
 
-    return {name for name in ids if not all(is_whole(*row) for row in sql.execute(query, (name,)).fetchall())}
+    return {name for name in ids if not all(can_be_read_again(*row) for row in sql.execute(query, (name,)).fetchall())}
 
 
 def _is_there(path: bytes | None) -> bool:

@@ -45,7 +45,7 @@ class Requests:
         return Tasks(row[0], bool(row[1]), bool(row[2])) if row else None
 
     def is_served(self, index: Path, ticket: int) -> bool:
-        """A ticket's scan may remove text and ask for a purge, under a later ticket. That must be over too."""
+        """Whether a ticket's work is done and no purge is due. Its scan may ask for a purge under a later ticket."""
         query = "SELECT 1 FROM indexes WHERE path = ? AND (? BETWEEN served + 1 AND asked OR purge > served)"
         with self._database.connection() as sql:
             return sql.execute(query, (os.fsencode(index), ticket)).fetchone() is None

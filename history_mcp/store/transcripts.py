@@ -208,7 +208,7 @@ class TranscriptWriter:
         for agent, description in batch.agents.items():
             query = "SELECT 1 FROM threads WHERE conversation = ? AND agent = ? AND description NOT IN ('', ?)"
             if self._last_matched_time and sql.execute(query, (key, agent, description)).fetchone():
-                ask_all_to_purge(sql)  # it was read before with another description, which a scrubber may have edited
+                ask_all_to_purge(sql)  # a scrubber may have edited the subagent's description
             sql.execute("INSERT OR REPLACE INTO threads VALUES (?, ?, ?)", (key, agent, description))
         conversations.note_facts(sql, key, batch)
         for outcome in batch.outcomes:

@@ -12,7 +12,7 @@ from history_mcp.core.model import Entry, Role
 from history_mcp.sources.claude_code.markup import Voice, interpret, without_markup
 from history_mcp.sources.claude_code.state import key_of
 from history_mcp.sources.files import open_regular
-from history_mcp.sources.format import SESSION_ID, stamp_at
+from history_mcp.sources.format import SESSION_ID, note_side_file
 from history_mcp.sources.jsontext import LongText, Record, mapping, string
 from history_mcp.sources.lines import read_chunks
 from history_mcp.sources.text import Redact, folder_path, long_prose, prose
@@ -71,8 +71,7 @@ def _paste(paste: Record, cache: Path, side_files: dict[str, str]) -> str:
     if content or not _PASTE_NAME.fullmatch(name):
         return content
     path = str(cache / f"{name}.txt")
-    if stamp := stamp_at(path):  # the log outlives its pastes by years
-        side_files[path] = stamp
+    note_side_file(side_files, path, may_arrive=False)  # the log outlives its pastes by years
     try:
         with open_regular(path, follow_links=False) as file:
             too_large = file.seek(0, 2) > _MAX_PASTE_BYTES

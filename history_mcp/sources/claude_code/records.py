@@ -23,7 +23,7 @@ from history_mcp.sources.claude_code.typed import (
     read_user_text,
 )
 from history_mcp.sources.files import read_sidecar
-from history_mcp.sources.format import SESSION_ID, stamp_at
+from history_mcp.sources.format import SESSION_ID, note_side_file
 from history_mcp.sources.jsontext import Record, identifier, mapping, string
 from history_mcp.sources.lines import RecordChunk, read_chunks
 from history_mcp.sources.text import Redact, folder_path
@@ -181,18 +181,17 @@ def _read_unchained(parser: Parser, kind: str, record: Record) -> None:
 def _read_sidecars(parser: Parser, desktop: DesktopSession) -> None:
     transcript, path = parser.transcript, Path(parser.transcript.path)
     if transcript.agent:
-        about = _read_noted(parser, path.with_suffix(".meta.json")) if parser.batch.entries else {}
+        about = _note_and_read(parser, path.with_suffix(".meta.json")) if parser.batch.entries else {}
         names = (string(about.get(key)).strip() for key in ("description", "name", "agentType"))
         parser.describe(transcript.agent, next(filter(None, names), ""))
         return
     if not parser.state.renamed:
-        sidecar = _read_noted(parser, path.parent / transcript.conversation / "custom-title.json")
+        sidecar = _note_and_read(parser, path.parent / transcript.conversation / "custom-title.json")
         parser.title("custom", string(sidecar.get("customTitle") or sidecar.get("title")))
     parser.title(desktop.title_kind, desktop.title)
 
 
-def _read_noted(parser: Parser, path: Path) -> Record:
-    """Read a sidecar, and note it as a side file if it is there, so that an edit of it is followed."""
-    if stamp := stamp_at(path):
-        parser.batch.side_files[str(path)] = stamp
-    return read_sidecar(path)
+def _note_and_read(parser: Parser, sidecar: Path) -> Record:
+    """The sidecar is noted as a side file, so that a later edit of it reaches the store."""
+    note_side_file(parser.batch.side_files, str(sidecar), may_arrive=False)
+    return read_sidecar(sidecar)

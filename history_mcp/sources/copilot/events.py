@@ -123,7 +123,7 @@ class Events(Dialogue):
 
     def _once(self, role: Role, text: str) -> None:
         if not text.strip():
-            self.say(role)  # the store learns that it is empty
+            self.say(role)  # so that the store deletes a message which a scrubber has emptied
         elif (said := stable_hash(f"{self.agent} {text}")) != self.state.latest.get(role.value):
             self.state.latest[role.value] = said
             self.say(role, text)

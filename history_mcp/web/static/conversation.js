@@ -18,7 +18,7 @@ const isTall = (row) => row.offsetHeight > innerHeight * 0.7;
 const linkedRow = () => rowOf(Number(parameter("m")));
 const addressedNumber = () => Number(parameter("at") ?? parameter("m") ?? (parameter("day") ? dayStart : 1));
 let scrollTimer;
-let jumpsUnderWay = 0; // during one, the address names where it leads and not what is in view
+let jumpsUnderWay = 0; // during a jump, the address names the jump's target, not what is in view
 
 function topNumber() {
   const top = rowsOf(mainWindow()).find(isInView);

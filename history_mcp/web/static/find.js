@@ -91,7 +91,7 @@ async function look() {
   return true;
 }
 
-/** For text that has arrived since. It first lets what the person typed be found, since looking would cancel that. */
+/** Looks again after new text has arrived. It waits for a find that is under way, which looking would cancel. */
 export async function lookAgain() {
   for (let awaited; awaited !== finding; ) await (awaited = finding);
   await look();
